@@ -1,0 +1,44 @@
+"""AutoFlow: tabular AutoML whose search you can read, edit and draw."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autoflow.components.catalogue import register
+    from autoflow.estimators import AutoFlowClassifier, AutoFlowRegressor, load
+    from autoflow.hdl.hdl_constructor import HDL_Constructor
+    from autoflow.manager.data_manager import DataManager
+    from autoflow.manager.files import read_table
+
+__all__ = [
+    "AutoFlowClassifier",
+    "AutoFlowRegressor",
+    "DataManager",
+    "HDL_Constructor",
+    "load",
+    "read_table",
+    "register",
+]
+
+# Imported on first use, so that workers and `autoflow --help` load only what they need.
+_MODULES = {
+    "AutoFlowClassifier": "estimators",
+    "AutoFlowRegressor": "estimators",
+    "DataManager": "manager.data_manager",
+    "HDL_Constructor": "hdl.hdl_constructor",
+    "load": "estimators",
+    "read_table": "manager.files",
+    "register": "components.catalogue",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'autoflow' has no attribute {name!r}")
+    return getattr(import_module(f"autoflow.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Weights, calibration, thresholds and intervals, all from out-of-fold arrays."""

@@ -1,0 +1,1 @@
+"""Presets, and binding the language to the catalogue and to a table."""

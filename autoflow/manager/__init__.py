@@ -1,0 +1,1 @@
+"""Reads a user's table and target once: schema, kinds and groups."""

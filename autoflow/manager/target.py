@@ -1,0 +1,158 @@
+"""The target and the sample weights: checked once, then held as plain arrays."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoflow.manager.cells import to_numbers
+from autoflow.manager.limits import MAX_CLASSES
+from autoflow.manager.numbers import NumberStyle
+from autoflow.manager.profile import profile_column
+from autoflow.manager.table import CODED, LARGEST, Table
+
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
+# Whole numbers with more distinct values than this are taken for a quantity.
+MAX_INFERRED_CLASSES = 20
+_LEAK_SAMPLE = 5_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` are positions in `classes`, or the numbers themselves if there are no classes."""
+
+    values: np.ndarray
+    classes: np.ndarray | None = None
+    weights: np.ndarray | None = None
+
+    @property
+    def task(self) -> str:
+        return REGRESSION if self.classes is None else CLASSIFICATION
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many functions a learner must fit: two classes need only one."""
+        return self.n_classes if self.n_classes > 2 else 1
+
+    def take(self, rows: np.ndarray) -> Target:
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def as_matrix(self) -> np.ndarray:
+        """What a perfect model would predict: a column for each class, or one of numbers."""
+        return np.eye(self.n_classes)[self.values] if self.n_classes else self.values[:, None]
+
+
+def infer_task(y: pd.Series) -> str:
+    with warnings.catch_warnings(action="ignore"):
+        profile = profile_column(y, "target")
+    few = profile.whole and profile.cardinality <= MAX_INFERRED_CLASSES
+    return CLASSIFICATION if profile.kind != "num" or few else REGRESSION
+
+
+def read_target(y: pd.Series, task: str, weights: pd.Series | None = None) -> Target:
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported in the target.")
+    target = _read_labels(y) if task == CLASSIFICATION else Target(_read_numbers(y, "target"))
+    return target if weights is None else replace(target, weights=_read_weights(weights))
+
+
+def check_learnable(target: Target) -> None:
+    """Refuse a target that nothing can be learnt from, and warn of classes of one row."""
+    if target.classes is None:
+        return
+    if target.n_classes < 2:
+        raise ValueError(
+            f"The target has only one class, {target.classes.tolist()[0]!r}. "
+            "A classifier needs rows of at least two."
+        )
+    if rare := target.classes[np.bincount(target.values) == 1].tolist():
+        warnings.warn(
+            f"These rare classes have only one row each: {rare[:10]}. "
+            "They are learnt from, but cannot be validated.",
+            stacklevel=2,
+        )
+
+
+def warn_of_leaks(table: Table, target: Target) -> None:
+    rows = np.arange(0, table.rows, 1 + table.rows // _LEAK_SAMPLE)
+    y = target.values[rows]
+    for block in table.take(rows).blocks:
+        for column, values in zip(block.columns, block.numbers().T):
+            known = ~np.isnan(values)
+            may_be_copy = known.sum() >= max(10, len(y) / 2) and np.ptp(y[known]) > 0
+            if may_be_copy and _is_copy(values[known], y[known], target, block.kind in CODED):
+                warnings.warn(
+                    f"Column {column.name!r} looks like a copy of the target: a leak. Unless it "
+                    "is known at predict time, put it under 'ignore' in column_descriptions.",
+                    stacklevel=2,
+                )
+
+
+def _is_copy(values: np.ndarray, y: np.ndarray, target: Target, coded: bool) -> bool:
+    if target.n_classes:
+        example = np.zeros(target.n_classes)
+        example[y] = values
+        return bool((example[y] == values).all()) and len(set(example[y])) == len(set(y))
+    return not coded and np.ptp(values) > 0 and abs(np.corrcoef(values, y)[0, 1]) > 1 - 1e-6
+
+
+def _read_labels(y: pd.Series) -> Target:
+    codes, uniques = pd.factorize(y)
+    labels = uniques.tolist()
+    blank = np.array([isinstance(label, str) and not label.strip() for label in labels] + [True])
+    _refuse_gaps(int(blank[codes].sum()), "target")
+    if any(isinstance(label, float) and not label.is_integer() for label in labels):
+        raise ValueError(
+            "Unknown label type: the target is continuous. Use AutoFlowRegressor, "
+            "or turn the numbers into classes."
+        )
+    if len(labels) > MAX_CLASSES:
+        raise ValueError(
+            f"The target has {len(labels):,} classes; the limit is {MAX_CLASSES:,}. "
+            "If it is a quantity, use AutoFlowRegressor; otherwise merge the rare classes."
+        )
+    found = pd.Series(labels, dtype=y.dtype if isinstance(y.dtype, np.dtype) else None)
+    try:
+        classes, order = np.unique(found.infer_objects().to_numpy(), return_inverse=True)
+    except TypeError:
+        raise ValueError("The target mixes strings and numbers. Give it one type.") from None
+    return Target(order[codes], classes)
+
+
+def _read_numbers(y: pd.Series, role: str) -> np.ndarray:
+    style: Any = profile_column(y, role).style if y.dtype.kind == "O" else None
+    numbers, unread = to_numbers(y, style if isinstance(style, NumberStyle) else NumberStyle())
+    if unread:
+        remedy = " For labels, use AutoFlowClassifier." if role == "target" else ""
+        raise ValueError(f"The {role} must be numbers, but holds {unread[0]!r}.{remedy}")
+    _refuse_gaps(int(np.isnan(numbers).sum()), role)
+    if (np.abs(numbers) >= LARGEST).any():
+        raise ValueError(f"The {role} holds values of {LARGEST:g} or more. Scale it down.")
+    return numbers
+
+
+def _read_weights(weights: pd.Series) -> np.ndarray:
+    numbers = _read_numbers(weights, "sample_weight")
+    if (numbers < 0).any():
+        raise ValueError(f"sample_weight has {(numbers < 0).sum()} negative values.")
+    if not numbers.any():
+        raise ValueError("Every sample weight is zero. At least one must be above zero.")
+    return numbers
+
+
+def _refuse_gaps(count: int, role: str) -> None:
+    if count:
+        raise ValueError(
+            f"The {role} has {count:,} missing values (NaN, blank or infinity). "
+            "Drop those rows or fill them in."
+        )

@@ -1,0 +1,1 @@
+"""Folds, scheduling, optuna, workers and the store."""

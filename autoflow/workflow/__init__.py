@@ -1,0 +1,1 @@
+"""Fits and runs one chosen workflow; traces it; writes it as code."""
