@@ -1,0 +1,167 @@
+"""Fit one system on one table and print its figures as a line of JSON.
+
+This file runs inside each peer's own environment, so it imports a system only when asked for it.
+"""
+
+from __future__ import annotations
+
+import json
+import pickle
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+
+ONE_ROW_CALLS = 15
+
+
+@dataclass(frozen=True)
+class Race:
+    X: pd.DataFrame
+    y: pd.Series
+    task: str
+    budget: float
+    cores: int
+    scratch: Path
+
+    def pick(self, binary: Any, multiclass: Any, regression: Any) -> Any:
+        return {"binary": binary, "multiclass": multiclass, "regression": regression}[self.task]
+
+    def predictor(self, model: Any) -> Callable[[pd.DataFrame], Any]:
+        return model.predict if self.task == "regression" else model.predict_proba
+
+
+# A predict function (class columns in sorted order) and a function that gives the saved bytes.
+Entry = tuple[Callable[[pd.DataFrame], Any], Callable[[], int]]
+
+
+def autoflow(race: Race) -> Entry:
+    from autoflow import AutoFlowClassifier, AutoFlowRegressor
+
+    model = race.pick(AutoFlowClassifier, AutoFlowClassifier, AutoFlowRegressor)(
+        time_limit=race.budget,
+        metric=race.pick("roc_auc", "neg_log_loss", "neg_root_mean_squared_error"),
+        n_jobs=race.cores,
+        verbose=0,
+    ).fit(race.X, race.y)
+
+    def size() -> int:
+        model.save(race.scratch / "model")
+        return (race.scratch / "model").stat().st_size
+
+    return race.predictor(model), size
+
+
+def autogluon(race: Race, preset: str) -> Entry:
+    from autogluon.tabular import TabularPredictor
+
+    model = TabularPredictor(
+        label=race.y.name,
+        problem_type=race.task,
+        eval_metric=race.pick("roc_auc", "log_loss", "root_mean_squared_error"),
+        path=str(race.scratch / "model"),
+        verbosity=0,
+    ).fit(race.X.join(race.y), presets=preset, time_limit=race.budget, num_cpus=race.cores)
+    model.persist()
+
+    def predict(X: pd.DataFrame) -> Any:
+        predicted = race.predictor(model)(X)
+        return predicted if race.task == "regression" else predicted.sort_index(axis=1)
+
+    return predict, model.disk_usage
+
+
+def flaml(race: Race) -> Entry:
+    from flaml import AutoML
+
+    model = AutoML()
+    model.fit(
+        race.X.copy(),
+        race.y,
+        task=race.pick("classification", "classification", "regression"),
+        metric=race.pick("roc_auc", "log_loss", "rmse"),
+        time_budget=race.budget,
+        n_jobs=race.cores,
+        verbose=0,
+    )
+    return race.predictor(model), lambda: len(pickle.dumps(model))
+
+
+def skrub(race: Race) -> Entry:
+    from skrub import tabular_pipeline
+
+    model = tabular_pipeline(race.pick("classifier", "classifier", "regressor"))
+    model.fit(race.X, race.y)
+    return race.predictor(model), lambda: len(pickle.dumps(model))
+
+
+def lightgbm(race: Race) -> Entry:
+    from lightgbm import LGBMClassifier, LGBMRegressor
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OrdinalEncoder
+
+    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    strings = list(race.X.select_dtypes(exclude=["number", "bool"]))
+    learner = race.pick(LGBMClassifier, LGBMClassifier, LGBMRegressor)
+    model = make_pipeline(
+        make_column_transformer((codes, strings), remainder="passthrough"),
+        learner(n_jobs=race.cores, verbose=-1),
+    ).fit(race.X, race.y)
+    return race.predictor(model), lambda: len(pickle.dumps(model))
+
+
+SYSTEMS: dict[str, Callable[[Race], Entry]] = {
+    "autoflow": autoflow,
+    "autogluon_best": partial(autogluon, preset="best_quality"),
+    "autogluon_medium": partial(autogluon, preset="medium_quality"),
+    "flaml": flaml,
+    "skrub": skrub,
+    "lightgbm": lightgbm,
+}
+
+
+def error_of(task: str, classes: Any, truth: pd.Series, predicted: Any) -> float:
+    """1 - ROC AUC, log loss or RMSE."""
+    if task == "binary":
+        return 1 - metrics.roc_auc_score(truth == classes[1], predicted[:, 1])
+    if task == "multiclass":
+        return metrics.log_loss(truth, predicted, labels=classes)
+    return metrics.root_mean_squared_error(truth, predicted)
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(*arguments), time.perf_counter() - start
+
+
+def measure(system: str, folder: Path, budget: float, cores: int) -> dict[str, float]:
+    about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
+    X, X_test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
+    y, y_test = X.pop(about["target"]), X_test.pop(about["target"])
+    with tempfile.TemporaryDirectory() as scratch:
+        race = Race(X, y, about["task"], budget, cores, Path(scratch))
+        (predict, size), fit_s = timed(SYSTEMS[system], race)
+        predicted, batch_s = timed(predict, X_test)
+        one_row_s = [timed(predict, X_test.iloc[[row]])[1] for row in range(ONE_ROW_CALLS)]
+        return {
+            "error": error_of(race.task, np.unique(y), y_test, np.asarray(predicted)),
+            "fit_s": fit_s,
+            "predict_us_per_row": 1e6 * batch_s / len(X_test),
+            "one_row_ms": 1e3 * statistics.median(one_row_s),
+            "size_mb": size() / 1e6,
+        }
+
+
+if __name__ == "__main__":
+    figures = measure(sys.argv[1], Path(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))
+    print("\n" + json.dumps(figures))

@@ -1,0 +1,82 @@
+"""Race AutoFlow and its peers on a folder of tables, one at a time on the same cores and budget.
+
+    python benchmarks/race.py TABLES --output results
+
+TABLES holds tasks.json and, for each table, NAME/train.csv.gz and NAME/test.csv.gz. A run that is
+already in results/runs.tsv is not repeated, so a race can be stopped and continued.
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pandas as pd
+from contestant import SYSTEMS
+from summary import write_summary
+
+AUTOGLUON = ("autogluon.tabular[lightgbm,catboost,xgboost,fastai]==1.6.3", "torch==2.13.0")
+# System -> its environment and what that holds. The others run in the caller's environment.
+ENVIRONMENTS = {
+    "autogluon_best": ("autogluon", AUTOGLUON),
+    "autogluon_medium": ("autogluon", AUTOGLUON),
+    "flaml": ("flaml", ("flaml[automl]==2.8.0",)),
+}
+
+
+def python_for(system: str, environments: Path) -> str:
+    if system not in ENVIRONMENTS:
+        return sys.executable
+    name, requirements = ENVIRONMENTS[system]
+    folder = environments / name
+    python = folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+        (folder / "ready").touch()
+    return str(python)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", type=Path)
+    parser.add_argument("--output", type=Path, default=Path("results"))
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument("--budgets", nargs="+", type=int, default=[60], metavar="SECONDS")
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--environments", type=Path, default=Path(__file__).parent / ".envs")
+    parser.add_argument("--reference", type=Path, help="a TSV of peers' errors to divide by")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_arguments()
+    options.output.mkdir(parents=True, exist_ok=True)
+    path = options.output / "runs.tsv"
+    runs = pd.read_csv(path, sep="\t").to_dict("records") if path.exists() else []
+    done = {(run["system"], run["budget"], run["table"]) for run in runs}
+    tables = options.only or list(json.loads((options.tables / "tasks.json").read_text()))
+    for system, budget, table in itertools.product(options.systems, options.budgets, tables):
+        if (system, budget, table) in done:
+            continue
+        command = [python_for(system, options.environments), Path(__file__).parent / "contestant.py"]
+        command += [system, options.tables / table, str(budget), str(options.cores)]
+        finished = subprocess.run(command, capture_output=True, text=True, check=False)
+        if finished.returncode:
+            print(f"{system} failed on {table}:\n{finished.stderr[-2000:]}", flush=True)
+            continue
+        figures = json.loads(finished.stdout.splitlines()[-1])
+        runs.append({"table": table, "system": system, "budget": budget, **figures})
+        pd.DataFrame(runs).to_csv(path, sep="\t", index=False, float_format="%.6g")
+        print(system, budget, table, {k: round(v, 5) for k, v in figures.items()}, flush=True)
+    write_summary(pd.DataFrame(runs), options.output, options.reference)
+
+
+if __name__ == "__main__":
+    main()
