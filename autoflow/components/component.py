@@ -1,0 +1,94 @@
+"""The record that describes a component, and the shorthands for writing its search space."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, dataclass_transform
+
+from sklearn.base import BaseEstimator
+
+from autoflow.manager.profile import Profile
+
+STEP, SPLIT, ROUTE, LEARNER, TARGET_STEP = "step", "split", "route", "learner", "target step"
+# A user's class: the edge that it stands on decides what it is.
+FOREIGN = "foreign"
+
+# Kinds of learner, which `_for` and `_default_for` accept beside learners' names.
+BOOSTING, FORESTS, DENSE = "boosting", "forests", "dense"
+
+Class = TypeVar("Class", bound=type)
+
+
+def everything(kind: str, profile: Profile | None) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    name: str
+    role: str
+    factory: Any
+    space: Mapping[str, Any] = field(default_factory=dict)
+    # Steps: the columns that it works on (the rest pass through), and what becomes of them.
+    takes: Callable[[str, Profile | None], bool] = everything
+    emits: str | None = None
+    fills_gaps: bool = False
+    keeps_input: bool = False
+    reads_target: bool = False
+    # Learners.
+    family: str = ""
+    accepts_gaps: bool = False
+    accepts_native: bool = False
+    extra: str = ""
+    # Parameters of which only one may be set.
+    exclusive: tuple[str, ...] = ()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A stored workflow then follows the catalogue of the release that opens it.
+        return super().__reduce_ex__(protocol) if self.role == FOREIGN else (built_in, (self.name,))
+
+
+BUILT_IN: dict[str, Component] = {}
+
+
+def built_in(name: str) -> Component:
+    return BUILT_IN[name]
+
+
+@dataclass_transform(eq_default=False)
+class Algorithm(BaseEstimator):
+    """A scikit-learn estimator whose annotated attributes are its parameters."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclass(cls, repr=False, eq=False)  # type: ignore[call-overload]
+
+    def check(self) -> None:
+        """Raise ValueError if the parameters cannot work together."""
+
+
+def component(name: str, role: str, **about: Any) -> Callable[[Class], Class]:
+    """Put a class in the catalogue. A searched parameter's default is the class's own."""
+
+    def add(cls: Any) -> Any:
+        space = about.pop("space", {})
+        space = {key: {"_default": getattr(cls, key), **value} for key, value in space.items()}
+        cls.component = BUILT_IN[name] = Component(name, role, cls, space, **about)
+        return cls
+
+    return add
+
+
+def choice(*options: Any, **keys: Any) -> dict[str, Any]:
+    return {"_type": "choice", "_value": list(options), **keys}
+
+
+def uniform(low: float, high: float, **keys: Any) -> dict[str, Any]:
+    whole = isinstance(low, int) and isinstance(high, int)
+    return {"_type": "int_uniform" if whole else "uniform", "_value": [low, high], **keys}
+
+
+def loguniform(low: float, high: float, **keys: Any) -> dict[str, Any]:
+    written = uniform(low, high, **keys)
+    return {**written, "_type": written["_type"].replace("uniform", "loguniform")}

@@ -1,0 +1,188 @@
+"""Kernel ridge regression, with a metric that is learnt from the model's own gradients.
+
+The metric follows Radhakrishnan et al., "Mechanism for feature learning in neural networks and
+backpropagation-free machine learning models" (Science, 2024). scikit-learn's KernelRidge has neither
+that nor the leave-one-out scores from which the probabilities are calibrated here.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg
+
+from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
+from autoflow.components.learner import Effort, Learner, Range, Rows, from_scores, relative_weights
+
+_METRIC_ROWS = 1_500
+_CALIBRATION_ROWS = 1_200
+_MAX_FULL_METRIC = 256
+_ROWS_PER_CENTER = 12
+_CELLS_AT_ONCE = 60_000
+
+
+@component(
+    "kernel", LEARNER, family=DENSE,
+    space={
+        "kernel": choice("laplace", "matern", "rbf"),
+        "bandwidth": loguniform(0.3, 10.0),
+        "alpha": loguniform(1e-4, 3.0),
+        "metric_rounds": uniform(0, 4),
+        "metric": choice("full", "diagonal", _when={"metric_rounds": [1, 2, 3, 4]}),
+        "metric_power": uniform(0.15, 0.5, _when={"metric_rounds": [1, 2, 3, 4]}),
+        "n_centers": choice(1_500, 4_000, 12_000),
+    },
+)
+class KernelRidge(Learner):
+    """Kernel ridge with a learnt metric. It keeps up to `n_centers` training rows."""
+
+    kernel: str = "laplace"
+    bandwidth: float = 2.0
+    alpha: float = 0.03
+    metric_rounds: int = 2
+    metric: str = "full"
+    metric_power: float = 0.35
+    n_centers: int = 4_000
+
+    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
+        order = np.random.default_rng(effort.seed).permutation(len(train.X))
+        train = train.take(order[: _ROWS_PER_CENTER * self.n_centers])
+        self.n_classes_, self.range_ = train.target.n_classes, Range(train.X)
+        X, Y = self.range_(train.X), train.target.as_matrix()
+        weights = relative_weights(train.target)
+        weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)
+        self.origin_, self.mean_ = X.mean(axis=0), np.average(Y, axis=0, weights=weights)
+        X, Y = X - self.origin_, Y - self.mean_
+        self._set_axes(X, np.ones(X.shape[1]))
+        for _ in range(self.metric_rounds):
+            self._learn_metric(X[:_METRIC_ROWS], Y[:_METRIC_ROWS], weights[:_METRIC_ROWS])
+        Z = self._project(X)
+        self.centers_ = Z[: self.n_centers].astype(np.float32)
+        solve = self._solve_exactly if len(Z) <= self.n_centers else self._solve_on_centers
+        self.coefficients_, left_out = solve(Z, Y, weights)
+        if self.n_classes_:
+            last = slice(-len(left_out), None)
+            self.link_ = _fit_link(left_out + self.mean_, train.target.values[last], weights[last])
+
+    def infer(self, X: np.ndarray) -> np.ndarray:
+        Z, centers = self._project(self.range_(X) - self.origin_), _padded(self.centers_.astype(float))
+        step = max(8, _CELLS_AT_ONCE // len(centers))
+        parts = [self._kernel(Z[at : at + step], centers) @ self.coefficients_ for at in range(0, len(Z), step)]
+        scores = np.vstack(parts) + self.mean_
+        return _linked(scores, *self.link_) if self.n_classes_ else scores
+
+    def _project(self, X: np.ndarray) -> np.ndarray:
+        return X * self.axes_ if self.axes_.ndim == 1 else X @ self.axes_
+
+    def _set_axes(self, X: np.ndarray, axes: np.ndarray) -> None:
+        """Scaled so that `bandwidth` is in units of the usual distance between two rows."""
+        self.axes_ = axes
+        spread = np.sqrt(2 * self._project(X[:_METRIC_ROWS]).var(axis=0).sum())
+        self.axes_ = axes / (self.bandwidth * (spread or 1))
+
+    def _kernel(self, Z: np.ndarray, centers: np.ndarray) -> np.ndarray:
+        squared = _squared_distances(Z, centers)
+        if self.kernel == "rbf":
+            squared *= -2
+            return np.exp(squared, out=squared)
+        distances = np.sqrt(squared, out=squared)
+        if self.kernel == "laplace":
+            return np.exp(np.negative(distances, out=distances), out=distances)
+        distances *= -2
+        return (1 - distances) * np.exp(distances)
+
+    def _factor(self, Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        # Single precision halves the time, where the kernel or the ridge keeps the matrix sound.
+        sound = self.alpha > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
+        matrix = np.empty((len(Z), len(Z)), np.float32 if sound else float)
+        centers = _padded(Z)
+        for at in range(0, len(Z), 64):
+            matrix[at : at + 64, at:] = self._kernel(Z[at : at + 64], centers[at:])
+        np.fill_diagonal(matrix, 1 + self.alpha / weights)
+        return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
+
+    def _solve_exactly(self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients, and leave-one-out predictions for the last rows."""
+        factor = self._factor(Z, weights)
+        coefficients = _solved(factor, Y)
+        if not self.n_classes_:
+            return coefficients, Y[:0]
+        # The last block of a Cholesky factor alone gives the last block of the inverse.
+        last = slice(-_CALIBRATION_ROWS, None)
+        inverse = linalg.lapack.dtrtri(np.tril(factor[last, last]).astype(float), lower=True)[0]
+        return coefficients, Y[last] - coefficients[last] / (inverse**2).sum(axis=0)[:, None]
+
+    def _solve_on_centers(self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The Nyström approximation, for more rows than centers."""
+        centers = _padded(Z[: self.n_centers])
+        normal = self.alpha * self._kernel(Z[: self.n_centers], centers)
+        moments = np.zeros((self.n_centers, Y.shape[1]))
+        roots = np.sqrt(weights)[:, None]
+        for at in range(0, len(Z), 2_000):
+            rows = slice(at, at + 2_000)
+            block = self._kernel(Z[rows], centers) * roots[rows]
+            normal += block.T @ block
+            moments += block.T @ (Y[rows] * roots[rows])
+        normal[np.diag_indices_from(normal)] *= 1 + 1e-10
+        factor = linalg.cho_factor(normal.T, lower=True, overwrite_a=True, check_finite=False)[0]
+        coefficients = _solved(factor, moments)
+        last = slice(-_CALIBRATION_ROWS, None)
+        block = self._kernel(Z[last], centers)
+        leverage = (linalg.solve_triangular(factor, (block * roots[last]).T, lower=True, check_finite=False) ** 2).sum(axis=0)
+        return coefficients, Y[last] - (Y[last] - block @ coefficients) / np.maximum(1 - leverage, 1e-3)[:, None]
+
+    def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
+        """Stretch the directions in which the fitted function changes most."""
+        Z = self._project(X)
+        coefficients = _solved(self._factor(Z, weights), Y[:, :1] if self.n_classes_ == 2 else Y)
+        squared = _squared_distances(Z, _padded(Z))
+        distances = np.sqrt(squared)
+        if self.kernel == "laplace":
+            slopes = np.exp(-distances) / np.where(distances < 1e-6, np.inf, distances)
+        else:
+            slopes = np.exp(-2 * (squared if self.kernel == "rbf" else distances))
+        full = self.metric == "full" and X.shape[1] <= _MAX_FULL_METRIC
+        outer = np.zeros((X.shape[1],) * (1 + full))
+        for column in coefficients.T:
+            gradients = self._project(slopes @ (column[:, None] * Z) - (slopes @ column)[:, None] * Z)
+            outer += gradients.T @ gradients if full else (gradients**2).sum(axis=0)
+        if not outer.any():
+            return
+        if full:
+            strengths, directions = linalg.eigh(outer)
+            self._set_axes(X, directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T)
+        else:
+            self._set_axes(X, outer**self.metric_power)
+
+
+def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    scale = np.abs(Y).max() or 1
+    solved = linalg.cho_solve((factor, True), (Y / scale).astype(factor.dtype), check_finite=False)
+    return solved.astype(float) * scale
+
+
+def _padded(centers: np.ndarray) -> np.ndarray:
+    """With two more columns, one matrix product gives squared distances."""
+    return np.column_stack([-2 * centers, (centers**2).sum(axis=1), np.ones(len(centers))])
+
+
+def _squared_distances(Z: np.ndarray, padded: np.ndarray) -> np.ndarray:
+    squared = np.column_stack([Z, np.ones(len(Z)), (Z**2).sum(axis=1)]) @ padded.T
+    return np.maximum(squared, 1e-12, out=squared)
+
+
+def _linked(scores: np.ndarray, softness: float, power: float) -> np.ndarray:
+    """Between clipping the scores at zero (a small `softness`) and their softmax (a large one)."""
+    logits = power * np.log(np.logaddexp(0, np.maximum(scores / softness, -30)))
+    return from_scores(logits, scores.shape[1])
+
+
+def _fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    from scipy.optimize import minimize
+
+    def loss(logs: np.ndarray) -> float:
+        truth = _linked(scores, *np.exp(logs))[np.arange(len(labels)), labels]
+        return -np.average(np.log(truth + 1e-6), weights=weights)
+
+    options = {"xatol": 0.05, "fatol": 1e-4, "initial_simplex": [[-2.3, 0.3], [-1.5, 0.3], [-2.3, 0.9]]}
+    found = minimize(loss, [-2.3, 0.3], method="Nelder-Mead", bounds=[(-4, 1), (-2, 3)], options=options)
+    return float(np.exp(found.x[0])), float(np.exp(found.x[1]))

@@ -1,0 +1,92 @@
+"""What all built-in learners share."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from autoflow.components.component import Algorithm, Component
+from autoflow.manager.target import Target
+
+
+class Rows(NamedTuple):
+    """Every class of a training target has at least one row."""
+
+    X: np.ndarray
+    target: Target
+    # For each column that holds native categories: its position, and its number of levels.
+    native: dict[int, int]
+
+    def take(self, rows: np.ndarray) -> Rows:
+        return Rows(self.X[rows], self.target.take(rows), self.native)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A learner that works in rounds stops at `deadline`, on the monotonic clock."""
+
+    seed: int = 0
+    threads: int = 1
+    deadline: float = math.inf
+
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() > self.deadline
+
+
+class Learner(Algorithm):
+    component: ClassVar[Component]
+    # The parameter that counts rounds. While it is None, early stopping on a holdout finds it.
+    rounds_parameter: ClassVar[str] = ""
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.rounds_parameter) and getattr(self, self.rounds_parameter) is None
+
+    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
+        """Gets a holdout if it `stops_early`, and then sets `rounds_`."""
+        raise NotImplementedError
+
+    def infer(self, X: np.ndarray) -> np.ndarray:
+        """A column of probabilities for each class, or one column of numbers."""
+        raise NotImplementedError
+
+    def _parameters_but(self, *names: str) -> dict[str, Any]:
+        return {key: value for key, value in self.get_params().items() if key not in names}
+
+
+def as_columns(predicted: np.ndarray, n_classes: int) -> np.ndarray:
+    if predicted.ndim == 2:
+        return predicted
+    return np.column_stack([1 - predicted, predicted]) if n_classes else predicted[:, None]
+
+
+def from_scores(scores: np.ndarray, n_classes: int) -> np.ndarray:
+    """Probabilities from logits, of which two classes need only one. Numbers stay as they are."""
+    if not n_classes:
+        return scores
+    if scores.shape[1] == 1:
+        scores = np.hstack([np.zeros_like(scores), scores])
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def relative_weights(target: Target) -> np.ndarray | None:
+    """Weights of mean 1, so that their unit does not change how strong a penalty is."""
+    return None if target.weights is None else target.weights / target.weights.mean()
+
+
+class Range:
+    """Holds a smooth learner's input near what it learnt from, so that its output stays finite."""
+
+    def __init__(self, X: np.ndarray) -> None:
+        X = np.nan_to_num(X)
+        low, high = X.min(axis=0), X.max(axis=0)
+        self.low, self.high = np.maximum(2 * low - high, -1e15), np.minimum(2 * high - low, 1e15)
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return np.minimum(np.maximum(np.where(np.isnan(X), 0, X), self.low), self.high)

@@ -1,0 +1,121 @@
+"""Scalers. scikit-learn fits them; its few numbers are then applied directly, which one row needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy import special
+
+from autoflow.components.component import STEP, choice, component
+from autoflow.components.step import NumberStep, sample_rows
+from autoflow.manager.profile import Profile
+from autoflow.manager.table import DATE, NUMBER, Block, Column
+from autoflow.manager.target import Target
+
+_SAMPLE = 20_000
+
+
+def unscaled(kind: str, profile: Profile | None) -> bool:
+    """One-hot columns, flags and the like are left alone."""
+    return kind in (NUMBER, DATE)
+
+
+class _Scaler(NumberStep):
+    def _measure(self, values: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
+        values = block.values[sample_rows(len(block.values), _SAMPLE, seed)].astype(float)
+        values[:, np.isnan(values).all(axis=0)] = 0
+        self._measure(values)
+        return map(self._changed, block.columns)
+
+    def _standardize(self, values: np.ndarray) -> None:
+        from sklearn.preprocessing import StandardScaler
+
+        scaler = StandardScaler().fit(values)
+        self.center_, self.scale_ = scaler.mean_, scaler.scale_
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.center_) / self.scale_
+
+
+@component("scale.standard", STEP, takes=unscaled)
+class StandardScaler(_Scaler):
+    """Mean 0 and variance 1."""
+
+    def _measure(self, values: np.ndarray) -> None:
+        self._standardize(values)
+
+
+@component("scale.min_max", STEP, takes=unscaled)
+class MinMaxScaler(_Scaler):
+    """From 0 to 1 over the training rows."""
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
+        self.center_ = np.nan_to_num(np.fmin.reduce(block.values))
+        span = np.fmax.reduce(block.values) - self.center_
+        self.scale_ = np.where(span > 0, span, 1)
+        return map(self._changed, block.columns)
+
+
+@component("scale.robust", STEP, takes=unscaled, space={"squash": choice(3.0, 6.0, None)})
+class RobustScaler(_Scaler):
+    """Median 0 and a quartile range of 1, with outliers bent smoothly to within `squash`."""
+
+    squash: float | None = 3.0
+
+    def _measure(self, values: np.ndarray) -> None:
+        least, low, self.center_, high, most = np.nanquantile(values, [0, 0.25, 0.5, 0.75, 1], axis=0)
+        self.scale_ = np.where(high > low, high - low, np.where(most > least, (most - least) / 2, 1))
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        scaled = super()._compute(values)
+        return scaled / np.hypot(1, scaled / self.squash) if self.squash else scaled
+
+
+@component(
+    "scale.quantile", STEP, takes=unscaled, space={"output_distribution": choice("normal", "uniform")}
+)
+class QuantileScaler(_Scaler):
+    """Each value's rank among the training rows, as a normal or a uniform variable."""
+
+    output_distribution: str = "normal"
+    n_quantiles: int = 64
+
+    def _measure(self, values: np.ndarray) -> None:
+        levels = np.linspace(0, 1, self.n_quantiles)
+        normal = self.output_distribution == "normal"
+        ranks = special.ndtri(np.clip(levels, 0.002, 0.998)) if normal else levels
+        self.curves_ = []
+        for quantiles in np.nanquantile(values, levels, axis=0).T:
+            # Tied values share their mean rank.
+            knots, tie = np.unique(quantiles, return_inverse=True)
+            self.curves_.append((knots, np.bincount(tie, ranks) / np.bincount(tie)))
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.column_stack([np.interp(v, *curve) for v, curve in zip(values.T, self.curves_)])
+        return np.where(np.isnan(values), np.nan, scaled)
+
+
+@component("scale.power", STEP, takes=unscaled)
+class PowerScaler(_Scaler):
+    """A Yeo-Johnson power that makes each column more normal, then mean 0 and variance 1."""
+
+    def _measure(self, values: np.ndarray) -> None:
+        from sklearn.preprocessing import PowerTransformer
+
+        self._standardize(values)
+        self.before_ = self.center_, self.scale_
+        standard = super()._compute(values[:: 1 + len(values) // 2_000])
+        self.powers_ = np.clip(PowerTransformer().fit(standard).lambdas_, -4, 4)
+        self._standardize(self._bent(values))
+
+    def _bent(self, values: np.ndarray) -> np.ndarray:
+        standard = np.clip((values - self.before_[0]) / self.before_[1], -1e3, 1e3)
+        powers = np.where(standard >= 0, self.powers_, 2 - self.powers_)
+        return np.sign(standard) * special.boxcox1p(np.abs(standard), powers)
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        return super()._compute(self._bent(values))

@@ -1,0 +1,62 @@
+# A learner's default is the first candidate that suits it, unless `_default_for` names another.
+highR_nan->nan: [operate.keep_going, operate.drop]
+nan->cat_nan,num_nan: operate.split.cat_num
+cat_nan->cat:
+  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - impute.fill_cat
+num_nan->num:
+  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - impute.fill_num
+  - {_name: impute.knn, _for: [dense]}
+cat->highC_cat,lowR_cat: {_name: operate.split.cat, max_levels: 32}
+lowR_cat->num:
+  - {_name: encode.native, _for: [boosting, tabular_nn]}
+  - {_name: encode.label, _for: [boosting, forests]}
+  - encode.one_hot
+  - encode.target
+  - encode.embedding
+highC_cat->num:
+  - {_name: encode.target, counts: true}
+  - encode.string
+  - {_name: encode.min_hash, _for: [boosting, forests]}
+  - {_name: encode.native, _for: [boosting, tabular_nn]}
+  - {_name: encode.label, _for: [boosting, forests]}
+  - encode.count
+  - encode.rare|encode.one_hot
+  - encode.tfidf
+  - encode.embedding
+  - encode.similarity
+  - encode.gap
+date->num: encode.datetime
+text->num:
+  - encode.tfidf
+  - encode.string
+  - {_name: encode.min_hash, _for: [boosting, forests]}
+  - encode.target
+  - operate.drop
+num->num:
+  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - {_name: reduce.select, _for: [boosting, forests]}
+  - {_name: scale.standard, _for: [dense]}
+  - {_name: scale.robust, _for: [dense]}
+  - {_name: scale.quantile, _for: [dense]}
+  - {_name: scale.power, _for: [dense]}
+  - {_name: scale.min_max, _for: [dense]}
+  # For the gaps that dates and users' own groups bring here.
+  - {_name: impute.fill_num|scale.standard, _for: [dense]}
+highC_cat,lowR_cat,num->extra:
+  - operate.drop
+  - &target {_name: encode.target, counts: true, standardize: true}
+  - _chain: [feature.codes, *target]
+  - _chain: [feature.codes, feature.pairs, *target]
+  - {_name: feature.aggregate, _for: [boosting, forests]}
+num->extra:
+  - operate.drop
+  - {_name: feature.arithmetic, _for: [boosting, forests]}
+  - {_name: reduce.pca, _for: [boosting, forests]}
+  - {_name: expand.splines, _for: [dense]}
+  - {_name: feature.codes|encode.one_hot, _for: [dense]}
+target->target: [operate.keep_going, target.log]
+num,extra->target:
+  [lightgbm, extra_trees, random_forest, hist_gradient_boosting, linear, kernel, knn, mlp,
+   catboost, xgboost, tabular_nn]

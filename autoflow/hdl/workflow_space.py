@@ -1,0 +1,113 @@
+"""A space that is bound to the catalogue and to one table."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+
+import hdl
+from autoflow.components import catalogue
+from autoflow.hdl.flow import Flow, Guide, Routes
+from autoflow.manager.schema import Schema
+from autoflow.manager.target import CLASSIFICATION
+from hdl import drawing, walk
+from hdl.candidates import Candidate, Step
+from hdl.edges import TARGET, Edge
+from hdl.picture import Picture
+
+
+class WorkflowSpace:
+    """The workflows that may be searched for one table. Made by `HDL_Constructor.build`."""
+
+    def __init__(self, space: hdl.Space, schema: Schema, task: str | None) -> None:
+        self._space, self._schema, self._task = space, schema, task
+        self._flow.reach()
+        usable = tuple(c for c in space.learner_edge.candidates if c.label in self._routes)
+        last = replace(space.learner_edge, candidates=usable)
+        self._space = replace(space, edges=(*space.edges[:-1], last))
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The groups that columns reach, from `data` to `target`, with a `label` on each edge."""
+        graph = drawing.to_graph(self._reached_edges(), list(self._schema.groups))
+        return graph.subgraph({"data", TARGET, *self._flow.reach()}).copy()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The whole space as HDL, with every parameter's range. It can be edited and passed back."""
+        return written(self._space)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_dict()` as JSON or YAML, by the path's ending."""
+        hdl.write(self.to_dict(), path)
+
+    def draw(self) -> Picture:
+        """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
+        first = self._schema.groups
+        columns = {group: [p.name for p in first.get(group, [])] for group in self._flow.reach()}
+        return drawing.draw(self._reached_edges(), list(first), columns)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.draw()._repr_mimebundle_(**options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("_space", "_schema", "_task")}
+
+    def _pick(self, chooser: walk.Chooser) -> hdl.Space:
+        return walk.pick(self._space, chooser, lambda learner: Guide(self._routes[learner.label]))
+
+    def _reached_edges(self) -> list[Edge]:
+        reached = {*self._flow.reach(), *([TARGET] if self._flow.is_regression else [])}
+        return [edge for edge in self._space.edges if reached & set(edge.tails) or edge.is_learner]
+
+    @cached_property
+    def _flow(self) -> Flow:
+        return Flow(self._space, self._schema, self._task != CLASSIFICATION)
+
+    @cached_property
+    def _routes(self) -> dict[str, Routes]:
+        """A preset's learner may drop out; one that the user wrote must have a way."""
+        edge, found, problems = self._space.learner_edge, {}, []
+        for learner in edge.candidates:
+            cautious, hopeful = (Routes(self._flow, learner, hope) for hope in (False, True))
+            if not cautious.obstacle():
+                found[learner.label] = cautious
+            elif obstacle := hopeful.obstacle():
+                problems.append(f"Edge {edge.key!r}: {learner.label} cannot run. {obstacle}")
+            else:
+                found[learner.label] = hopeful
+        if problems and not (found and edge.key in self._space.inherited):
+            raise hdl.HDLError(problems[0])
+        return found
+
+
+def written(space: hdl.Space) -> dict[str, Any]:
+    """The space as a dict, in which an instance of a registered class goes by its name."""
+
+    def by_name(candidate: Candidate) -> Candidate:
+        return replace(candidate, steps=tuple(map(_by_name, candidate.steps)))
+
+    edges = (replace(edge, candidates=tuple(map(by_name, edge.candidates))) for edge in space.edges)
+    return hdl.Space(tuple(edges)).to_dict()
+
+
+def changed_parameters(instance: Any) -> dict[str, Any]:
+    """The parameters that differ from the class's defaults."""
+    accepted = inspect.signature(type(instance)).parameters
+    values = instance.get_params(deep=False) if hasattr(instance, "get_params") else {}
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in accepted or repr(accepted[key].default) != repr(value)
+    }
+
+
+def _by_name(step: Step) -> Step:
+    name = catalogue.registered_name(step.instance)
+    if name is None:
+        return step
+    return Step(name, {**changed_parameters(step.instance), **step.parameters}, vanilla=True)

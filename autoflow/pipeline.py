@@ -1,0 +1,174 @@
+"""The scikit-learn steps that `to_code()` writes a workflow with. They need no search and no optuna."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+
+from autoflow.components import catalogue, operate
+from autoflow.components.foreign import prepared
+from autoflow.components.learner import Effort
+from autoflow.manager.frames import as_frame, column_or_values, find_label
+from autoflow.manager.profile import KIND_OF_GROUP, profile_column
+from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table, concatenate
+from autoflow.manager.target import Target, read_target
+from autoflow.workflow.fitted import FittedStep, first_groups
+from autoflow.workflow.head import Head
+from hdl.candidates import Step
+from hdl.edges import Groups, parse_key
+
+__all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component"]
+
+
+def component(name: str, /, **parameters: Any) -> Any:
+    """A built-in or registered component. Built-in steps also work alone, on DataFrames.
+
+    >>> component("encode.label").fit_transform({"fruit": ["pear", "apple"]}).fruit.tolist()
+    [2.0, 1.0]
+    """
+    factory = catalogue.find(Step(name)).factory
+    catalogue.check_names(factory, parameters)
+    return factory(**parameters)
+
+
+@dataclass(frozen=True)
+class _Grouped:
+    """What passes from one step of the pipeline to the next. It has a target only at fit."""
+
+    held: Mapping[str, Sequence[Table]]
+    rows: int
+    seed: int
+    target: Target | None = None
+
+    def entering(self, key: str) -> Table:
+        return concatenate(Groups(self.held).entering(parse_key(key, {})), self.rows)
+
+    def after(self, key: str, outputs: Sequence[Table]) -> _Grouped:
+        groups = Groups(self.held)
+        groups.deliver(parse_key(key, {}), [[output] for output in outputs])
+        return replace(self, held=groups.held)
+
+
+class _Stage(TransformerMixin, BaseEstimator):
+    def fit(self, X: Any, y: Any = None) -> _Stage:
+        self.fit_transform(X, y)
+        return self
+
+
+class ReadTable(_Stage):
+    """Reads the columns of each group. `kinds` is for those whose group does not imply theirs."""
+
+    def __init__(self, groups: Mapping[str, Sequence[str]], task: str, kinds: Mapping[str, str] | None = None, random_state: int = 0) -> None:
+        self.groups = groups
+        self.task = task
+        self.kinds = kinds
+        self.random_state = random_state
+
+    def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
+        frame, profiles = as_frame(X), []
+        for group, names in self.groups.items():
+            for name in names:
+                kind = (self.kinds or {}).get(name, KIND_OF_GROUP.get(group, "num"))
+                series = frame[find_label(frame, name, f"the group {group!r}")]
+                profiles.append(replace(profile_column(series, name, kind), group=group))
+        self.schema_ = Schema.learn(frame, profiles, list(frame.columns))
+        target = read_target(column_or_values(frame, y, "the target")[0], self.task)
+        return replace(self.transform(frame), target=target)
+
+    def transform(self, X: Any) -> _Grouped:
+        table = self.schema_.read(as_frame(X))
+        held = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}
+        return _Grouped(held, table.rows, self.random_state)
+
+
+class Split(_Stage):
+    """Sends the columns named in `first` to the edge's first head, and the rest to its second."""
+
+    def __init__(self, key: str, first: Sequence[str]) -> None:
+        self.key = key
+        self.first = first
+
+    def fit_transform(self, X: _Grouped, y: Any = None, **_: Any) -> _Grouped:
+        table, first = X.entering(self.key), set(self.first)
+        self.sides_ = table.where(lambda _, c: c.name in first), table.where(lambda _, c: c.name not in first)
+        return self.transform(X)
+
+    def transform(self, X: _Grouped) -> _Grouped:
+        return X.after(self.key, [X.entering(self.key).select(side) for side in self.sides_])
+
+
+class Edge(_Stage):
+    """Runs `steps`, one after the other, from the edge's tails to its head."""
+
+    def __init__(self, key: str, steps: Sequence[Any]) -> None:
+        self.key = key
+        self.steps = steps
+
+    def fit_transform(self, X: _Grouped, y: Any = None, **_: Any) -> _Grouped:
+        self.fitted_, table = _learn_chain(self.steps, X.entering(self.key), X)
+        return X.after(self.key, [table])
+
+    def transform(self, X: _Grouped) -> _Grouped:
+        return X.after(self.key, [_apply_chain(self.fitted_, X.entering(self.key))])
+
+
+class _Learner(BaseEstimator):
+    def __init__(self, key: str, steps: Sequence[Any], target: Sequence[Any] = ()) -> None:
+        self.key = key
+        self.steps = steps
+        self.target = target
+
+    def fit(self, X: _Grouped, y: Any = None, sample_weight: Any = None) -> _Learner:
+        assert X.target is not None
+        self.fitted_, table = _learn_chain(self.steps[:-1], X.entering(self.key), X)
+        on_target = [step for step in self.target if not isinstance(step, operate.KeepGoing)]
+        self.head_ = Head(prepared(self.steps[-1], X.seed), on_target)
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        self.head_.learn(table, replace(X.target, weights=weights), None, Effort(X.seed))
+        if X.target.classes is not None:
+            self.classes_ = X.target.classes
+        return self
+
+    def _predict(self, X: _Grouped) -> np.ndarray:
+        return self.head_.predict(self.head_.matrix(_apply_chain(self.fitted_, X.entering(self.key))))
+
+
+class Classifier(ClassifierMixin, _Learner):
+    """The edge that ends in the target. The last of `steps` is the learner."""
+
+    def predict_proba(self, X: _Grouped) -> np.ndarray:
+        return self._predict(X)
+
+    def predict(self, X: _Grouped) -> np.ndarray:
+        return self.classes_[self._predict(X).argmax(axis=1)]
+
+
+class Regressor(RegressorMixin, _Learner):
+    """The edge that ends in the target. The last of `steps` learns it after the `target` steps."""
+
+    def predict(self, X: _Grouped) -> np.ndarray:
+        return self._predict(X)[:, 0]
+
+
+def _learn_chain(steps: Sequence[Any], table: Table, X: _Grouped) -> tuple[list[FittedStep | None], Table]:
+    """None stands for a drop."""
+    assert X.target is not None
+    fitted: list[FittedStep | None] = []
+    for step in steps:
+        if isinstance(step, operate.Drop):
+            fitted, table = [None], Table((), table.rows)
+        elif not isinstance(step, operate.KeepGoing):
+            learnt = FittedStep(prepared(step, X.seed))
+            fitted, table = [*fitted, learnt], learnt.learn(table, X.target, X.seed)[0]
+    return fitted, table
+
+
+def _apply_chain(fitted: Sequence[FittedStep | None], table: Table) -> Table:
+    for step in fitted:
+        table = step.apply(table)[0] if step else Table((), table.rows)
+    return table

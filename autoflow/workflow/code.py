@@ -1,0 +1,123 @@
+"""Writes a workflow as Python. All that comes from users goes through repr, and so stays data."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autoflow.components import catalogue
+from autoflow.components.component import FOREIGN
+from autoflow.hdl.workflow_space import changed_parameters
+from autoflow.manager.profile import KIND_OF_GROUP
+from autoflow.manager.schema import Schema
+from autoflow.manager.target import CLASSIFICATION
+from hdl.candidates import Step
+from hdl.space import Space
+
+WIDTH = 100
+TEMPLATE = '''\
+"""A workflow chosen by AutoFlow. Use it as any pipeline: pipeline.fit(X, y).predict(X_new)."""
+
+{imports}
+
+pipeline = {pipeline}
+'''
+
+
+def write_code(workflow: Space, schema: Schema, firsts: Mapping[str, Sequence[str]], task: str, seed: int) -> str:
+    """`firsts` holds, for each split, the columns that go to its first head."""
+    writer = _Writer()
+    groups = {group: [p.name for p in profiles] for group, profiles in schema.groups.items()}
+    kinds = {p.name: p.kind for p in schema.profiles if p.kind != KIND_OF_GROUP.get(p.group, "num")}
+    options = {"kinds": kinds} if kinds else {}
+    stages = [("read", writer.own("ReadTable", groups, **options, task=task, random_state=seed))]
+    for edge in workflow.feature_edges:
+        if len(edge.heads) > 1:
+            stage = writer.own("Split", edge.key, first=list(firsts[edge.key]))
+        else:
+            stage = writer.own("Edge", edge.key, list(edge.candidates[0].steps))
+        # scikit-learn reads two underscores in a step's name as a path.
+        stages.append((edge.key if "__" not in edge.key else f"edge {len(stages)}", stage))
+    last, on_target = workflow.learner_edge, workflow.target_edge
+    target = {"target": list(on_target.candidates[0].steps)} if on_target else {}
+    kind = "Classifier" if task == CLASSIFICATION else "Regressor"
+    stages.append(("learner", writer.own(kind, last.key, list(last.candidates[0].steps), **target)))
+    pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
+    imports = [f"from {module} import {', '.join(sorted(names))}" for module, names in sorted(writer.imports.items())]
+    return TEMPLATE.format(imports="\n".join(imports), pipeline=pipeline)
+
+
+class _Code(str):
+    """Source text that is written already."""
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.imports: dict[str, set[str]] = {}
+
+    def own(self, name: str, /, *arguments: Any, **keywords: Any) -> _Code:
+        return self.call("autoflow.pipeline", name, arguments, keywords)
+
+    def call(self, module: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Code:
+        parts = list(map(self.write, arguments))
+        for key, value in keywords.items():
+            plain = key.isidentifier() and not keyword.iskeyword(key)
+            parts.append(f"{key}={self.write(value)}" if plain else f"**{self.write({key: value})}")
+        return _Code(_bracketed(f"{self._imported(module, name)}(", parts, ")"))
+
+    def write(self, value: Any) -> str:
+        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        if isinstance(value, _Code):
+            return value
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float('{value}')"
+        if value is None or isinstance(value, str | int | float):
+            return repr(value)
+        if isinstance(value, Step):
+            return self._step(value)
+        if isinstance(value, Mapping):
+            return _bracketed("{", [f"{self.write(k)}: {self.write(v)}" for k, v in value.items()], "}")
+        if isinstance(value, list):
+            return _bracketed("[", list(map(self.write, value)), "]")
+        if isinstance(value, tuple):
+            return _bracketed("(", list(map(self.write, value)), ")") if len(value) != 1 else f"({self.write(value[0])},)"
+        if hasattr(value, "__name__"):
+            return self._imported(getattr(value, "__module__", "numpy"), getattr(value, "__qualname__", value.__name__))
+        if hasattr(value, "fit"):
+            return self.call(type(value).__module__, type(value).__qualname__, [], changed_parameters(value))
+        raise ValueError(f"A {type(value).__name__} object cannot be written as code.")
+
+    def _step(self, step: Step) -> str:
+        if step.component.role != FOREIGN:
+            return self.own("component", step.name, **step.parameters)
+        estimator = catalogue.build(step)
+        name = catalogue.registered_name(estimator)
+        if name and "<" in type(estimator).__qualname__:
+            return self.own("component", name, **changed_parameters(estimator))
+        return self.write(estimator)
+
+    def _imported(self, module: str, name: str) -> str:
+        if "<" in name:
+            raise ValueError(f"{name} cannot be imported, so it cannot be written as code. Define it at the top of a module.")
+        if module.startswith("sklearn."):
+            module = module.partition("._")[0]
+        self.imports.setdefault(module, set()).add(name.partition(".")[0])
+        return name
+
+
+def _bracketed(opening: str, parts: Sequence[str], closing: str) -> str:
+    line = opening + ", ".join(parts) + closing
+    if len(line) <= WIDTH - 12 and "\n" not in line:
+        return line
+    lines: list[str] = []
+    for part in parts:
+        if lines and len(part) < 40 and "\n" not in lines[-1] + part and len(lines[-1]) + len(part) < WIDTH - 26:
+            lines[-1] += f" {part},"
+        else:
+            lines.append(f"{part},")
+    return "\n".join([opening, textwrap.indent("\n".join(lines), "    "), closing])

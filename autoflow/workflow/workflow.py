@@ -1,0 +1,179 @@
+"""One chosen workflow as a scikit-learn estimator of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from autoflow.components.learner import Effort
+from autoflow.hdl.workflow_space import written
+from autoflow.manager.frames import as_frame, column_or_values
+from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table
+from autoflow.manager.target import CLASSIFICATION, REGRESSION, read_target
+from autoflow.workflow.code import write_code
+from autoflow.workflow.fitted import FoldModel, gather
+from autoflow.workflow.fitter import Fitter
+from autoflow.workflow.plan import Plan, Ref, plan_of
+from hdl import drawing
+from hdl.errors import nearest
+from hdl.picture import Picture
+from hdl.space import Space
+
+
+class Workflow(BaseEstimator):
+    """One algorithm on each edge, with all its parameters fixed. A search makes it.
+
+    Fitting it again keeps each column's group and each split, and learns all else anew.
+    """
+
+    _task: str
+
+    def __init__(self, workflow: Space, schema: Schema, random_state: int = 0) -> None:
+        self.workflow = workflow
+        self.schema = schema
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
+        frame = as_frame(X)
+        weights = None if sample_weight is None else column_or_values(frame, sample_weight, "sample_weight")[0]
+        target = read_target(column_or_values(frame, y, "the target")[0], self._task, weights)
+        schema = self.schema.relearn(frame)
+        fitter = Fitter(schema.read(frame), list(schema.groups), target, self.random_state)
+        fit = fitter.fit(self.workflow, None, Effort(self.random_state))
+        return self._adopt(schema, fit.model.unpack({}), target.classes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The workflow as HDL. It can be edited and passed back as `DAG_workflow`."""
+        return written(self.workflow)
+
+    def to_code(self) -> str:
+        """A Python file that builds this workflow as a scikit-learn `pipeline`, with no search."""
+        fitted = zip(self._plan.operations, self._fitted.nodes)
+        firsts = {operation.edge: node.step.names[0] for operation, node in fitted}
+        return write_code(self.workflow, self.schema, firsts, self._task, self.random_state)
+
+    def draw(self) -> Picture:
+        """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
+        return self._draw({})
+
+    def trace(self, X: Any) -> dict[str, pd.DataFrame]:
+        """The table as it is read ("data") and after each edge. Columns are (group, name)."""
+        frame = as_frame(X)
+        table = self.schema_.read(frame)
+        outputs = self._fitted.outputs(table, {})
+
+        def after(groups: Mapping[str, Sequence[Ref]]) -> pd.DataFrame:
+            tables = {group: gather(outputs, refs, table.rows) for group, refs in groups.items()}
+            frames = {group: t.select(t.distinct()).to_frame(frame.index) for group, t in tables.items()}
+            return pd.concat(frames, axis=1, names=["group", "column"]) if frames else frame.iloc[:, :0]
+
+        return {key: after(groups) for key, groups in self._plan.snapshots.items()}
+
+    def encoded(self, X: Any, column: Hashable) -> pd.DataFrame:
+        """What the learner is given in place of one of the table's columns."""
+        frame = as_frame(X)
+        names = {profile.label: profile.name for profile in self.schema_.profiles}
+        if column not in names:
+            raise ValueError(f"{column!r} is no feature of this workflow. {nearest(column, names)}")
+        table = self.schema_.read(frame)
+        given = gather(self._fitted.outputs(table, {}), self._fitted.learner_inputs, table.rows)
+        given = given.select(given.distinct())
+        return given.select(given.where(lambda _, c: names[column] in c.sources)).to_frame(frame.index)
+
+    @property
+    def steps_(self) -> dict[str, Any]:
+        """Each edge's fitted object, or a list of them for a chain."""
+        found: dict[str, list[Any]] = {}
+        for operation, node in zip(self._plan.operations, self._fitted.nodes):
+            found.setdefault(operation.edge, []).append(node.step.estimator)
+        head = self._fitted.head
+        if head.target_steps:
+            found["target->target"] = head.target_steps
+        learner = getattr(head.learner, "estimator", head.learner)
+        found.setdefault(self.workflow.learner_edge.key, []).append(learner)
+        return {key: steps[0] if len(steps) == 1 else steps for key, steps in found.items()}
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        edges = ", ".join(f"{edge.key}: {edge.candidates[0].name}" for edge in self.workflow.edges)
+        return f"{type(self).__name__}({edges})"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        picture = self.draw()._repr_mimebundle_(**options) if hasattr(self, "model_") else {}
+        return {**picture, "text/plain": repr(self)}
+
+    @property
+    def _repr_html_(self) -> Any:
+        raise AttributeError("A workflow shows as its picture.")
+
+    def _adopt(self, schema: Schema, model: FoldModel, classes: np.ndarray | None) -> Workflow:
+        self.schema_, self.model_ = schema, model
+        if classes is not None:
+            self.classes_ = classes
+        return self
+
+    def _draw(self, remarks: Mapping[str, str]) -> Picture:
+        names = [[[p.name for p in profiles] for profiles in self.schema.groups.values()]]
+        names += [node.step.names for node in self._fitted.nodes]
+        held = {group: refs for groups in self._plan.snapshots.values() for group, refs in groups.items()}
+        columns = {
+            group: list(dict.fromkeys(name for at, output in refs for name in names[at][output]))
+            for group, refs in held.items()
+        }
+        # A side branch passes on what it does not use; show only what it adds.
+        seen: set[str] = set()
+        for group in filter(columns.__contains__, self.workflow.learner_edge.tails):
+            columns[group] = [name for name in columns[group] if name not in seen]
+            seen.update(columns[group])
+        # An edge that drops a whole group is worth seeing. A branch that is turned off is not.
+        edges = [e for e in self.workflow.edges if e.key in remarks or not self._is_turned_off(e)]
+        drawn = {group for edge in edges if len(edge.heads) == 1 and not edge.is_learner for group in edge.heads}
+        notes = {edge.key: drawing.parameter_lines(edge.candidates[0].steps) for edge in edges}
+        for key, remark in remarks.items():
+            notes[key].append(remark)
+        shown = {group: listed for group, listed in columns.items() if listed or group in drawn}
+        return drawing.draw(edges, list(self.schema.groups), shown, notes)
+
+    def _is_turned_off(self, edge: Any) -> bool:
+        name = edge.candidates[0].name
+        if edge.in_place:
+            return name == "operate.keep_going"
+        others = [e for e in self.workflow.edges if not e.in_place and e.candidates[0].name != "operate.drop"]
+        return name == "operate.drop" and bool(set(edge.tails) & {tail for e in others for tail in e.tails})
+
+    @property
+    def _fitted(self) -> FoldModel:
+        check_is_fitted(self, "model_")
+        return self.model_
+
+    @property
+    def _plan(self) -> Plan:
+        return plan_of(self.workflow, list(self.schema.groups))
+
+    def _predict(self, X: Any) -> np.ndarray:
+        model = self._fitted
+        table: Table = self.schema_.read(as_frame(X))
+        return model.predict(table) if table.rows else np.empty((0, model.head.n_classes or 1))
+
+
+class WorkflowClassifier(ClassifierMixin, Workflow):
+    _task = CLASSIFICATION
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._predict(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class WorkflowRegressor(RegressorMixin, Workflow):
+    _task = REGRESSION
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._predict(X)[:, 0]
