@@ -52,7 +52,7 @@ def draw(
     picture = Picture()
     picture.box(SOURCE, [SOURCE], **END_STYLE)
     for group, names in columns.items():
-        picture.box(group, [group, *_column_lines(names)])
+        picture.box(group, [group, *column_lines(names)])
     picture.box(TARGET, [TARGET], **END_STYLE)
     for group in first_groups:
         picture.arrow(SOURCE, group, [f"data_manager: {group}"], fontcolor="#7a7a7a")
@@ -81,7 +81,7 @@ def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)[:60]
 
 
-def _column_lines(names: Sequence[str]) -> list[str]:
+def column_lines(names: Sequence[str]) -> list[str]:
     shown = [name if len(name) <= 28 else name[:27] + "…" for name in names[:SHOWN_COLUMNS]]
     if len(names) > SHOWN_COLUMNS:
         shown.append(f"… {len(names):,} in all")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -32,6 +32,11 @@ class Effort:
     seed: int = 0
     threads: int = 1
     deadline: float = math.inf
+    # The learner's own share, which does not run while the steps before it are fitted.
+    learner_seconds: float = math.inf
+
+    def from_now(self) -> Effort:
+        return replace(self, deadline=min(self.deadline, time.monotonic() + self.learner_seconds))
 
     @property
     def is_spent(self) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 
 from autoflow.manager.files import read_table
 from autoflow.manager.limits import check_width
@@ -63,6 +65,10 @@ def column_or_values(frame: pd.DataFrame, given: Any, role: str) -> tuple[pd.Ser
     given = given.to_pandas() if hasattr(given, "to_pandas") else given
     if not isinstance(given, pd.Series | pd.api.extensions.ExtensionArray):
         given = np.asarray(given, dtype=object if isinstance(given, list) else None)
+        if given.shape[1:] == (1,) and role == "the target":
+            message = "A column-vector y was passed when a 1d array was expected. It is read as one."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+            given = given[:, 0]
         if given.ndim != 1:
             raise ValueError(f"Expected one column for {role}, not an array of shape {given.shape}.")
     if len(given) != len(frame):

@@ -77,6 +77,12 @@ class Schema:
                 blocks.append(Block(kind, columns, self._read_numbers(part, profiles)))
         return Table(tuple(blocks), len(frame))
 
+    def features(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The columns that are read, unread, under the labels that they had at fit."""
+        kept = frame.iloc[:, self._positions(frame)].reset_index(drop=True)
+        kept = kept.set_axis(pd.Index([p.label for p in self.profiles], dtype=object, tupleize_cols=False), axis=1)
+        return kept if has_names(kept) else kept.reindex(columns=list(self.labels))
+
     @cached_property
     def _layout(self) -> list[tuple[str, tuple[Column, ...]]]:
         layout: dict[tuple[str, str], list[Column]] = {}

@@ -66,6 +66,16 @@ def read_target(y: pd.Series, task: str, weights: pd.Series | None = None) -> Ta
     return target if weights is None else replace(target, weights=_read_weights(weights))
 
 
+def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
+    """The target of new rows, in the classes that a model was fitted on."""
+    if classes is None:
+        return read_target(y, REGRESSION)
+    positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
+    if (positions < 0).any():
+        raise ValueError(f"{y.iloc[positions.argmin()]!r} is none of the model's classes: {classes.tolist()[:20]}.")
+    return Target(positions, classes)
+
+
 def check_learnable(target: Target) -> None:
     """Refuse a target that nothing can be learnt from, and warn of classes of one row."""
     if target.classes is None:

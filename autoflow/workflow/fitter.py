@@ -38,9 +38,9 @@ class Fit:
     model: Packed
     predicted: np.ndarray | None
     rounds: int | None
-    # Seconds inside the components: fitting (of which the learner's), and predicting the valid rows.
+    # Seconds inside the components. `fold_time` leaves out the steps that all folds share.
     fit_time: float
-    learner_time: float
+    fold_time: float
     predict_time: float
     one_row_time: float
 
@@ -64,7 +64,7 @@ class Fitter:
 
     def fit(self, workflow: Space, cut: Cut | None, effort: Effort) -> Fit:
         """With no cut, fit on all rows."""
-        self.spent = dict.fromkeys(("steps", "learner", "predict", "one row"), 0.0)
+        self.spent = dict.fromkeys(("shared", "fold", "predict", "one row"), 0.0)
         plan = plan_of(workflow, self.groups)
         made = [_Made("", None, b"", first_groups(self.table), None)]
         for operation in plan.operations:
@@ -76,8 +76,8 @@ class Fitter:
         if cut is not None:
             holdout = self._side(made, plan.learner_inputs, cut, "valid"), target.take(cut.valid)
             target = target.take(cut.train)
-        with self._timed("learner"):
-            head.learn(train, target, holdout, effort)
+        with self._timed("fold"):
+            head.learn(train, target, holdout, effort.from_now())
         nodes = tuple(Node(m.id, op.inputs, m.step) for m, op in zip(made[1:], plan.operations))
         if cut is not None and holdout is not None:
             with self._timed("predict"):
@@ -87,9 +87,9 @@ class Fitter:
             with self._timed("one row"):
                 FoldModel(nodes, plan.learner_inputs, head).predict(self.table.take(cut.valid[:1]))
         packed = tuple(node._replace(step=m.packed) for node, m in zip(nodes, made[1:]))
-        steps, learner, predict, one_row = self.spent.values()
+        shared, fold, predict, one_row = self.spent.values()
         model = Packed(packed, plan.learner_inputs, pickling.dumps(head))
-        return Fit(model, predicted, head.rounds, steps + learner, learner, predict, one_row)
+        return Fit(model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row)
 
     def _run(self, operation: Operation, made: list[_Made], cut: Cut | None, seed: int) -> _Made:
         parents = [(made[position].id, output) for position, output in operation.inputs]
@@ -98,7 +98,7 @@ class Fitter:
             return self.cache[key]
         step = FittedStep(catalogue.build(operation.step))
         table, valid = self._side(made, operation.inputs, cut, "train"), None
-        with self._timed("steps"):
+        with self._timed("fold" if cut else "shared"):
             target = self.target.take(cut.train) if cut else self.target
             train = step.learn(table, target, seed if cut else self.seed)
         packed = pickling.dumps(step)

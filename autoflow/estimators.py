@@ -1,0 +1,310 @@
+"""The scikit-learn estimators."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import optuna
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.exceptions import NotFittedError
+
+from autoflow import persistence, training
+from autoflow.explain import columns, edges
+from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.manager.data_manager import DataManager
+from autoflow.manager.frames import as_frame, column_or_values
+from autoflow.manager.table import Table
+from autoflow.manager.target import CLASSIFICATION, REGRESSION, read_target_as
+from autoflow.model.drawing import draw_ensemble
+from autoflow.model.outcome import Fitted, Record
+from autoflow.search.leaderboard import leaderboard
+from autoflow.search.limits import cores_for, positive
+from autoflow.search.metric import Metric
+from autoflow.search.study import study_of
+from autoflow.workflow.workflow import Workflow
+from hdl.picture import Picture
+
+_PARAMETERS = """
+
+    Parameters
+    ----------
+    DAG_workflow : "auto", "seed", dict, or the path of a JSON or YAML file
+        The workflow space, in HDL.
+    time_limit : float or None
+        Wall-clock seconds for all of `fit`. None needs `max_trials`, and makes runs repeatable.
+    max_trials : int, optional
+        The search stops at whichever limit comes first. Trials in the `store` count.
+    metric : scikit-learn scorer or its name, optional
+        Higher is better. By default log loss, or RMSE.
+    cv : int, splitter or list of (train, valid) positions, optional
+        By default chosen by the table's size.
+    max_ensemble_size : int
+        The most workflows in the final model. 1 keeps the best alone.
+    max_predict_ms : float, optional
+        The most milliseconds that predicting one row may take on this machine.
+    n_jobs : int
+        Cores in all, threads included. -1 is all that the machine or container allows.
+    random_state : int
+    store : path, optional
+        A folder that keeps the search, so that it can resume.
+    client : dask.distributed.Client, optional
+        Runs the trials on its cluster.
+    trial_time_limit : float, optional
+        A trial that runs for more seconds is killed. By default, one far past its share is.
+    memory_limit : float (MB) or str such as "4GB", optional
+        For each worker process. By default, its share of what is free.
+    highR_nan_threshold, highC_cat_threshold : float
+        See `DataManager`.
+    verbose : int
+        1 shows a progress bar; 0 is silent.
+    """
+
+
+class _AutoFlow(BaseEstimator):
+    _task: str
+
+    def __init__(
+        self,
+        DAG_workflow: str | os.PathLike[str] | Mapping[str, Any] = "auto",
+        *,
+        time_limit: float | None = 60,
+        max_trials: int | None = None,
+        metric: Any = None,
+        cv: Any = None,
+        max_ensemble_size: int = 12,
+        max_predict_ms: float | None = None,
+        n_jobs: int = -1,
+        random_state: int | None = 0,
+        store: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        trial_time_limit: float | None = None,
+        memory_limit: float | str | None = None,
+        highR_nan_threshold: float = 0.5,
+        highC_cat_threshold: float = 0.5,
+        verbose: int = 1,
+    ) -> None:
+        self.DAG_workflow = DAG_workflow
+        self.time_limit = time_limit
+        self.max_trials = max_trials
+        self.metric = metric
+        self.cv = cv
+        self.max_ensemble_size = max_ensemble_size
+        self.max_predict_ms = max_predict_ms
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.store = store
+        self.client = client
+        self.trial_time_limit = trial_time_limit
+        self.memory_limit = memory_limit
+        self.highR_nan_threshold = highR_nan_threshold
+        self.highC_cat_threshold = highC_cat_threshold
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, *, column_descriptions: Mapping[str, Any] | None = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search the space, and keep the best ensemble.
+
+        Parameters
+        ----------
+        X : table, or the path of a CSV, TSV, Parquet or xlsx file
+        y, sample_weight, groups : array or column name
+            Rows go by position. Rows of one of `groups` are never on both sides of a fold.
+        column_descriptions : dict, optional
+            See `DataManager`.
+        """
+        arguments = self._task, X, y, column_descriptions, sample_weight, groups
+        self._record, self._parts = training.search_and_fit(self.get_params(deep=False), time.monotonic(), *arguments)
+        return self
+
+    def refit(self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train the chosen workflows on these rows, with no search. `y` defaults to its name at fit."""
+        self._record, self._parts = training.fit_again(self.get_params(deep=False), self._searched, X, y, sample_weight, groups)
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which `load` reads."""
+        persistence.save(path, self._portable_settings(), self._searched, self._fitted)
+
+    def draw(self) -> Picture:
+        """The ensemble as a `graphviz.Digraph`: its members, their shared steps and their weights."""
+        return draw_ensemble(self._fitted.model, self._searched.trials)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML file that shows what was searched, chosen and measured."""
+        from autoflow.report.page import write_report
+
+        write_report(path, self._searched, self._fitted)
+
+    def edge_worth(self) -> pd.DataFrame:
+        """For each edge of the best workflow, how much higher it scored than with another choice."""
+        return edges.edge_worth(self._searched)
+
+    def permutation_importance(self, X: Any, y: Any = None, *, n_repeats: int = 5) -> pd.DataFrame:
+        """How far the score falls when a column is shuffled: `importance` and `std`. Pass unseen rows."""
+        positive("n_repeats", n_repeats, whole=True)
+        frame, model = as_frame(X), self._fitted.model
+        values = column_or_values(frame, self._searched.target_name if y is None else y, "the target")[0]
+        metric = Metric(self.metric, read_target_as(values, model.classes), frame)
+        return columns.permutation_importance(model, self._read(frame), metric, n_repeats, 0, self._threads)
+
+    def explain(self, row: Any, *, background: Any = None, label: Any = None) -> pd.DataFrame:
+        """Each column's Shapley `contribution` to one row's prediction. Needs the extra `shap`.
+
+        They add up from `attrs["baseline"]`, the prediction for a typical row or the mean over the
+        `background` rows, to `attrs["prediction"]`. A classifier explains the probability of
+        `label`, by default the predicted class.
+        """
+        model = self._fitted.model
+        is_one = isinstance(row, pd.Series) or (isinstance(row, Mapping) and not any(map(np.ndim, row.values())))
+        frame = as_frame([dict(row)] if is_one else row)
+        if len(frame) != 1:
+            raise ValueError(f"explain takes one row, not {len(frame)}. Pass X.iloc[[position]].")
+        output = None if label is None or model.classes is None else int(read_target_as(pd.Series([label]), model.classes).values[0])
+        return columns.contributions(model, frame, None if background is None else as_frame(background), output, 0, self._threads)
+
+    @property
+    def leaderboard_(self) -> pd.DataFrame:
+        """A row for each trial, best first."""
+        return leaderboard(self._searched.trials, self._searched.weights)
+
+    @property
+    def best_score_(self) -> float:
+        """The cross-validated score of the best single workflow."""
+        best = self._searched.trials[self._searched.best]
+        return best.partial_score if np.isnan(best.score) else best.score
+
+    @property
+    def best_workflow_(self) -> Workflow:
+        """That workflow, as an estimator of its own."""
+        return self._fitted.best_workflow
+
+    @property
+    def workflow_space_(self) -> WorkflowSpace:
+        return self._searched.space
+
+    @property
+    def data_manager_(self) -> DataManager:
+        return self._searched.manager
+
+    @property
+    def study_(self) -> optuna.Study:
+        """The trials as an optuna study, in memory."""
+        return study_of(self._searched.trials)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._searched.space._schema.labels)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        labels = self._searched.space._schema.labels
+        if not all(isinstance(label, str) for label in labels):
+            raise AttributeError("The columns had no string names at fit.")
+        return np.array(labels, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return getattr(self, "_parts", None) is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        # A client is a connection: it is shared, never copied.
+        settings = {name: clone(value, safe=False) for name, value in self._portable_settings().items()}
+        return type(self)(**settings | {"client": self.client})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), **self._portable_settings()}
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        from autoflow.report.page import notebook_view
+
+        return notebook_view(self._searched, self._fitted) if self.__sklearn_is_fitted__() else super()._repr_html_()
+
+    def _portable_settings(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False) | {"client": None}
+        return settings | {"cv": None} if hasattr(self.cv, "__next__") else settings
+
+    @property
+    def _searched(self) -> Record:
+        if not hasattr(self, "_record"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._record
+
+    @property
+    def _fitted(self) -> Fitted:
+        if self._searched and self._parts is None:
+            raise NotFittedError("This model was loaded with fitted=False. Call refit(X, y) first.")
+        return self._parts
+
+    @property
+    def _threads(self) -> int:
+        return cores_for(self.n_jobs)
+
+    def _read(self, X: Any) -> Table:
+        return self._fitted.model.schema.read(as_frame(X))
+
+    def _predict(self, X: Any) -> np.ndarray:
+        table = self._read(X)
+        return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)
+
+
+class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
+    __doc__ = "Searches a space of workflows for the best model of a class label." + _PARAMETERS
+
+    _task = CLASSIFICATION
+
+    @property
+    def classes_(self) -> np.ndarray:
+        assert self._fitted.model.classes is not None
+        return self._fitted.model.classes
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's label, at the tuned threshold if the metric counts labels."""
+        return self._labels(self._predict(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        probabilities = self._predict(X)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def _labels(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.classes_[self._fitted.model.blend.decide(probabilities)]
+
+
+class AutoFlowRegressor(RegressorMixin, _AutoFlow):
+    __doc__ = "Searches a space of workflows for the best model of a number." + _PARAMETERS
+
+    _task = REGRESSION
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._predict(X)[:, 0]
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Lower and upper bounds, as two columns, that hold about `coverage` of the true values."""
+        if not isinstance(coverage, Real) or not 0 < coverage < 1:
+            raise ValueError(f"coverage is a share between 0 and 1, such as 0.9; not {coverage!r}.")
+        return self._fitted.model.interval(self._read(X), float(coverage), self._threads)
+
+
+def load(path: str | os.PathLike[str], *, fitted: bool = True) -> Any:
+    """Read a model that `save` wrote. Loading runs code from the file, so it must be trusted.
+
+    With `fitted=False` the fitted objects are left out, and `refit` makes them anew.
+    """
+    settings, record, parts = persistence.load(path, fitted)
+    model: Any = (AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor)(**settings)
+    model._record, model._parts = record, parts
+    return model

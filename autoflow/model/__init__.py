@@ -1,0 +1,1 @@
+"""The final model: assembled from trials, run on new rows, and drawn."""

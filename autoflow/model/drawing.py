@@ -1,0 +1,59 @@
+"""The ensemble as a picture: its members, the steps that they share, and their weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from autoflow.components.component import SPLIT
+from autoflow.model.model import Model
+from autoflow.search.trial import Trial
+from autoflow.workflow.plan import Ref, plan_of
+from hdl.drawing import END_STYLE, column_lines, parameter_lines
+from hdl.edges import SOURCE, TARGET
+from hdl.picture import Picture
+
+_STEP_STYLE = {"fillcolor": "#f4f4f4", "color": "#9a9a9a"}
+_MEMBER_STYLE = {"fillcolor": "#e3f2e1", "color": "#5a9a55"}
+
+
+def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
+    """A step is drawn once for all members that run it on the same edge."""
+    picture, groups = Picture(), list(model.schema.groups)
+    picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
+    picture.box(SOURCE, [SOURCE], **END_STYLE)
+    for group, profiles in model.schema.groups.items():
+        picture.box(f"group {group}", [group, *column_lines([profile.name for profile in profiles])])
+        picture.arrow(SOURCE, f"group {group}")
+    users: dict[tuple[str, str], set[int]] = {}
+    arrows: dict[tuple[str, str], None] = {}
+    for member, weight in zip(model.members, model.blend.weights):
+        plan = plan_of(trials[member.trial].settled(), groups)
+        # The boxes that each operation's outputs come from. Splits only route, and are not drawn.
+        origins: list[list[list[str]]] = [[[f"group {group}"] for group in groups]]
+
+        def feeding(refs: Sequence[Ref]) -> list[str]:
+            return [box for at, output in refs for box in origins[at][output]]  # noqa: B023
+
+        sources = [[{p.name for p in profiles} for profiles in model.schema.groups.values()]]
+        for operation, node in zip(plan.operations, member.folds[0].nodes):
+            if operation.step.component.role == SPLIT:
+                parts = [(origins[at][output], sources[at][output]) for at, output in operation.inputs]
+                origins.append([[box for boxes, held in parts if held & set(names) for box in boxes] for names in node.step.names])
+            else:
+                key = (operation.step.name, operation.edge)
+                users.setdefault(key, set()).add(member.trial)
+                arrows |= {(box, repr(key)): None for box in feeding(operation.inputs)}
+                origins.append([[repr(key)]])
+            sources.append(list(map(set, node.step.names)))
+        name = f"trial {member.trial}"
+        on_target = [f"on {step.name}" for step in plan.target_steps]
+        picture.box(name, [f"{plan.learner.name} ({name})", *parameter_lines([plan.learner]), *on_target], **_MEMBER_STYLE)
+        arrows |= {(box, name): None for box in feeding(plan.learner_inputs)}
+        picture.arrow(name, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
+    for key, members in users.items():
+        shared = [f"in {len(members)} members"] if len(members) > 1 else []
+        picture.box(repr(key), [*key, *shared], **_STEP_STYLE)
+    for tail, head in arrows:
+        picture.arrow(tail, head, color="#b5b5b5")
+    picture.box(TARGET, [TARGET, *model.blend.describe()], **END_STYLE)
+    return picture

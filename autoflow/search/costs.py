@@ -1,0 +1,50 @@
+"""What a trial will cost, before it starts."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import defaultdict
+
+from autoflow.manager.schema import Schema
+from autoflow.search.portfolio import Shape, entries
+from autoflow.search.trial import Trial
+
+# Seconds for each distinct string, and to load the library. Each worker pays them once.
+_SPELLING = {
+    "encode.gap": (2e-3, 2.0),
+    "encode.min_hash": (6e-4, 1.0),
+    "encode.similarity": (3e-4, 1.0),
+    "encode.string": (2e-4, 1.0),
+    "encode.tfidf": (5e-5, 0.0),
+}
+
+
+class Costs:
+    """Starts from times on other tables, and corrects them by the times on this one."""
+
+    def __init__(self, shape: Shape, schema: Schema) -> None:
+        self.shape = shape
+        self._strings = sum(p.cardinality for p in schema.profiles if p.style is None)
+        self._times: dict[str, list[float]] = defaultdict(list)
+        self._misses: dict[str, list[float]] = defaultdict(list)
+
+    def observe(self, trial: Trial, prior: float | None) -> None:
+        if trial.fold_time > 0:
+            self._times[trial.learner].append(trial.fold_time)
+            if prior:
+                self._misses[trial.learner].append(math.log(trial.fold_time / prior))
+
+    def fold_seconds(self, trial: Trial, prior: float | None = None) -> float:
+        """`prior` is what the portfolio expects of this very workflow."""
+        if prior is None and self._times[trial.learner]:
+            return statistics.median(self._times[trial.learner])
+        if prior is None:
+            alike = [entry for entry in entries() if entry.learner == trial.learner]
+            prior = (alike or entries())[0].seconds(self.shape)
+        own, every = self._misses[trial.learner], [m for misses in self._misses.values() for m in misses]
+        return prior * math.exp((sum(own) + sum(every) / (len(every) + 2)) / (len(own) + 1))
+
+    def setup_seconds(self, trial: Trial) -> float:
+        names = {step.name for edge in trial.workflow.edges for step in edge.candidates[0].steps}
+        return sum(self._strings * each + once for name, (each, once) in _SPELLING.items() if name in names)

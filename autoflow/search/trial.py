@@ -1,0 +1,100 @@
+"""A workflow that is proposed, and the record of how it did."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autoflow.components.component import FOREIGN
+from autoflow.workflow.fitted import Packed
+from hdl.parameters import Parameter
+from hdl.space import Space
+
+COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
+# Time ran out for it, through no fault of its own.
+STOPPED = "stopped"
+
+# An edge's key, and the label of the candidate on it.
+Choice = tuple[str, str]
+
+
+class Answer(NamedTuple):
+    parameter: Parameter
+    value: Any
+
+
+@dataclass
+class Trial:
+    workflow: Space
+    answers: Mapping[str, Answer]
+    origin: str
+    # If set, each fold trains on only so many of its rows.
+    train_rows: int | None = None
+    number: int = -1
+    status: str = ""
+    error: str = ""
+    # Whether it took its worker down with it, or had to be killed.
+    fatal: bool = False
+    score: float = math.nan
+    fold_scores: dict[int, float] = field(default_factory=dict)
+    rounds: int | None = None
+    # Seconds, summed over the folds.
+    fit_time: float = 0.0
+    predict_time: float = 0.0
+    # Seconds for one fold model: to fit once its steps are cached, and to predict.
+    fold_time: float = math.nan
+    time_per_row: float = 0.0
+    one_row_time: float = 0.0
+    finish_time: float = 0.0
+    predicted: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
+    models: dict[int, Packed] = field(default_factory=dict, repr=False)
+
+    @property
+    def key(self) -> str:
+        return repr([(name, answer.value) for name, answer in self.answers.items()])
+
+    @property
+    def learner(self) -> str:
+        return self.workflow.learner_edge.candidates[0].label
+
+    @property
+    def family(self) -> str:
+        return self.workflow.learner_edge.candidates[0].steps[-1].component.family
+
+    @property
+    def works_in_rounds(self) -> bool:
+        """Whether its learner can stop at a deadline with a usable model."""
+        component = self.workflow.learner_edge.candidates[0].steps[-1].component
+        return component.role != FOREIGN and bool(component.factory.rounds_parameter)
+
+    @property
+    def choices(self) -> set[Choice]:
+        return {(edge.key, edge.candidates[0].label) for edge in self.workflow.edges}
+
+    @property
+    def foreign_choices(self) -> set[Choice]:
+        """Those that run a user's code."""
+        chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
+        return {(key, c.label) for key, c in chosen if any(s.component.role == FOREIGN for s in c.steps)}
+
+    @property
+    def partial_score(self) -> float:
+        known = [score for score in self.fold_scores.values() if not math.isnan(score)]
+        return float(np.mean(known)) if known else math.nan
+
+    def summary(self) -> Trial:
+        return replace(self, predicted={}, models={})
+
+    def settled(self) -> Space:
+        """The workflow, with the rounds that early stopping found as a constant."""
+        edge = self.workflow.learner_edge
+        *before, last = edge.candidates[0].steps
+        if self.rounds is None:
+            return self.workflow
+        last = replace(last, parameters={**last.parameters, last.component.factory.rounds_parameter: self.rounds})
+        edge = replace(edge, candidates=(replace(edge.candidates[0], steps=(*before, last)),))
+        return Space((*self.workflow.edges[:-1], edge))
