@@ -106,7 +106,15 @@ class _AutoFlow(BaseEstimator):
         self.highC_cat_threshold = highC_cat_threshold
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, column_descriptions: Mapping[str, Any] | None = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        column_descriptions: Mapping[str, Any] | None = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Search the space, and keep the best ensemble.
 
         Parameters
@@ -118,12 +126,18 @@ class _AutoFlow(BaseEstimator):
             See `DataManager`.
         """
         arguments = self._task, X, y, column_descriptions, sample_weight, groups
-        self._record, self._parts = training.search_and_fit(self.get_params(deep=False), time.monotonic(), *arguments)
+        self._record, self._parts = training.search_and_fit(
+            self.get_params(deep=False), time.monotonic(), *arguments
+        )
         return self
 
-    def refit(self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None) -> Self:
+    def refit(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
         """Train the chosen workflows on these rows, with no search. `y` defaults to its name at fit."""
-        self._record, self._parts = training.fit_again(self.get_params(deep=False), self._searched, X, y, sample_weight, groups)
+        self._record, self._parts = training.fit_again(
+            self.get_params(deep=False), self._searched, X, y, sample_weight, groups
+        )
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -148,9 +162,13 @@ class _AutoFlow(BaseEstimator):
         """How far the score falls when a column is shuffled: `importance` and `std`. Pass unseen rows."""
         positive("n_repeats", n_repeats, whole=True)
         frame, model = as_frame(X), self._fitted.model
-        values = column_or_values(frame, self._searched.target_name if y is None else y, "the target")[0]
+        values = column_or_values(
+            frame, self._searched.target_name if y is None else y, "the target"
+        )[0]
         metric = Metric(self.metric, read_target_as(values, model.classes), frame)
-        return columns.permutation_importance(model, self._read(frame), metric, n_repeats, 0, self._threads)
+        return columns.permutation_importance(
+            model, self._read(frame), metric, n_repeats, 0, self._threads
+        )
 
     def explain(self, row: Any, *, background: Any = None, label: Any = None) -> pd.DataFrame:
         """Each column's Shapley `contribution` to one row's prediction. Needs the extra `shap`.
@@ -160,12 +178,25 @@ class _AutoFlow(BaseEstimator):
         `label`, by default the predicted class.
         """
         model = self._fitted.model
-        is_one = isinstance(row, pd.Series) or (isinstance(row, Mapping) and not any(map(np.ndim, row.values())))
+        is_one = isinstance(row, pd.Series) or (
+            isinstance(row, Mapping) and not any(map(np.ndim, row.values()))
+        )
         frame = as_frame([dict(row)] if is_one else row)
         if len(frame) != 1:
             raise ValueError(f"explain takes one row, not {len(frame)}. Pass X.iloc[[position]].")
-        output = None if label is None or model.classes is None else int(read_target_as(pd.Series([label]), model.classes).values[0])
-        return columns.contributions(model, frame, None if background is None else as_frame(background), output, 0, self._threads)
+        output = (
+            None
+            if label is None or model.classes is None
+            else int(read_target_as(pd.Series([label]), model.classes).values[0])
+        )
+        return columns.contributions(
+            model,
+            frame,
+            None if background is None else as_frame(background),
+            output,
+            0,
+            self._threads,
+        )
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
@@ -217,7 +248,9 @@ class _AutoFlow(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         # A client is a connection: it is shared, never copied.
-        settings = {name: clone(value, safe=False) for name, value in self._portable_settings().items()}
+        settings = {
+            name: clone(value, safe=False) for name, value in self._portable_settings().items()
+        }
         return type(self)(**settings | {"client": self.client})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -231,7 +264,11 @@ class _AutoFlow(BaseEstimator):
     def _repr_html_(self) -> str:
         from autoflow.report.page import notebook_view
 
-        return notebook_view(self._searched, self._fitted) if self.__sklearn_is_fitted__() else super()._repr_html_()
+        return (
+            notebook_view(self._searched, self._fitted)
+            if self.__sklearn_is_fitted__()
+            else super()._repr_html_()
+        )
 
     def _portable_settings(self) -> dict[str, Any]:
         settings = self.get_params(deep=False) | {"client": None}
@@ -305,6 +342,8 @@ def load(path: str | os.PathLike[str], *, fitted: bool = True) -> Any:
     With `fitted=False` the fitted objects are left out, and `refit` makes them anew.
     """
     settings, record, parts = persistence.load(path, fitted)
-    model: Any = (AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor)(**settings)
+    model: Any = (
+        AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor
+    )(**settings)
     model._record, model._parts = record, parts
     return model

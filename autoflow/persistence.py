@@ -1,8 +1,8 @@
 """A saved model: one zip file.
 
-    manifest.json   the format, library versions, the schema, and the workflows as HDL
-    record.pkl      the estimator's parameters, and what was searched and chosen
-    fitted.pkl      the fitted steps and learners
+manifest.json   the format, library versions, the schema, and the workflows as HDL
+record.pkl      the estimator's parameters, and what was searched and chosen
+fitted.pkl      the fitted steps and learners
 """
 
 from __future__ import annotations
@@ -24,22 +24,41 @@ from autoflow.hdl.workflow_space import written
 from autoflow.model.outcome import Fitted, Record
 
 FORMAT = 1
-_LIBRARIES = ("autoflow-tabular", "catboost", "formulaic", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "skrub", "xgboost", "xgboost-cpu")
+_LIBRARIES = (
+    "autoflow-tabular",
+    "catboost",
+    "formulaic",
+    "lightgbm",
+    "numpy",
+    "pandas",
+    "scikit-learn",
+    "scipy",
+    "skrub",
+    "xgboost",
+    "xgboost-cpu",
+)
 _WAY_FORWARD = "load(path, fitted=False).refit(X, y) trains the same workflows anew."
 
 
-def save(path: str | os.PathLike[str], settings: Mapping[str, Any], record: Record, fitted: Fitted) -> None:
+def save(
+    path: str | os.PathLike[str], settings: Mapping[str, Any], record: Record, fitted: Fitted
+) -> None:
     parts = {
         "manifest.json": json.dumps(_manifest(record, fitted), indent=1, default=repr).encode(),
         "record.pkl": pickling.dumps((dict(settings), record)),
         "fitted.pkl": pickling.dumps(fitted),
     }
-    with pickling.replacing(Path(path)) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+    with (
+        pickling.replacing(Path(path)) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive,
+    ):
         for name, data in parts.items():
             archive.writestr(name, data)
 
 
-def load(path: str | os.PathLike[str], fitted: bool) -> tuple[dict[str, Any], Record, Fitted | None]:
+def load(
+    path: str | os.PathLike[str], fitted: bool
+) -> tuple[dict[str, Any], Record, Fitted | None]:
     manifest, parts = _read(Path(path))
     now = _versions()
     changed = ", ".join(
@@ -54,9 +73,14 @@ def load(path: str | os.PathLike[str], fitted: bool) -> tuple[dict[str, Any], Re
         remedy = f"Install the libraries that it was saved with, or let {_WAY_FORWARD}"
         model = pickling.loads(parts["fitted.pkl"]) if fitted else None
     except Exception as error:
-        raise ValueError(f"{path} cannot be loaded ({type(error).__name__}: {error}).{saved_with} {remedy}") from error
+        raise ValueError(
+            f"{path} cannot be loaded ({type(error).__name__}: {error}).{saved_with} {remedy}"
+        ) from error
     if changed and fitted:
-        warnings.warn(f"{path} comes from other library versions.{saved_with} If it misbehaves, {_WAY_FORWARD}", stacklevel=3)
+        warnings.warn(
+            f"{path} comes from other library versions.{saved_with} If it misbehaves, {_WAY_FORWARD}",
+            stacklevel=3,
+        )
     return settings, record, model
 
 
@@ -86,9 +110,17 @@ def _manifest(record: Record, fitted: Fitted) -> dict[str, Any]:
         "target": str(record.target_name),
         "classes": None if classes is None else classes.tolist(),
         "metric": record.evidence.metric,
-        "schema": [{"column": p.name, "kind": p.kind, "group": p.group} for p in fitted.model.schema.profiles],
+        "schema": [
+            {"column": p.name, "kind": p.kind, "group": p.group}
+            for p in fitted.model.schema.profiles
+        ],
         "workflows": [
-            {"trial": n, "weight": record.weights.get(n, 0), "best": n == record.best, "hdl": written(record.trials[n].settled())}
+            {
+                "trial": n,
+                "weight": record.weights.get(n, 0),
+                "best": n == record.best,
+                "hdl": written(record.trials[n].settled()),
+            }
             for n in dict.fromkeys([*record.members, record.best])
         ],
     }

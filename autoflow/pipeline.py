@@ -63,7 +63,13 @@ class _Stage(TransformerMixin, BaseEstimator):
 class ReadTable(_Stage):
     """Reads the columns of each group. `kinds` is for those whose group does not imply theirs."""
 
-    def __init__(self, groups: Mapping[str, Sequence[str]], task: str, kinds: Mapping[str, str] | None = None, random_state: int = 0) -> None:
+    def __init__(
+        self,
+        groups: Mapping[str, Sequence[str]],
+        task: str,
+        kinds: Mapping[str, str] | None = None,
+        random_state: int = 0,
+    ) -> None:
         self.groups = groups
         self.task = task
         self.kinds = kinds
@@ -95,7 +101,10 @@ class Split(_Stage):
 
     def fit_transform(self, X: _Grouped, y: Any = None, **_: Any) -> _Grouped:
         table, first = X.entering(self.key), set(self.first)
-        self.sides_ = table.where(lambda _, c: c.name in first), table.where(lambda _, c: c.name not in first)
+        self.sides_ = (
+            table.where(lambda _, c: c.name in first),
+            table.where(lambda _, c: c.name not in first),
+        )
         return self.transform(X)
 
     def transform(self, X: _Grouped) -> _Grouped:
@@ -135,7 +144,9 @@ class _Learner(BaseEstimator):
         return self
 
     def _predict(self, X: _Grouped) -> np.ndarray:
-        return self.head_.predict(self.head_.matrix(_apply_chain(self.fitted_, X.entering(self.key))))
+        return self.head_.predict(
+            self.head_.matrix(_apply_chain(self.fitted_, X.entering(self.key)))
+        )
 
 
 class Classifier(ClassifierMixin, _Learner):
@@ -155,7 +166,9 @@ class Regressor(RegressorMixin, _Learner):
         return self._predict(X)[:, 0]
 
 
-def _learn_chain(steps: Sequence[Any], table: Table, X: _Grouped) -> tuple[list[FittedStep | None], Table]:
+def _learn_chain(
+    steps: Sequence[Any], table: Table, X: _Grouped
+) -> tuple[list[FittedStep | None], Table]:
     """None stands for a drop."""
     assert X.target is not None
     fitted: list[FittedStep | None] = []

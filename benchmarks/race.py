@@ -65,7 +65,10 @@ def main() -> None:
     for system, budget, table in itertools.product(options.systems, options.budgets, tables):
         if (system, budget, table) in done:
             continue
-        command = [python_for(system, options.environments), Path(__file__).parent / "contestant.py"]
+        command = [
+            python_for(system, options.environments),
+            Path(__file__).parent / "contestant.py",
+        ]
         command += [system, options.tables / table, str(budget), str(options.cores)]
         finished = subprocess.run(command, capture_output=True, text=True, check=False)
         if finished.returncode:

@@ -37,7 +37,9 @@ def to_graph(edges: Sequence[Edge], first_groups: Sequence[str]) -> nx.DiGraph:
             continue
         for link in ((tail, head) for tail in edge.tails for head in edge.heads):
             about = graph.edges[link]
-            about["label"] = "; ".join(filter(None, [about.get("label"), edge_label(edge, link[1])]))
+            about["label"] = "; ".join(
+                filter(None, [about.get("label"), edge_label(edge, link[1])])
+            )
             about["candidates"] = about.get("candidates", []) + names
     return graph
 

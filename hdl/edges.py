@@ -91,8 +91,7 @@ def in_running_order(edges: Sequence[Edge]) -> tuple[Edge, ...]:
         cycle = nx.find_cycle(graph)
         keys = [next(e.key for e in edges if t in e.tails and h in e.heads) for t, h in cycle]
         raise HDLError(
-            f"The edges {', '.join(map(repr, keys))} form a cycle. "
-            "Send one of them to a new group."
+            f"The edges {', '.join(map(repr, keys))} form a cycle. Send one of them to a new group."
         )
     depth = {g: at for at, level in enumerate(nx.topological_generations(graph)) for g in level}
 

@@ -30,7 +30,9 @@ class Picture(graphviz.Digraph):
     def arrow(self, tail: str, head: str, lines: Iterable[str] = (), **style: str) -> None:
         self.edge(self._id(tail), self._id(head), _label(lines, r"\l") or None, **style)
 
-    def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> Any:
+    def pipe(
+        self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any
+    ) -> Any:
         import pygraphviz  # its wheels carry the Graphviz engine
 
         drawn = pygraphviz.AGraph(string=self.source).draw(format=format or self.format, prog="dot")

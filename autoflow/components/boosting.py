@@ -18,7 +18,9 @@ def _patience(learning_rate: float) -> int:
 
 
 @component(
-    "lightgbm", LEARNER, **BOOSTER,
+    "lightgbm",
+    LEARNER,
+    **BOOSTER,
     space={
         "learning_rate": loguniform(0.02, 0.2),
         "num_leaves": loguniform(3, 200),
@@ -71,12 +73,16 @@ class LightGBM(Learner):
             "verbosity": -1,
         }
         # Labels are held in single precision, which a large offset would use up.
-        self.offset_ = 0.0 if self.n_classes_ or self.objective else float(train.target.values.mean())
+        self.offset_ = (
+            0.0 if self.n_classes_ or self.objective else float(train.target.values.mean())
+        )
 
         def dataset(rows: Rows, reference: Any = None) -> Any:
             y, weights = rows.target.values - self.offset_, relative_weights(rows.target)
             native = list(rows.native)
-            return lightgbm.Dataset(rows.X, y, reference, weights, categorical_feature=native, params=parameters)
+            return lightgbm.Dataset(
+                rows.X, y, reference, weights, categorical_feature=native, params=parameters
+            )
 
         data = dataset(train)
         booster = lightgbm.Booster(parameters, data)
@@ -110,7 +116,9 @@ class LightGBM(Learner):
 
 
 @component(
-    "hist_gradient_boosting", LEARNER, **BOOSTER,
+    "hist_gradient_boosting",
+    LEARNER,
+    **BOOSTER,
     space={
         "learning_rate": loguniform(0.04, 0.3),
         "max_leaf_nodes": loguniform(4, 100),
@@ -159,7 +167,10 @@ class HistGradientBoosting(Learner):
 
 
 @component(
-    "xgboost", LEARNER, **BOOSTER, extra="xgboost",
+    "xgboost",
+    LEARNER,
+    **BOOSTER,
+    extra="xgboost",
     space={
         "learning_rate": loguniform(0.02, 0.2),
         "max_depth": uniform(2, 10),
@@ -193,8 +204,14 @@ class XGBoost(Learner):
 
         def matrix(rows: Rows) -> Any:
             types = ["c" if at in rows.native else "q" for at in range(rows.X.shape[1])]
-            options = {"feature_types": types, "enable_categorical": True, "nthread": effort.threads}
-            return xgboost.DMatrix(rows.X, rows.target.values, weight=relative_weights(rows.target), **options)
+            options = {
+                "feature_types": types,
+                "enable_categorical": True,
+                "nthread": effort.threads,
+            }
+            return xgboost.DMatrix(
+                rows.X, rows.target.values, weight=relative_weights(rows.target), **options
+            )
 
         self.n_classes_ = train.target.n_classes
         objectives = {0: "reg:squarederror", 2: "binary:logistic"}
@@ -223,7 +240,10 @@ class XGBoost(Learner):
 
 
 @component(
-    "catboost", LEARNER, **BOOSTER, extra="catboost",
+    "catboost",
+    LEARNER,
+    **BOOSTER,
+    extra="catboost",
     space={
         "learning_rate": loguniform(0.03, 0.25),
         "depth": uniform(3, 8),

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoflow.components.coded import CategoryStep, Lookup, categories, commonest, renumbering, row_counts
+from autoflow.components.coded import (
+    CategoryStep,
+    Lookup,
+    categories,
+    commonest,
+    renumbering,
+    row_counts,
+)
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.step import MAX_CELLS
 from autoflow.manager.codebook import in_order
@@ -55,7 +62,11 @@ class LabelEncoder(CategoryStep):
 
 
 @component(
-    "encode.one_hot", STEP, takes=categories, emits=UNIT, fills_gaps=True,
+    "encode.one_hot",
+    STEP,
+    takes=categories,
+    emits=UNIT,
+    fills_gaps=True,
     space={"min_count": loguniform(1, 20)},
 )
 class OneHotEncoder(CategoryStep):
@@ -97,7 +108,9 @@ class _Regrouper(CategoryStep):
 
     def _keep(self, block: Block, most: int, min_count: float, token: str) -> None:
         kept = [commonest(block, at, most, min_count) for at in range(len(block.columns))]
-        self.levels_ = tuple(unique_names([*_names(block, at, k), token]) for at, k in enumerate(kept))
+        self.levels_ = tuple(
+            unique_names([*_names(block, at, k), token]) for at, k in enumerate(kept)
+        )
         sizes = map(len, block.levels)
         self.lookup_ = Lookup([renumbering(size, k, GAP, len(k)) for size, k in zip(sizes, kept)])
 
@@ -105,7 +118,9 @@ class _Regrouper(CategoryStep):
         return super()._encode(block)._replace(levels=self.levels_)
 
 
-@component("encode.native", STEP, takes=categories, emits=NATIVE, space={"min_count": loguniform(1, 30)})
+@component(
+    "encode.native", STEP, takes=categories, emits=NATIVE, space={"min_count": loguniform(1, 30)}
+)
 class NativeEncoder(_Regrouper):
     """Hands up to 250 levels a column to a learner that takes categories as they are."""
 
@@ -117,7 +132,11 @@ class NativeEncoder(_Regrouper):
 
 
 @component(
-    "encode.rare", STEP, takes=categories, emits=STRING, exclusive=("min_count", "min_pct"),
+    "encode.rare",
+    STEP,
+    takes=categories,
+    emits=STRING,
+    exclusive=("min_count", "min_pct"),
     space={"min_count": loguniform(1, 30, _default=2)},
 )
 class RareEncoder(_Regrouper):
@@ -145,7 +164,12 @@ def count_lookup(block: Block) -> Lookup:
 
 
 @component(
-    "encode.count", STEP, takes=categories, emits=NUMBER, fills_gaps=True, space={"log": choice(False, True)}
+    "encode.count",
+    STEP,
+    takes=categories,
+    emits=NUMBER,
+    fills_gaps=True,
+    space={"log": choice(False, True)},
 )
 class CountEncoder(CategoryStep):
     """How many training rows have the category. A training row does not count itself."""

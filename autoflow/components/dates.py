@@ -42,7 +42,9 @@ class DatetimeEncoder(TableStep):
         self.waved_ = [at for at, *_ in waves]
         self.rates_ = np.array([2 * np.pi * n / PERIODS[part] for _, n, part, _ in waves])
         self.waves_ = tuple(
-            self._made(f"{c.name}_{part}_{wave}{n}", c) for wave in ("sin", "cos") for _, n, part, c in waves
+            self._made(f"{c.name}_{part}_{wave}{n}", c)
+            for wave in ("sin", "cos")
+            for _, n, part, c in waves
         )
         return self._apply(table)
 

@@ -40,7 +40,12 @@ class CodesAsCategories(CategoryStep):
 
 
 @component(
-    "feature.pairs", STEP, takes=categories, emits=STRING, keeps_input=True, fills_gaps=True,
+    "feature.pairs",
+    STEP,
+    takes=categories,
+    emits=STRING,
+    keeps_input=True,
+    fills_gaps=True,
     space={"max_pairs": loguniform(6, 66)},
 )
 class CategoryPairs(CategoryStep):
@@ -74,7 +79,12 @@ class CategoryPairs(CategoryStep):
 
 
 @component(
-    "feature.arithmetic", STEP, takes=own_numbers, emits=NUMBER, keeps_input=True, reads_target=True,
+    "feature.arithmetic",
+    STEP,
+    takes=own_numbers,
+    emits=NUMBER,
+    keeps_input=True,
+    reads_target=True,
     space={"max_columns": loguniform(3, 12), "operations": choice("both", "ratios", "differences")},
 )
 class Arithmetic(NumberStep):
@@ -92,7 +102,9 @@ class Arithmetic(NumberStep):
         self.pairs_ = np.array(list(itertools.combinations(chosen, 2)), int).reshape(-1, 2).T
         self.signs_ = {"both": "/-", "ratios": "/", "differences": "-"}[self.operations]
         both = [(block.columns[first], block.columns[second]) for first, second in self.pairs_.T]
-        return [self._made(f"{a.name}{sign}{b.name}", a, b) for sign in self.signs_ for a, b in both]
+        return [
+            self._made(f"{a.name}{sign}{b.name}", a, b) for sign in self.signs_ for a, b in both
+        ]
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
         first, second = values[:, self.pairs_[0]], values[:, self.pairs_[1]]
@@ -104,7 +116,10 @@ class Arithmetic(NumberStep):
 
 
 @component(
-    "feature.aggregate", STEP, takes=strings_and_numbers, emits=NUMBER,
+    "feature.aggregate",
+    STEP,
+    takes=strings_and_numbers,
+    emits=NUMBER,
     space={"max_categories": loguniform(1, 6), "max_numbers": loguniform(1, 8)},
 )
 class Aggregates(TableStep):

@@ -103,17 +103,23 @@ class ForeignStep:
                 old = inputs[name]
                 same_kind = (kind == STRING) == (before[name].dtype.kind == "O")
                 unchanged = (hashes == pd.util.hash_pandas_object(before[name], index=False)).all()
-                column = column._replace(sources=old.sources, profile=old.profile if same_kind else None)
+                column = column._replace(
+                    sources=old.sources, profile=old.profile if same_kind else None
+                )
                 column = old if unchanged else column
             readers = {NUMBER: NumberStyle(), DATE: DateStyle()}
-            self.layout.setdefault(kind, []).append((at, column, readers.get(kind) or Codebook.learn(series)))
+            self.layout.setdefault(kind, []).append(
+                (at, column, readers.get(kind) or Codebook.learn(series))
+            )
 
     def _output_names(self, inputs: list[str]) -> list[str]:
         try:
             names = list(map(str, self.estimator.get_feature_names_out()))
         except (AttributeError, ValueError):
             names = inputs
-        return names if len(names) == self.width else [f"{self._name}{at}" for at in range(self.width)]
+        return (
+            names if len(names) == self.width else [f"{self._name}{at}" for at in range(self.width)]
+        )
 
     def _read(self, frame: pd.DataFrame) -> Table:
         blocks = []
@@ -146,8 +152,12 @@ class ForeignLearner:
             else:
                 # Drawing rows by their weight comes to the same, for a learner that takes none.
                 shares = train.target.weights / train.target.weights.sum()
-                drawn = np.random.default_rng(effort.seed).choice(len(shares), len(shares), p=shares)
-                firsts = np.unique(train.target.values, return_index=True)[1] if self.n_classes else []
+                drawn = np.random.default_rng(effort.seed).choice(
+                    len(shares), len(shares), p=shares
+                )
+                firsts = (
+                    np.unique(train.target.values, return_index=True)[1] if self.n_classes else []
+                )
                 train = train.take(np.append(drawn, firsts).astype(int))
         self.estimator.fit(_safely_named(train.X), train.target.values, **options)
 

@@ -40,7 +40,9 @@ class _Forest(Learner):
 
         self.n_classes_, self.n_features_in_ = train.target.n_classes, train.X.shape[1]
         kind = getattr(ensemble, self.stem + ("Classifier" if self.n_classes_ else "Regressor"))
-        forest = kind(**self.get_params(), random_state=effort.seed, n_jobs=effort.threads, warm_start=True)
+        forest = kind(
+            **self.get_params(), random_state=effort.seed, n_jobs=effort.threads, warm_start=True
+        )
         X, y = np.asfortranarray(train.X, np.float32), train.target.values
         self.center_, self.scale_ = (0.0, 1.0) if self.n_classes_ else (y.mean(), y.std() or 1)
         y = y if self.n_classes_ else (y - self.center_) / self.scale_
@@ -97,10 +99,14 @@ def _packed(tree: Any) -> dict[str, np.ndarray]:
     packed = {name: nodes[name].astype(dtype) for name, dtype in _NODE_FIELDS.items()}
     # Rounding down sends every single-precision value the same way as before.
     rounded = packed["threshold"]
-    packed["threshold"] = np.where(rounded > nodes["threshold"], np.nextafter(rounded, -np.inf), rounded)
+    packed["threshold"] = np.where(
+        rounded > nodes["threshold"], np.nextafter(rounded, -np.inf), rounded
+    )
     # Distances to the children repeat, and so compress well.
     for side in ("left_child", "right_child"):
-        packed[side] = np.where(nodes[side] < 0, 0, nodes[side] - np.arange(len(nodes))).astype(np.int32)
+        packed[side] = np.where(nodes[side] < 0, 0, nodes[side] - np.arange(len(nodes))).astype(
+            np.int32
+        )
     return packed
 
 

@@ -20,10 +20,21 @@ from hdl.errors import nearest
 
 FUNCTIONS = frozenset(
     {"C", "I", "bs", "cc", "center", "cr", "exp", "log", "log10", "log2", "poly", "scale"}
-    | {f"np.{name}" for name in ("abs", "cos", "exp", "log", "log1p", "maximum", "minimum", "sin", "sqrt")}
+    | {
+        f"np.{name}"
+        for name in ("abs", "cos", "exp", "log", "log1p", "maximum", "minimum", "sin", "sqrt")
+    }
 )
 MAX_WIDTH = 2_000
-_ARITHMETIC = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Name, ast.Constant, ast.List)
+_ARITHMETIC = (
+    ast.Expression,
+    ast.BinOp,
+    ast.UnaryOp,
+    ast.Compare,
+    ast.Name,
+    ast.Constant,
+    ast.List,
+)
 _OPERATORS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.keyword)
 
 
@@ -39,7 +50,9 @@ class Formula(TableStep):
         from formulaic.parser.algos.tokenize import tokenize
 
         if not isinstance(self.formula, str) or "~" in self.formula:
-            raise ValueError("a formula is a string of terms with no '~', such as 'a + C(b) + a:b'.")
+            raise ValueError(
+                "a formula is a string of terms with no '~', such as 'a + C(b) + a:b'."
+            )
         try:
             for token in tokenize(self.formula):
                 if token.kind is token.Kind.PYTHON:

@@ -49,7 +49,12 @@ class _Imputer(TableStep):
         return blocks
 
 
-@component("impute.fill_cat", STEP, fills_gaps=True, space={"strategy": choice("constant", "most_frequent")})
+@component(
+    "impute.fill_cat",
+    STEP,
+    fills_gaps=True,
+    space={"strategy": choice("constant", "most_frequent")},
+)
 class FillCategories(_Imputer):
     """Makes gaps a category of their own, `fill_value`, or gives them the most frequent one."""
 
@@ -59,7 +64,9 @@ class FillCategories(_Imputer):
     def _fill_for(self, block: Block, seed: int) -> np.ndarray:
         if not block.levels:
             return _statistic(block, "most_frequent", seed)
-        self_named = [np.flatnonzero(np.asarray(names, object) == self.fill_value) for names in block.levels]
+        self_named = [
+            np.flatnonzero(np.asarray(names, object) == self.fill_value) for names in block.levels
+        ]
         if self.strategy == "constant":
             return np.array([found[0] if len(found) else GAP for found in self_named], np.int32)
         counts = (row_counts(block, at)[1:] for at in range(len(block.columns)))
@@ -77,7 +84,10 @@ class FillCategories(_Imputer):
 
 
 @component(
-    "impute.fill_num", STEP, takes=numbers, fills_gaps=True,
+    "impute.fill_num",
+    STEP,
+    takes=numbers,
+    fills_gaps=True,
     space={"strategy": choice("median", "mean", "constant"), **FLAGS},
 )
 class FillNumbers(_Imputer):
@@ -94,7 +104,11 @@ class FillNumbers(_Imputer):
 
 
 @component(
-    "impute.knn", STEP, takes=numbers, fills_gaps=True, space={"n_neighbors": loguniform(1, 30), **FLAGS}
+    "impute.knn",
+    STEP,
+    takes=numbers,
+    fills_gaps=True,
+    space={"n_neighbors": loguniform(1, 30), **FLAGS},
 )
 class FillFromNeighbours(_Imputer):
     """Fills gaps from the most similar of up to `max_rows` training rows, which it keeps."""

@@ -21,7 +21,9 @@ _CELLS_AT_ONCE = 60_000
 
 
 @component(
-    "kernel", LEARNER, family=DENSE,
+    "kernel",
+    LEARNER,
+    family=DENSE,
     space={
         "kernel": choice("laplace", "matern", "rbf"),
         "bandwidth": loguniform(0.3, 10.0),
@@ -64,9 +66,15 @@ class KernelRidge(Learner):
             self.link_ = _fit_link(left_out + self.mean_, train.target.values[last], weights[last])
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        Z, centers = self._project(self.range_(X) - self.origin_), _padded(self.centers_.astype(float))
+        Z, centers = (
+            self._project(self.range_(X) - self.origin_),
+            _padded(self.centers_.astype(float)),
+        )
         step = max(8, _CELLS_AT_ONCE // len(centers))
-        parts = [self._kernel(Z[at : at + step], centers) @ self.coefficients_ for at in range(0, len(Z), step)]
+        parts = [
+            self._kernel(Z[at : at + step], centers) @ self.coefficients_
+            for at in range(0, len(Z), step)
+        ]
         scores = np.vstack(parts) + self.mean_
         return _linked(scores, *self.link_) if self.n_classes_ else scores
 
@@ -100,7 +108,9 @@ class KernelRidge(Learner):
         np.fill_diagonal(matrix, 1 + self.alpha / weights)
         return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
-    def _solve_exactly(self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _solve_exactly(
+        self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and leave-one-out predictions for the last rows."""
         factor = self._factor(Z, weights)
         coefficients = _solved(factor, Y)
@@ -111,7 +121,9 @@ class KernelRidge(Learner):
         inverse = linalg.lapack.dtrtri(np.tril(factor[last, last]).astype(float), lower=True)[0]
         return coefficients, Y[last] - coefficients[last] / (inverse**2).sum(axis=0)[:, None]
 
-    def _solve_on_centers(self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _solve_on_centers(
+        self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The Nyström approximation, for more rows than centers."""
         centers = _padded(Z[: self.n_centers])
         normal = self.alpha * self._kernel(Z[: self.n_centers], centers)
@@ -127,8 +139,13 @@ class KernelRidge(Learner):
         coefficients = _solved(factor, moments)
         last = slice(-_CALIBRATION_ROWS, None)
         block = self._kernel(Z[last], centers)
-        leverage = (linalg.solve_triangular(factor, (block * roots[last]).T, lower=True, check_finite=False) ** 2).sum(axis=0)
-        return coefficients, Y[last] - (Y[last] - block @ coefficients) / np.maximum(1 - leverage, 1e-3)[:, None]
+        leverage = (
+            linalg.solve_triangular(factor, (block * roots[last]).T, lower=True, check_finite=False)
+            ** 2
+        ).sum(axis=0)
+        return coefficients, Y[last] - (Y[last] - block @ coefficients) / np.maximum(
+            1 - leverage, 1e-3
+        )[:, None]
 
     def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Stretch the directions in which the fitted function changes most."""
@@ -143,13 +160,17 @@ class KernelRidge(Learner):
         full = self.metric == "full" and X.shape[1] <= _MAX_FULL_METRIC
         outer = np.zeros((X.shape[1],) * (1 + full))
         for column in coefficients.T:
-            gradients = self._project(slopes @ (column[:, None] * Z) - (slopes @ column)[:, None] * Z)
+            gradients = self._project(
+                slopes @ (column[:, None] * Z) - (slopes @ column)[:, None] * Z
+            )
             outer += gradients.T @ gradients if full else (gradients**2).sum(axis=0)
         if not outer.any():
             return
         if full:
             strengths, directions = linalg.eigh(outer)
-            self._set_axes(X, directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T)
+            self._set_axes(
+                X, directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T
+            )
         else:
             self._set_axes(X, outer**self.metric_power)
 
@@ -183,6 +204,12 @@ def _fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
         truth = _linked(scores, *np.exp(logs))[np.arange(len(labels)), labels]
         return -np.average(np.log(truth + 1e-6), weights=weights)
 
-    options = {"xatol": 0.05, "fatol": 1e-4, "initial_simplex": [[-2.3, 0.3], [-1.5, 0.3], [-2.3, 0.9]]}
-    found = minimize(loss, [-2.3, 0.3], method="Nelder-Mead", bounds=[(-4, 1), (-2, 3)], options=options)
+    options = {
+        "xatol": 0.05,
+        "fatol": 1e-4,
+        "initial_simplex": [[-2.3, 0.3], [-1.5, 0.3], [-2.3, 0.9]],
+    }
+    found = minimize(
+        loss, [-2.3, 0.3], method="Nelder-Mead", bounds=[(-4, 1), (-2, 3)], options=options
+    )
     return float(np.exp(found.x[0])), float(np.exp(found.x[1]))

@@ -10,7 +10,10 @@ from autoflow.components.step import sample_rows
 
 
 @component(
-    "knn", LEARNER, family=DENSE, space={"n_neighbors": loguniform(3, 100), "power": loguniform(0.3, 4.0)}
+    "knn",
+    LEARNER,
+    family=DENSE,
+    space={"n_neighbors": loguniform(3, 100), "power": loguniform(0.3, 4.0)},
 )
 class Neighbours(Learner):
     """Averages the nearest of up to `max_rows` training rows, which it keeps."""
@@ -28,7 +31,9 @@ class Neighbours(Learner):
         points, point_of = np.unique(self.range_(train.X), axis=0, return_inverse=True)
         weights = relative_weights(train.target)
         weights = np.ones(len(train.X)) if weights is None else weights
-        weighted = np.column_stack([train.target.as_matrix(), np.ones(len(weights))]) * weights[:, None]
+        weighted = (
+            np.column_stack([train.target.as_matrix(), np.ones(len(weights))]) * weights[:, None]
+        )
         self.sums_ = np.column_stack([np.bincount(point_of, column) for column in weighted.T])
         self.prior_ = weighted.mean(axis=0)
         count = min(self.n_neighbors + 1, len(points))

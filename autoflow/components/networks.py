@@ -27,7 +27,9 @@ class _Network(Learner):
 
     rounds_parameter = "n_rounds"
 
-    def _train(self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort) -> Iterator[list[np.ndarray]]:
+    def _train(
+        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
+    ) -> Iterator[list[np.ndarray]]:
         """Train on each round's rows, and yield the weights: (matrix, bias) of each layer in turn."""
         raise NotImplementedError
 
@@ -35,7 +37,11 @@ class _Network(Learner):
         return X
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        self.n_classes_, self.range_, self.native_ = train.target.n_classes, Range(train.X), train.native
+        self.n_classes_, self.range_, self.native_ = (
+            train.target.n_classes,
+            Range(train.X),
+            train.native,
+        )
         y = train.target.values
         self.center_, self.scale_ = (0.0, 1.0) if self.n_classes_ else (y.mean(), y.std() or 1)
         if holdout:
@@ -86,8 +92,14 @@ class _Network(Learner):
 
     def _loss(self, rows: Rows, weights: list[np.ndarray]) -> float:
         predicted, y = self._forward(rows.X, weights), rows.target.values
-        losses = -np.log(predicted[np.arange(len(y)), y] + 1e-7) if self.n_classes_ else (predicted[:, 0] - y) ** 2
-        return float(np.mean(losses if rows.target.weights is None else losses * rows.target.weights))
+        losses = (
+            -np.log(predicted[np.arange(len(y)), y] + 1e-7)
+            if self.n_classes_
+            else (predicted[:, 0] - y) ** 2
+        )
+        return float(
+            np.mean(losses if rows.target.weights is None else losses * rows.target.weights)
+        )
 
 
 SHAPE = {
@@ -98,7 +110,9 @@ SHAPE = {
 
 
 @component(
-    "mlp", LEARNER, family=DENSE,
+    "mlp",
+    LEARNER,
+    family=DENSE,
     space={**SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
 )
 class MLP(_Network):
@@ -107,7 +121,9 @@ class MLP(_Network):
     alpha: float = 0.02
     noise: float = 0.0
 
-    def _train(self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort) -> Iterator[list[np.ndarray]]:
+    def _train(
+        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
+    ) -> Iterator[list[np.ndarray]]:
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
         model = (MLPClassifier if self.n_classes_ else MLPRegressor)(
@@ -126,14 +142,25 @@ class MLP(_Network):
             X = train.X[rows]
             if self.noise:
                 X += (random.random(X.shape, np.float32) - 0.5) * np.float32(self.noise * 12**0.5)
-            model.partial_fit(X, y[rows], None if weights is None else weights[rows] + 1e-6, **options)
+            model.partial_fit(
+                X, y[rows], None if weights is None else weights[rows] + 1e-6, **options
+            )
             options = {}
             yield [array for layer in zip(model.coefs_, model.intercepts_) for array in layer]
 
 
 @component(
-    "tabular_nn", LEARNER, family=DENSE, accepts_native=True, extra="torch",
-    space={**SHAPE, "dropout": uniform(0.0, 0.4), "embedding_dim": loguniform(2, 16), "weight_decay": loguniform(1e-3, 1.0)},
+    "tabular_nn",
+    LEARNER,
+    family=DENSE,
+    accepts_native=True,
+    extra="torch",
+    space={
+        **SHAPE,
+        "dropout": uniform(0.0, 0.4),
+        "embedding_dim": loguniform(2, 16),
+        "weight_decay": loguniform(1e-3, 1.0),
+    },
 )
 class TabularNetwork(_Network):
     """A PyTorch network with an embedding for each native category column."""
@@ -147,7 +174,9 @@ class TabularNetwork(_Network):
         vectors = [table[X[:, at].astype(int)] for at, table in zip(self.native_, tables)]
         return np.hstack([np.delete(X, list(self.native_), axis=1), *vectors])
 
-    def _train(self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort) -> Iterator[list[np.ndarray]]:
+    def _train(
+        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
+    ) -> Iterator[list[np.ndarray]]:
         import torch
         from torch import nn
 
@@ -155,16 +184,27 @@ class TabularNetwork(_Network):
         codes = torch.from_numpy(train.X[:, list(train.native)]).long()
         y, weights = torch.from_numpy(self._labels(train)), relative_weights(train.target)
         weight = torch.ones(len(y)) if weights is None else torch.from_numpy(weights).float()
-        loss_of = nn.CrossEntropyLoss(reduction="none") if self.n_classes_ else nn.MSELoss(reduction="none")
+        loss_of = (
+            nn.CrossEntropyLoss(reduction="none")
+            if self.n_classes_
+            else nn.MSELoss(reduction="none")
+        )
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(effort.seed)
-            tables = [nn.Embedding(levels + 1, self.embedding_dim) for levels in train.native.values()]
+            tables = [
+                nn.Embedding(levels + 1, self.embedding_dim) for levels in train.native.values()
+            ]
             for table in tables:
                 nn.init.normal_(table.weight, std=0.1)
-            sizes = [numbers.shape[1] + len(tables) * self.embedding_dim, *[self.width] * self.depth]
+            sizes = [
+                numbers.shape[1] + len(tables) * self.embedding_dim,
+                *[self.width] * self.depth,
+            ]
             layers = [nn.Linear(*pair) for pair in zip(sizes, [*sizes[1:], self.n_classes_ or 1])]
             parameters = nn.ModuleList(layers + tables).parameters()
-            optimizer = torch.optim.AdamW(parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True)
+            optimizer = torch.optim.AdamW(
+                parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
             for rows in rounds:
                 for batch in torch.from_numpy(rows).split(self.batch_size):
                     vectors = [table(codes[batch, at]) for at, table in enumerate(tables)]
@@ -172,7 +212,9 @@ class TabularNetwork(_Network):
                     for layer in layers[:-1]:
                         hidden = nn.functional.dropout(layer(hidden).relu(), self.dropout)
                     optimizer.zero_grad()
-                    (loss_of(layers[-1](hidden).squeeze(1), y[batch]) * weight[batch]).mean().backward()
+                    (
+                        loss_of(layers[-1](hidden).squeeze(1), y[batch]) * weight[batch]
+                    ).mean().backward()
                     optimizer.step()
                 tensors = [tensor for layer in layers for tensor in (layer.weight.T, layer.bias)]
                 yield [tensor.detach().numpy() for tensor in tensors + [t.weight for t in tables]]

@@ -7,7 +7,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from autoflow.components.component import STEP, choice, component, loguniform, uniform
-from autoflow.components.step import MAX_CELLS, NumberStep, TableStep, numbers, own_numbers, sample_rows
+from autoflow.components.step import (
+    MAX_CELLS,
+    NumberStep,
+    TableStep,
+    numbers,
+    own_numbers,
+    sample_rows,
+)
 from autoflow.manager.table import NUMBER, UNIT, Block, Column, Table, merge
 from autoflow.manager.target import Target
 
@@ -29,7 +36,11 @@ def relevance(values: np.ndarray, target: Target, seed: int) -> np.ndarray:
 
 
 @component(
-    "expand.splines", STEP, takes=own_numbers, emits=UNIT, fills_gaps=True,
+    "expand.splines",
+    STEP,
+    takes=own_numbers,
+    emits=UNIT,
+    fills_gaps=True,
     space={"n_knots": loguniform(3, 16), "degree": choice(1, 2, 3)},
 )
 class Splines(NumberStep):
@@ -69,7 +80,11 @@ class Splines(NumberStep):
 
 
 @component(
-    "reduce.pca", STEP, takes=numbers, emits=NUMBER, fills_gaps=True,
+    "reduce.pca",
+    STEP,
+    takes=numbers,
+    emits=NUMBER,
+    fills_gaps=True,
     space={"n_components": loguniform(2, 64), "whiten": choice(False, True)},
 )
 class PrincipalComponents(NumberStep):
@@ -99,7 +114,9 @@ class PrincipalComponents(NumberStep):
         return np.nan_to_num(values - self.means_) @ self.axes_
 
 
-@component("reduce.select", STEP, takes=numbers, reads_target=True, space={"fraction": uniform(0.1, 0.95)})
+@component(
+    "reduce.select", STEP, takes=numbers, reads_target=True, space={"fraction": uniform(0.1, 0.95)}
+)
 class SelectFeatures(TableStep):
     """Keeps the `fraction` of the numbers that a small forest finds most useful."""
 
@@ -109,7 +126,9 @@ class SelectFeatures(TableStep):
         assert target is not None
         block = merge(table.blocks)
         order = np.argsort(-relevance(block.values, target, seed), kind="stable")
-        kept = {block.columns[at].lineage for at in order[: max(1, round(self.fraction * len(order)))]}
+        kept = {
+            block.columns[at].lineage for at in order[: max(1, round(self.fraction * len(order)))]
+        }
         self.kept_ = table.where(lambda _, column: column.lineage in kept)
         return self._apply(table)
 

@@ -67,8 +67,12 @@ class RobustScaler(_Scaler):
     squash: float | None = 3.0
 
     def _measure(self, values: np.ndarray) -> None:
-        least, low, self.center_, high, most = np.nanquantile(values, [0, 0.25, 0.5, 0.75, 1], axis=0)
-        self.scale_ = np.where(high > low, high - low, np.where(most > least, (most - least) / 2, 1))
+        least, low, self.center_, high, most = np.nanquantile(
+            values, [0, 0.25, 0.5, 0.75, 1], axis=0
+        )
+        self.scale_ = np.where(
+            high > low, high - low, np.where(most > least, (most - least) / 2, 1)
+        )
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
         scaled = super()._compute(values)
@@ -76,7 +80,10 @@ class RobustScaler(_Scaler):
 
 
 @component(
-    "scale.quantile", STEP, takes=unscaled, space={"output_distribution": choice("normal", "uniform")}
+    "scale.quantile",
+    STEP,
+    takes=unscaled,
+    space={"output_distribution": choice("normal", "uniform")},
 )
 class QuantileScaler(_Scaler):
     """Each value's rank among the training rows, as a normal or a uniform variable."""

@@ -55,7 +55,9 @@ class TableStep(TransformerMixin, Algorithm):
         if not self.taken_:
             return table
         taken = table.select(self.taken_)
-        self._stamp = digest(self.component.name, self.get_params(), [c.lineage for c in taken.columns])
+        self._stamp = digest(
+            self.component.name, self.get_params(), [c.lineage for c in taken.columns]
+        )
         return self._beside_passed(table, self._learn(taken, target, seed))
 
     def apply(self, table: Table) -> Table:

@@ -58,7 +58,9 @@ class _SpellingEncoder(CategoryStep):
 
     def _texts(self, block: Block, at: int, codes: np.ndarray) -> pd.Series:
         levels = block.levels[at]
-        texts = [str(levels[code])[: self.max_length] if code >= 0 else "<missing>" for code in codes]
+        texts = [
+            str(levels[code])[: self.max_length] if code >= 0 else "<missing>" for code in codes
+        ]
         return pd.Series(texts, dtype=object, name="text")
 
     def _vectors(self, encoder: Any, texts: pd.Series) -> np.ndarray:
@@ -66,7 +68,9 @@ class _SpellingEncoder(CategoryStep):
         return np.vstack([np.asarray(self._transform(encoder, b), np.float32) for b in batches])
 
 
-@component("encode.min_hash", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(8, 48)})
+@component(
+    "encode.min_hash", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(8, 48)}
+)
 class MinHashEncoder(_SpellingEncoder):
     """skrub's min-hash of character n-grams. Suits trees."""
 
@@ -97,7 +101,9 @@ class GapEncoder(_SpellingEncoder):
         return skrub.GapEncoder(n_components=width, max_iter=3, random_state=seed).fit(texts)
 
 
-@component("encode.similarity", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(10, 100)})
+@component(
+    "encode.similarity", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(10, 100)}
+)
 class SimilarityEncoder(_SpellingEncoder):
     """skrub's n-gram similarity to `n_components` of the training strings, which it keeps."""
 
@@ -130,8 +136,15 @@ class StringEncoder(_SpellingEncoder):
 
 
 @component(
-    "encode.tfidf", STEP, emits=UNIT, **SPELLING,
-    space={"n_components": loguniform(8, 128), "analyzer": choice("word", "char_wb"), "svd": choice(True, False)},
+    "encode.tfidf",
+    STEP,
+    emits=UNIT,
+    **SPELLING,
+    space={
+        "n_components": loguniform(8, 128),
+        "analyzer": choice("word", "char_wb"),
+        "svd": choice(True, False),
+    },
 )
 class TfidfEncoder(_SpellingEncoder):
     """Tf-idf of words or character n-grams: reduced by SVD, or the commonest terms as they are."""

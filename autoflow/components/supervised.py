@@ -52,7 +52,10 @@ def _coarse_labels(target: Target, block: Block) -> np.ndarray:
 
 
 @component(
-    "encode.target", STEP, emits=NUMBER, **SUPERVISED,
+    "encode.target",
+    STEP,
+    emits=NUMBER,
+    **SUPERVISED,
     space={"smooth": loguniform(0.5, 50.0), "counts": choice(False, True)},
 )
 class TargetEncoder(CategoryStep):
@@ -86,7 +89,9 @@ class TargetEncoder(CategoryStep):
         return Block(NUMBER, self.columns_, crossed.reshape(len(y), -1).astype(np.float32))
 
 
-@component("encode.embedding", STEP, emits=UNIT, **SUPERVISED, space={"embedding_dim": loguniform(1, 8)})
+@component(
+    "encode.embedding", STEP, emits=UNIT, **SUPERVISED, space={"embedding_dim": loguniform(1, 8)}
+)
 class EmbeddingEncoder(CategoryStep):
     """A vector for each category: the main axes of the target's distribution in it. Has `vectors_`."""
 

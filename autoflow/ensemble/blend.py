@@ -36,5 +36,7 @@ class Blend:
         if self.stack:
             lines.append("linear stack" if self.stack.reads_members else "calibrated")
         if self.class_scales is not None:
-            lines.append(f"threshold {self.threshold:.3g}" if self.threshold else "tuned class thresholds")
+            lines.append(
+                f"threshold {self.threshold:.3g}" if self.threshold else "tuned class thresholds"
+            )
         return lines

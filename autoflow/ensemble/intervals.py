@@ -58,4 +58,6 @@ class Intervals:
         if not self.models or not len(features):
             return np.full(len(features), width)
         boosters = (lightgbm.Booster(model_str=text) for text in self.models)
-        return width * (np.mean([b.predict(features, num_threads=1) for b in boosters], axis=0) + _FLOOR)
+        return width * (
+            np.mean([b.predict(features, num_threads=1) for b in boosters], axis=0) + _FLOOR
+        )

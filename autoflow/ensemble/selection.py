@@ -43,7 +43,9 @@ def select(columns: np.ndarray, loss: Loss, most: int, prices: np.ndarray, seed:
     return weights
 
 
-def _bagged(columns: np.ndarray, loss: Loss, random: np.random.Generator, share: float) -> np.ndarray:
+def _bagged(
+    columns: np.ndarray, loss: Loss, random: np.random.Generator, share: float
+) -> np.ndarray:
     """Each bag sees a `share` of the candidates, and the rows reweighted at random."""
     if loss.measure or len(columns) == 1:
         return greedy(columns, loss)

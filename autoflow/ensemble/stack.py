@@ -35,8 +35,13 @@ class Stack:
 
     def inputs(self, mean: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
         if len(self.base) > 1:
-            return np.log(np.stack([mean, np.broadcast_to(self.base, mean.shape), *members]) + LEAST_PROBABILITY)
-        return (np.stack([mean, np.full_like(mean, self.base[0] + self.scale), *members]) - self.base) / self.scale
+            return np.log(
+                np.stack([mean, np.broadcast_to(self.base, mean.shape), *members])
+                + LEAST_PROBABILITY
+            )
+        return (
+            np.stack([mean, np.full_like(mean, self.base[0] + self.scale), *members]) - self.base
+        ) / self.scale
 
     def output(self, inputs: np.ndarray) -> np.ndarray:
         scores = np.tensordot(self.coefficients.astype(inputs.dtype), inputs, 1)
@@ -70,7 +75,10 @@ def fit_stack(mean: np.ndarray, members: Sequence[np.ndarray], loss: Loss) -> St
 def _fitted(blank: Stack, inputs: np.ndarray, target: Target) -> Stack:
     assert target.weights is not None
     start, flat = np.eye(len(inputs))[0], inputs.reshape(len(inputs), -1)
-    truth, weights = target.as_matrix().astype(inputs.dtype), target.weights[:, None].astype(inputs.dtype)
+    truth, weights = (
+        target.as_matrix().astype(inputs.dtype),
+        target.weights[:, None].astype(inputs.dtype),
+    )
     if not target.n_classes:
         errors = (truth[:, 0] - blank.base) / blank.scale - flat[0]
         ridge = _PRIOR_ROWS * (np.mean(errors**2) + 1e-12) * np.eye(len(start))

@@ -12,7 +12,9 @@ def tune_class_scales(probabilities: np.ndarray, target: Target, measure: Measur
     """A row's label is the class whose probability, times its scale, is highest."""
     if target.n_classes == 2:
         cuts = np.quantile(probabilities[:, 1], np.linspace(0.02, 0.98, 13))
-        rare = np.quantile(probabilities[:, 1], 1 - np.clip(target.values.mean() * np.geomspace(0.4, 4, 7), 0, 1))
+        rare = np.quantile(
+            probabilities[:, 1], 1 - np.clip(target.values.mean() * np.geomspace(0.4, 4, 7), 0, 1)
+        )
         cuts = np.unique(np.clip([*cuts, *rare, *np.linspace(0.1, 0.9, 17)], 1e-6, 1 - 1e-6))
         options = np.column_stack([cuts, 1 - cuts])
     else:

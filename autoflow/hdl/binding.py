@@ -10,7 +10,18 @@ from sklearn.base import is_classifier, is_regressor
 
 from autoflow import extras
 from autoflow.components import catalogue
-from autoflow.components.component import BOOSTING, BUILT_IN, DENSE, FOREIGN, FORESTS, LEARNER, ROUTE, SPLIT, STEP, TARGET_STEP
+from autoflow.components.component import (
+    BOOSTING,
+    BUILT_IN,
+    DENSE,
+    FOREIGN,
+    FORESTS,
+    LEARNER,
+    ROUTE,
+    SPLIT,
+    STEP,
+    TARGET_STEP,
+)
 from autoflow.manager.target import CLASSIFICATION, REGRESSION
 from hdl.candidates import Candidate, Step, labelled
 from hdl.edges import TARGET, Edge
@@ -83,13 +94,21 @@ def _check_place(step: Step, role: str, task: str | None) -> None:
     elif component.role != role and not (component.role == ROUTE and role in (STEP, TARGET_STEP)):
         fitting = [name for name, other in BUILT_IN.items() if other.role == role]
         place = PLACES.get(component.role, PLACES[STEP])
-        raise HDLError(f"it belongs {place}; here a {role} is needed. {nearest(step.name, fitting)}")
+        raise HDLError(
+            f"it belongs {place}; here a {role} is needed. {nearest(step.name, fitting)}"
+        )
 
 
 def _task_of(step: Step) -> str | None:
     try:
         estimator = step.component.factory() if step.instance is None else step.instance
-        return CLASSIFICATION if is_classifier(estimator) else REGRESSION if is_regressor(estimator) else None
+        return (
+            CLASSIFICATION
+            if is_classifier(estimator)
+            else REGRESSION
+            if is_regressor(estimator)
+            else None
+        )
     except (AttributeError, TypeError):
         return None
 

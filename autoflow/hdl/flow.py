@@ -40,7 +40,12 @@ class Flow:
         tests += dict.fromkeys(component.takes for component in BUILT_IN.values())
         alike: dict[tuple[object, ...], list[Profile]] = {}
         for p in schema.profiles:
-            key = (p.group, p.kind, p.missing > 0, *(test(BLOCK_KINDS[p.kind], p) for test in tests))
+            key = (
+                p.group,
+                p.kind,
+                p.missing > 0,
+                *(test(BLOCK_KINDS[p.kind], p) for test in tests),
+            )
             alike.setdefault(key, []).append(p)
         self.origins = list(alike.values())
         self.first: dict[str, list[Strand]] = {group: [] for group in schema.groups}
@@ -74,7 +79,9 @@ class Flow:
             return strand.kind != NATIVE
         return step.component.takes(strand.kind, self._profile(strand))
 
-    def through(self, steps: Sequence[Step], strands: Strands, hopeful: bool = False) -> list[Strands]:
+    def through(
+        self, steps: Sequence[Step], strands: Strands, hopeful: bool = False
+    ) -> list[Strands]:
         """What comes out for each head. To be `hopeful` is to assume that users' steps fill gaps."""
         for step in steps:
             component = step.component
@@ -85,7 +92,12 @@ class Flow:
             taken = {strand for strand in strands if self.takes(step, strand)}
             fills = component.fills_gaps or (hopeful and component.role == FOREIGN)
             made = {
-                Strand(s.origin, component.emits or s.kind, s.gaps and not fills, s.derived or bool(component.emits))
+                Strand(
+                    s.origin,
+                    component.emits or s.kind,
+                    s.gaps and not fills,
+                    s.derived or bool(component.emits),
+                )
                 for s in (() if component.role == ROUTE else taken)
             }
             strands = (strands if component.keeps_input else strands - taken) | made
@@ -119,9 +131,13 @@ class Routes:
                 if not options:
                     return f"Edge {edge.key!r} has no candidate for it. Widen a `_for`."
                 groups.deliver(edge, self.outputs(options[0], entering))
-                if not edge.in_place and not set(edge.tails) & set(self.flow.space.learner_edge.tails):
+                if not edge.in_place and not set(edge.tails) & set(
+                    self.flow.space.learner_edge.tails
+                ):
                     last_edge |= dict.fromkeys((strand.origin for strand in entering), edge.key)
-        for strand, problem in self._refused(frozenset(groups.entering(self.flow.space.learner_edge))):
+        for strand, problem in self._refused(
+            frozenset(groups.entering(self.flow.space.learner_edge))
+        ):
             names = [profile.name for profile in self.flow.profiles([strand])[:5]]
             key = last_edge.get(strand.origin, self.flow.space.learner_edge.key)
             return f"Columns {names} would reach it through edge {key!r} {problem}."
@@ -141,11 +157,15 @@ class Routes:
 
     def _refused(self, strands: Strands) -> list[tuple[Strand, str]]:
         *before, last = self.learner.steps
-        accepts_gaps = last.component.accepts_gaps or (self.hopeful and last.component.role == FOREIGN)
+        accepts_gaps = last.component.accepts_gaps or (
+            self.hopeful and last.component.role == FOREIGN
+        )
         problems = []
         for strand in sorted(self.flow.through(before, strands, self.hopeful)[0]):
             if strand.kind == STRING:
-                problems.append((strand, "as unencoded strings. Add an encoder such as encode.one_hot"))
+                problems.append(
+                    (strand, "as unencoded strings. Add an encoder such as encode.one_hot")
+                )
             elif strand.kind == NATIVE and not last.component.accepts_native:
                 problems.append((strand, "as native categories. Offer encode.one_hot too"))
             elif strand.gaps and not accepts_gaps:
@@ -181,5 +201,7 @@ class Guide:
         flow = self.routes.flow
         ends = {*edge.heads, *(tail for tail in edge.tails if self.groups.held.get(tail))}
         is_branch = not edge.in_place and ends <= set(flow.space.learner_edge.tails)
-        is_idle = not any(flow.takes(step, strand) for step in candidate.steps for strand in entering)
+        is_idle = not any(
+            flow.takes(step, strand) for step in candidate.steps for strand in entering
+        )
         return is_branch and is_idle and any(c.name == "operate.drop" for c in offered)

@@ -18,7 +18,9 @@ from hdl.errors import nearest
 
 @cache
 def presets() -> dict[str, dict[str, Any]]:
-    return {path.stem: hdl.read(path) for path in Path(__file__).with_name("presets").glob("*.yaml")}
+    return {
+        path.stem: hdl.read(path) for path in Path(__file__).with_name("presets").glob("*.yaml")
+    }
 
 
 class HDL_Constructor:

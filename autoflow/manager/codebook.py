@@ -66,7 +66,9 @@ class Codebook:
         local, uniques = factorize(values)
         texts = [level_of(value) for value in uniques]
         if self.padding:
-            texts = [text.zfill(self.padding) if text and text.isdigit() else text for text in texts]
+            texts = [
+                text.zfill(self.padding) if text and text.isdigit() else text for text in texts
+            ]
         present = [text for text in dict.fromkeys([*texts, fill]) if text is not None]
         code_of: dict[str | None, int] = {}
         unseen = len(self.codes)

@@ -44,7 +44,9 @@ class DateStyle:
         dates = pd.to_datetime(texts, format=format, errors="coerce", utc=True)
         seconds = DateStyle().seconds(dates)
         if self.zone != "UTC":
-            zoned = pd.Series(texts, dtype=object).str.contains(r":\d\d.*(?:Z|[-+][\d:]+)$", na=False)
+            zoned = pd.Series(texts, dtype=object).str.contains(
+                r":\d\d.*(?:Z|[-+][\d:]+)$", na=False
+            )
             seconds = np.where(zoned, self.seconds(dates), seconds)
         return seconds
 
@@ -80,4 +82,6 @@ def _formats(example: str) -> Iterator[str]:
             guess = guess_datetime_format(example, dayfirst=dayfirst)
         if guess and "%Y" in guess and re.search("%[mbB]", guess):
             yield guess
-    yield from (day + clock for day in _DAYS for clock in _CLOCKS if (":" in example) == bool(clock))
+    yield from (
+        day + clock for day in _DAYS for clock in _CLOCKS if (":" in example) == bool(clock)
+    )

@@ -149,7 +149,9 @@ def _numeric_columns(
         marked = pc.any(pc.match_substring_regex(texts, "[.,]")).as_py()
         styles = readings(without_gaps(texts), decimal or (".," if marked else "."))
         found[name] = (marked, {s.decimal: numbers for s, numbers in styles if not s.unit})
-    certain = {mark for marked, ways in found.values() if marked and len(ways) == 1 for mark in ways}
+    certain = {
+        mark for marked, ways in found.values() if marked and len(ways) == 1 for mark in ways
+    }
     mark = certain.pop() if len(certain) == 1 else usual
     result = {}
     for name, (_, ways) in found.items():
@@ -166,7 +168,10 @@ def _numeric_columns(
 
 
 def _typed(texts: pa.Array, numbers: np.ndarray | None) -> Any:
-    if numbers is not None and pc.all(pc.match_substring_regex(texts, "(?i)^(true|false)$")).as_py():
+    if (
+        numbers is not None
+        and pc.all(pc.match_substring_regex(texts, "(?i)^(true|false)$")).as_py()
+    ):
         return numbers.astype(bool)
     # Past 2**53 a float would change the digits of an id.
     if numbers is None or pc.any(pc.match_substring_regex(texts, r"^\d{16,}$")).as_py():

@@ -56,7 +56,9 @@ def find_label(frame: pd.DataFrame, label: Any, role: str) -> Hashable:
     return frame.columns[position]
 
 
-def column_or_values(frame: pd.DataFrame, given: Any, role: str) -> tuple[pd.Series, list[Hashable]]:
+def column_or_values(
+    frame: pd.DataFrame, given: Any, role: str
+) -> tuple[pd.Series, list[Hashable]]:
     """The values of an argument that is a column's name or an array, and the column it used up."""
     is_tuple_name = isinstance(given, tuple) and given in frame.columns.tolist()
     if is_tuple_name or not (pd.api.types.is_list_like(given) or hasattr(given, "__array__")):
@@ -66,11 +68,15 @@ def column_or_values(frame: pd.DataFrame, given: Any, role: str) -> tuple[pd.Ser
     if not isinstance(given, pd.Series | pd.api.extensions.ExtensionArray):
         given = np.asarray(given, dtype=object if isinstance(given, list) else None)
         if given.shape[1:] == (1,) and role == "the target":
-            message = "A column-vector y was passed when a 1d array was expected. It is read as one."
+            message = (
+                "A column-vector y was passed when a 1d array was expected. It is read as one."
+            )
             warnings.warn(message, DataConversionWarning, stacklevel=2)
             given = given[:, 0]
         if given.ndim != 1:
-            raise ValueError(f"Expected one column for {role}, not an array of shape {given.shape}.")
+            raise ValueError(
+                f"Expected one column for {role}, not an array of shape {given.shape}."
+            )
     if len(given) != len(frame):
         raise ValueError(
             f"Found inconsistent numbers of samples: the table has {len(frame):,} rows, "

@@ -48,7 +48,9 @@ def find_header(rows: Rows) -> tuple[int, int]:
     """The header's position, below any titles and notes, and the table's width."""
     width, _ = _usual_width(rows)
     check_width(width)
-    used = len({at for row in rows if len(row) == width for at, cell in enumerate(row) if cell.strip()})
+    used = len(
+        {at for row in rows if len(row) == width for at, cell in enumerate(row) if cell.strip()}
+    )
     for position, row in enumerate(rows):
         filled = sum(bool(cell.strip()) for cell in row)
         is_index_header = used == 2 and filled == 1 and not row[0].strip()

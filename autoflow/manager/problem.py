@@ -25,7 +25,15 @@ class Problem:
     descriptions: dict[str, list[Hashable]]
 
     @classmethod
-    def read(cls, X: Any, y: Any, task: str, descriptions: Mapping[str, Any] | None, sample_weight: Any, groups: Any) -> Problem:
+    def read(
+        cls,
+        X: Any,
+        y: Any,
+        task: str,
+        descriptions: Mapping[str, Any] | None,
+        sample_weight: Any,
+        groups: Any,
+    ) -> Problem:
         frame = as_frame(X)
         check_not_empty(frame)
         places = described_places(frame, descriptions)
@@ -46,5 +54,11 @@ class Problem:
         described: dict[str, list[Hashable]] = {}
         for label, place in places.items():
             described.setdefault(place, []).append(label)
-        codes = pd.factorize(columns["groups"], use_na_sentinel=False)[0] if "groups" in columns else None
-        return cls(frame, target, "target" if values.name is None else values.name, codes, described)
+        codes = (
+            pd.factorize(columns["groups"], use_na_sentinel=False)[0]
+            if "groups" in columns
+            else None
+        )
+        return cls(
+            frame, target, "target" if values.name is None else values.name, codes, described
+        )

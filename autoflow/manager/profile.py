@@ -100,7 +100,9 @@ def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Pro
     return _of_strings(codes, uniques, blank, declared)
 
 
-def _find_style(uniques: Sequence[Any], blank: Profile) -> tuple[NumberStyle | DateStyle | None, str]:
+def _find_style(
+    uniques: Sequence[Any], blank: Profile
+) -> tuple[NumberStyle | DateStyle | None, str]:
     texts = as_texts(uniques).drop_null()
     saved = " saved as text" if blank.holds_strings else ""
     if blank.kind != "date" and (found := list(readings(texts))):
@@ -143,7 +145,9 @@ def _of_numbers(
     return replace(counted, kind=kind, style=style, whole=whole, reason=reason, useless=useless)
 
 
-def _of_strings(codes: np.ndarray, uniques: Sequence[Any], blank: Profile, declared: bool) -> Profile:
+def _of_strings(
+    codes: np.ndarray, uniques: Sequence[Any], blank: Profile, declared: bool
+) -> Profile:
     spelled = [level_of(value) for value in uniques]
     levels = [level for level in dict.fromkeys(spelled) if level is not None]
     missing = int(np.array([level is None for level in spelled] + [True])[codes].sum())

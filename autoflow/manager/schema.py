@@ -80,7 +80,9 @@ class Schema:
     def features(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The columns that are read, unread, under the labels that they had at fit."""
         kept = frame.iloc[:, self._positions(frame)].reset_index(drop=True)
-        kept = kept.set_axis(pd.Index([p.label for p in self.profiles], dtype=object, tupleize_cols=False), axis=1)
+        kept = kept.set_axis(
+            pd.Index([p.label for p in self.profiles], dtype=object, tupleize_cols=False), axis=1
+        )
         return kept if has_names(kept) else kept.reindex(columns=list(self.labels))
 
     @cached_property

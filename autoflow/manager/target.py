@@ -72,7 +72,9 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
         return read_target(y, REGRESSION)
     positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
     if (positions < 0).any():
-        raise ValueError(f"{y.iloc[positions.argmin()]!r} is none of the model's classes: {classes.tolist()[:20]}.")
+        raise ValueError(
+            f"{y.iloc[positions.argmin()]!r} is none of the model's classes: {classes.tolist()[:20]}."
+        )
     return Target(positions, classes)
 
 

@@ -46,7 +46,9 @@ class Wishes:
 
 
 class Assembly:
-    def __init__(self, trials: Sequence[Trial], plan: FoldPlan, table: Table, schema: Schema, metric: Metric) -> None:
+    def __init__(
+        self, trials: Sequence[Trial], plan: FoldPlan, table: Table, schema: Schema, metric: Metric
+    ) -> None:
         """`trials`, best first, have all run on the same folds."""
         self._trials, self._table, self._schema, self._metric = list(trials), table, schema, metric
         folds = list(trials[0].fold_scores)
@@ -67,9 +69,18 @@ class Assembly:
         if wishes.most_members == 1 or self._loss.measure:
             trials = trials[: 1 if wishes.most_members == 1 else _MOST_FOR_OWN_METRIC]
         columns = np.array([self._loss.column(self._predicted[trial.number]) for trial in trials])
-        prices = np.array([_price(trial, self._table.rows) if wishes.reads_clock else _PRICE_OF_A_MEMBER for trial in trials])
-        weights = select(columns, self._loss, int(min(wishes.most_members, len(trials))), prices, wishes.seed)
-        chosen = [(trials[at], weights[at]) for at in np.argsort(-weights, kind="stable") if weights[at]]
+        prices = np.array(
+            [
+                _price(trial, self._table.rows) if wishes.reads_clock else _PRICE_OF_A_MEMBER
+                for trial in trials
+            ]
+        )
+        weights = select(
+            columns, self._loss, int(min(wishes.most_members, len(trials))), prices, wishes.seed
+        )
+        chosen = [
+            (trials[at], weights[at]) for at in np.argsort(-weights, kind="stable") if weights[at]
+        ]
         members = [self._member(trial) for trial, _ in chosen]
         weights = np.array([weight for _, weight in chosen])
         if math.isfinite(seconds):
@@ -78,28 +89,40 @@ class Assembly:
 
     def keep(self, weights: np.ndarray, folds: Sequence[int], seed: int) -> tuple[Model, Evidence]:
         """With all trials as members, at these weights and with at most so many fold models each."""
-        members = [Member(t.number, self._member(t).folds[:most]) for t, most in zip(self._trials, folds)]
+        members = [
+            Member(t.number, self._member(t).folds[:most]) for t, most in zip(self._trials, folds)
+        ]
         return self._finish(members, weights, seed)
 
-    def _finish(self, members: Sequence[Member], weights: np.ndarray, seed: int) -> tuple[Model, Evidence]:
+    def _finish(
+        self, members: Sequence[Member], weights: np.ndarray, seed: int
+    ) -> tuple[Model, Evidence]:
         predictions = [self._predicted[member.trial].astype(float) for member in members]
         blend = Blend(weights / weights.sum())
         blend = replace(blend, stack=fit_stack(blend.combine(predictions), predictions, self._loss))
         predicted, intervals = blend.combine(predictions), None
         if self._metric.counts_labels:
-            blend = replace(blend, class_scales=tune_class_scales(predicted, self._target, self._measure))
+            blend = replace(
+                blend, class_scales=tune_class_scales(predicted, self._target, self._measure)
+            )
         if not self._target.n_classes:
             some = sample_rows(len(predicted), 12_000, seed)
             features = interval_features(self._table.take(self._rows[some]), predicted[some])
-            intervals = Intervals.learn(features, predicted[some, 0] - self._target.values[some], seed)
+            intervals = Intervals.learn(
+                features, predicted[some, 0] - self._target.values[some], seed
+            )
         model = Model(self._schema, self._target.classes, tuple(members), blend, intervals)
         return model, evidence_of(predicted, blend, self._target, self._measure, self._metric.name)
 
-    def _within(self, seconds: float, members: list[Member], weights: np.ndarray, wishes: Wishes) -> list[Member]:
+    def _within(
+        self, seconds: float, members: list[Member], weights: np.ndarray, wishes: Wishes
+    ) -> list[Member]:
         """Give up fold models, which cost the least accuracy, and then the lightest members."""
         row = self._table.take(self._rows[:1])
         while True:
-            model = Model(self._schema, self._target.classes, tuple(members), Blend(weights[: len(members)]))
+            model = Model(
+                self._schema, self._target.classes, tuple(members), Blend(weights[: len(members)])
+            )
             # The margin is for the second level, and for a machine that is busier later.
             over = 1.3 * median_seconds(lambda: model.predict(row)) / max(seconds, 1e-9)  # noqa: B023
             most = max(len(member.folds) for member in members)
@@ -119,7 +142,9 @@ class Assembly:
                 return members
 
     def _member(self, trial: Trial) -> Member:
-        return Member(trial.number, tuple(packed.unpack(self._steps) for packed in trial.models.values()))
+        return Member(
+            trial.number, tuple(packed.unpack(self._steps) for packed in trial.models.values())
+        )
 
     def _measure(self, predicted: np.ndarray) -> float:
         return self._metric(predicted, self._rows)

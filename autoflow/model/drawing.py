@@ -22,7 +22,9 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
     picture.box(SOURCE, [SOURCE], **END_STYLE)
     for group, profiles in model.schema.groups.items():
-        picture.box(f"group {group}", [group, *column_lines([profile.name for profile in profiles])])
+        picture.box(
+            f"group {group}", [group, *column_lines([profile.name for profile in profiles])]
+        )
         picture.arrow(SOURCE, f"group {group}")
     users: dict[tuple[str, str], set[int]] = {}
     arrows: dict[tuple[str, str], None] = {}
@@ -37,8 +39,15 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
         sources = [[{p.name for p in profiles} for profiles in model.schema.groups.values()]]
         for operation, node in zip(plan.operations, member.folds[0].nodes):
             if operation.step.component.role == SPLIT:
-                parts = [(origins[at][output], sources[at][output]) for at, output in operation.inputs]
-                origins.append([[box for boxes, held in parts if held & set(names) for box in boxes] for names in node.step.names])
+                parts = [
+                    (origins[at][output], sources[at][output]) for at, output in operation.inputs
+                ]
+                origins.append(
+                    [
+                        [box for boxes, held in parts if held & set(names) for box in boxes]
+                        for names in node.step.names
+                    ]
+                )
             else:
                 key = (operation.step.name, operation.edge)
                 users.setdefault(key, set()).add(member.trial)
@@ -47,7 +56,11 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
             sources.append(list(map(set, node.step.names)))
         name = f"trial {member.trial}"
         on_target = [f"on {step.name}" for step in plan.target_steps]
-        picture.box(name, [f"{plan.learner.name} ({name})", *parameter_lines([plan.learner]), *on_target], **_MEMBER_STYLE)
+        picture.box(
+            name,
+            [f"{plan.learner.name} ({name})", *parameter_lines([plan.learner]), *on_target],
+            **_MEMBER_STYLE,
+        )
         arrows |= {(box, name): None for box in feeding(plan.learner_inputs)}
         picture.arrow(name, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
     for key, members in users.items():

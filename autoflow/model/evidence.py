@@ -31,7 +31,9 @@ class Evidence:
     residuals: tuple[np.ndarray, ...] | None = None
 
 
-def evidence_of(predicted: np.ndarray, blend: Blend, target: Target, measure: Measure, metric: str) -> Evidence:
+def evidence_of(
+    predicted: np.ndarray, blend: Blend, target: Target, measure: Measure, metric: str
+) -> Evidence:
     y, classes = target.values, target.n_classes
     naive = np.tile(np.average(target.as_matrix(), axis=0, weights=target.weights), (len(y), 1))
     scales = 1 if blend.class_scales is None else blend.class_scales
@@ -40,9 +42,13 @@ def evidence_of(predicted: np.ndarray, blend: Blend, target: Target, measure: Me
         residuals = y - predicted[:, 0]
         bounds = [np.quantile(values, [0.002, 0.998]) for values in (predicted[:, 0], residuals)]
         bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in bounds]
-        return Evidence(*figures, residuals=np.histogram2d(predicted[:, 0], residuals, _RESIDUAL_BINS, bounds))
+        return Evidence(
+            *figures, residuals=np.histogram2d(predicted[:, 0], residuals, _RESIDUAL_BINS, bounds)
+        )
     counts = np.bincount(y, minlength=classes)
-    shown = [1] if classes == 2 else sorted(np.argsort(-counts, kind="stable")[:_MOST_CURVES].tolist())
+    shown = (
+        [1] if classes == 2 else sorted(np.argsort(-counts, kind="stable")[:_MOST_CURVES].tolist())
+    )
     roc = {at: _roc(predicted[:, at], y == at) for at in shown if 0 < counts[at] < len(y)}
     confusion = np.bincount(y * classes + blend.decide(predicted), minlength=classes**2)
     # With more than two classes, it is the confidence in the likeliest that is checked.

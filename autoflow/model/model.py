@@ -55,13 +55,21 @@ class Model:
     def _predict(self, table: Table, run: Any) -> np.ndarray:
         # Steps run here, once for all the members that share them. Only learners go to threads.
         memo: dict[Any, Any] = {}
-        calls = ((fold.head, fold.matrix(table, memo)) for member in self.members for fold in member.folds)
+        calls = (
+            (fold.head, fold.matrix(table, memo))
+            for member in self.members
+            for fold in member.folds
+        )
         predicted = run(lambda call: call[0].predict(call[1]), calls)
-        return self.blend.combine([sum(next(predicted) for _ in m.folds) / len(m.folds) for m in self.members])  # type: ignore[misc]
+        return self.blend.combine(
+            [sum(next(predicted) for _ in m.folds) / len(m.folds) for m in self.members]
+        )  # type: ignore[misc]
 
 
 def interval_features(table: Table, predicted: np.ndarray) -> np.ndarray:
-    return np.hstack([predicted, *(block.numbers()[:, :_INTERVAL_COLUMNS] for block in table.blocks)])
+    return np.hstack(
+        [predicted, *(block.numbers()[:, :_INTERVAL_COLUMNS] for block in table.blocks)]
+    )
 
 
 @cache

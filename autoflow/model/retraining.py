@@ -15,17 +15,25 @@ from autoflow.search.proposer import Proposal
 from autoflow.search.trial import FAILED, Trial
 
 
-def retrained(trials: Sequence[Trial], job: Job, ledger: Ledger, metric: Metric, threads: int) -> list[Trial]:
+def retrained(
+    trials: Sequence[Trial], job: Job, ledger: Ledger, metric: Metric, threads: int
+) -> list[Trial]:
     fresh = []
     for old in trials:
         # The rounds stay as they were found, or a model that met a deadline would now run on.
-        blank = Trial(old.settled(), old.answers, old.origin, old.train_rows and max(old.train_rows, 20_000))
+        blank = Trial(
+            old.settled(), old.answers, old.origin, old.train_rows and max(old.train_rows, 20_000)
+        )
         attempt = Attempt(Proposal(blank, {}), ledger, metric, may_prune=False)
         with threadpool_limits(threads):
             for fold in range(len(job.cuts)):
-                attempt.record(fold, job.run(Task(attempt.payload, fold, blank.train_rows, threads)))
+                attempt.record(
+                    fold, job.run(Task(attempt.payload, fold, blank.train_rows, threads))
+                )
         attempt.close()
         if blank.status == FAILED:
-            raise ValueError(f"The workflow of trial {old.number} cannot be fitted on these rows: {blank.error}")
+            raise ValueError(
+                f"The workflow of trial {old.number} cannot be fitted on these rows: {blank.error}"
+            )
         fresh.append(replace(blank, number=old.number))
     return fresh

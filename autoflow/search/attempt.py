@@ -19,7 +19,12 @@ from autoflow.workflow.fitter import Fit
 
 class Attempt:
     def __init__(self, proposal: Proposal, ledger: Ledger, metric: Metric, may_prune: bool) -> None:
-        self.proposal, self.trial, self.metric, self.ledger = proposal, proposal.trial, metric, ledger
+        self.proposal, self.trial, self.metric, self.ledger = (
+            proposal,
+            proposal.trial,
+            metric,
+            ledger,
+        )
         self.plan: FoldPlan = ledger.plan
         self.payload = pickling.dumps(self.trial.workflow)
         self.standing = ledger.standing()
@@ -74,7 +79,9 @@ class Attempt:
         trial.fold_scores = dict(sorted(trial.fold_scores.items()))
         if trial.status != FAILED and len(trial.fold_scores) == first:
             self._score()
-        trial.fit_time = sum(fit.fit_time for fit in self.fits.values()) if self.fits else self.spent
+        trial.fit_time = (
+            sum(fit.fit_time for fit in self.fits.values()) if self.fits else self.spent
+        )
         if trial.status == FAILED:
             trial.fold_scores, trial.predicted = {}, {}
             return
@@ -98,7 +105,9 @@ class Attempt:
             # Only a likely member is worth a repeat.
             if not self.ledger.is_promising(self.trial, self.standing, top=0.1):
                 return
-        elif self.may_prune and not self.ledger.is_promising(self.trial, self.standing, top=0.5 if done == 1 else 0.25):
+        elif self.may_prune and not self.ledger.is_promising(
+            self.trial, self.standing, top=0.5 if done == 1 else 0.25
+        ):
             self.end(PRUNED)
             return
         self.waiting = list(range(done, self._ends.pop(0)))

@@ -17,7 +17,9 @@ _MOST_FOR_REFIT = 0.08
 
 
 class Budget:
-    def __init__(self, limits: Limits, started: float, workers: int, ledger: Ledger, shape: Shape) -> None:
+    def __init__(
+        self, limits: Limits, started: float, workers: int, ledger: Ledger, shape: Shape
+    ) -> None:
         self.limits, self.started, self.workers, self.ledger = limits, started, workers, ledger
         self.core_seconds = limits.time * workers
         folds = ledger.plan.first
@@ -27,7 +29,9 @@ class Budget:
         share = max(share, 0.9 / limits.trials)
         self.fold_seconds = share * self.core_seconds / max(folds, workers)
         if limits.is_timed:
-            self.fold_seconds = min(self.fold_seconds, 0.6 * limits.trial_time / math.ceil(folds / workers))
+            self.fold_seconds = min(
+                self.fold_seconds, 0.6 * limits.trial_time / math.ceil(folds / workers)
+            )
         cells = len(ledger.plan.rows(range(folds))) * shape.outputs
         self._to_assemble = min(0.25 + 2e-6 * cells, 1.2)
 

@@ -27,7 +27,9 @@ class DaskPool:
         self._slots: dict[str, _DaskSlot] = {}
         self.size = len(client.nthreads())
         if not self.size:
-            raise ValueError("The Dask cluster has no workers. Start some, or call client.wait_for_workers(1) first.")
+            raise ValueError(
+                "The Dask cluster has no workers. Start some, or call client.wait_for_workers(1) first."
+            )
 
     def install(self, job: Job) -> None:
         self._job, self._called, self._last_seen = job, 0.0, time.monotonic()
@@ -46,7 +48,9 @@ class DaskPool:
         ready = [slot for slot in self._slots.values() if slot.data is not None]
         self._last_seen = now if ready else self._last_seen
         if now - self._last_seen > _PATIENCE_SECONDS:
-            raise ConnectionError(f"No Dask worker has taken the table for {_PATIENCE_SECONDS} s. Each needs AutoFlow installed.")
+            raise ConnectionError(
+                f"No Dask worker has taken the table for {_PATIENCE_SECONDS} s. Each needs AutoFlow installed."
+            )
         return ready
 
     def close(self) -> None:
@@ -73,7 +77,9 @@ class _DaskSlot:
         """A Dask worker can start no child process, so all of it is restarted, by its nanny."""
         self.abandon()
         options = {"workers": [self._address], "raise_for_error": False}
-        threading.Thread(target=_quietly, args=(self._client.restart_workers, options), daemon=True).start()
+        threading.Thread(
+            target=_quietly, args=(self._client.restart_workers, options), daemon=True
+        ).start()
 
     def used_bytes(self) -> int:
         return 0  # the worker's nanny holds it to its own limit
@@ -82,7 +88,9 @@ class _DaskSlot:
         self.data = None
         if self._running and not self._running[1].done():
             remote, future = self._running
-            _quietly(future.set_exception, {"exception": ConnectionError("its Dask worker was lost")})
+            _quietly(
+                future.set_exception, {"exception": ConnectionError("its Dask worker was lost")}
+            )
             _quietly(remote.cancel, {})
         self._running = None
 

@@ -42,9 +42,14 @@ class Costs:
         if prior is None:
             alike = [entry for entry in entries() if entry.learner == trial.learner]
             prior = (alike or entries())[0].seconds(self.shape)
-        own, every = self._misses[trial.learner], [m for misses in self._misses.values() for m in misses]
+        own, every = (
+            self._misses[trial.learner],
+            [m for misses in self._misses.values() for m in misses],
+        )
         return prior * math.exp((sum(own) + sum(every) / (len(every) + 2)) / (len(own) + 1))
 
     def setup_seconds(self, trial: Trial) -> float:
         names = {step.name for edge in trial.workflow.edges for step in edge.candidates[0].steps}
-        return sum(self._strings * each + once for name, (each, once) in _SPELLING.items() if name in names)
+        return sum(
+            self._strings * each + once for name, (each, once) in _SPELLING.items() if name in names
+        )

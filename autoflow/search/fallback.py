@@ -18,26 +18,43 @@ from autoflow.search.proposer import walk
 from autoflow.search.trial import Trial
 from hdl.walk import Question, defaults
 
-_QUICKEST = ("lightgbm", "linear", "extra_trees", "random_forest", "encode.native", "encode.label", "encode.target")
+_QUICKEST = (
+    "lightgbm",
+    "linear",
+    "extra_trees",
+    "random_forest",
+    "encode.native",
+    "encode.label",
+    "encode.target",
+)
 _MOST_CELLS = 60_000
 _SECONDS = 0.1
 
 
-def quick_trial(space: WorkflowSpace, job: Job, ledger: Ledger, costs: Costs, metric: Metric) -> Trial:
+def quick_trial(
+    space: WorkflowSpace, job: Job, ledger: Ledger, costs: Costs, metric: Metric
+) -> Trial:
     """From the user's space if that has something safe and quick. It runs on one fold."""
     proposal = walk(space, _quickest, "fallback")
     if proposal.trial.foreign_choices or costs.setup_seconds(proposal.trial) > 0.3:
         proposal = walk(_plain_space(space), defaults, "fallback")
     proposal.trial.train_rows = max(200, min(3_000, _MOST_CELLS // costs.shape.columns))
     attempt = Attempt(proposal, ledger, metric, may_prune=False)
-    task = Task(pickling.dumps(proposal.trial.workflow), 0, proposal.trial.train_rows, learner_seconds=_SECONDS)
+    task = Task(
+        pickling.dumps(proposal.trial.workflow),
+        0,
+        proposal.trial.train_rows,
+        learner_seconds=_SECONDS,
+    )
     attempt.record(0, replace(job).run(task))
     attempt.close()
     return attempt.trial
 
 
 def _quickest(question: Question) -> Any:
-    return next((name for name in _QUICKEST if name in question.allowed), question.parameter.default)
+    return next(
+        (name for name in _QUICKEST if name in question.allowed), question.parameter.default
+    )
 
 
 def _plain_space(space: WorkflowSpace) -> WorkflowSpace:

@@ -45,10 +45,19 @@ class FoldPlan:
         return (joined + again[order[rows[order].searchsorted(self.rows(folds))]]) / 2
 
 
-def plan_folds(cv: Any, frame: pd.DataFrame, target: Target, groups: np.ndarray | None, core_seconds: float, seed: int) -> FoldPlan:
+def plan_folds(
+    cv: Any,
+    frame: pd.DataFrame,
+    target: Target,
+    groups: np.ndarray | None,
+    core_seconds: float,
+    seed: int,
+) -> FoldPlan:
     rows = len(frame)
     if rows < 2 or target.n_classes == rows:
-        raise ValueError(f"{rows} sample(s) are too few to validate on. Add rows, at least two of a class.")
+        raise ValueError(
+            f"{rows} sample(s) are too few to validate on. Add rows, at least two of a class."
+        )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         if cv is None:
@@ -61,7 +70,10 @@ def plan_folds(cv: Any, frame: pd.DataFrame, target: Target, groups: np.ndarray 
     # Under time-ordered folds, not even a scaler may see the rows that come later.
     ordered = all(train.max() < valid.min() for train, valid in pairs)
     strict = ordered or any(len(train) + len(valid) < rows for train, valid in pairs)
-    cuts = (Cut(at, train.astype(np.int32), valid.astype(np.int32), strict) for at, (train, valid) in enumerate(pairs))
+    cuts = (
+        Cut(at, train.astype(np.int32), valid.astype(np.int32), strict)
+        for at, (train, valid) in enumerate(pairs)
+    )
     return FoldPlan(tuple(cuts), first)
 
 
@@ -70,7 +82,9 @@ def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) 
     return (0.03 + 1.2e-6 * rows * (columns + 6) * outputs**0.5) / core_seconds
 
 
-def _by_size(columns: int, target: Target, groups: np.ndarray | None, core_seconds: float, seed: int) -> tuple[list[Pair], int]:
+def _by_size(
+    columns: int, target: Target, groups: np.ndarray | None, core_seconds: float, seed: int
+) -> tuple[list[Pair], int]:
     rows = len(target.values)
     share = share_of_budget(rows, columns, target.n_outputs, core_seconds)
     most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)
@@ -88,7 +102,9 @@ def _by_size(columns: int, target: Target, groups: np.ndarray | None, core_secon
     return pairs, first
 
 
-def _shuffled(count: int, target: Target, groups: np.ndarray | None, seed: int, run: int | None = None) -> list[Pair]:
+def _shuffled(
+    count: int, target: Target, groups: np.ndarray | None, seed: int, run: int | None = None
+) -> list[Pair]:
     y = target.values
     rows = np.arange(len(y))
     if groups is None:
@@ -97,7 +113,9 @@ def _shuffled(count: int, target: Target, groups: np.ndarray | None, seed: int, 
         split = rows[np.bincount(y)[y] > 1] if target.n_classes else rows
     else:
         if groups.max() + 1 < count:
-            raise ValueError(f"There are {groups.max() + 1} groups, too few for {count} folds. Lower cv, or add groups.")
+            raise ValueError(
+                f"There are {groups.max() + 1} groups, too few for {count} folds. Lower cv, or add groups."
+            )
         stratified = target.n_classes and groups.max() < _MOST_STRATIFIED_GROUPS
         kind = model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold
         split = rows
@@ -106,9 +124,13 @@ def _shuffled(count: int, target: Target, groups: np.ndarray | None, seed: int, 
     return [(np.delete(rows, valid), valid) for valid in held if len(valid)]
 
 
-def _users_pairs(cv: Any, frame: pd.DataFrame, target: Target, groups: np.ndarray | None) -> list[Pair]:
+def _users_pairs(
+    cv: Any, frame: pd.DataFrame, target: Target, groups: np.ndarray | None
+) -> list[Pair]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise ValueError(f"cv is a count of 2 or more, a splitter, or a list of (train, valid) positions; not {cv!r}.")
+        raise ValueError(
+            f"cv is a count of 2 or more, a splitter, or a list of (train, valid) positions; not {cv!r}."
+        )
     y = target.values if target.classes is None else target.classes[target.values]
     rows, pairs = np.arange(len(frame)), []
     for number, pair in enumerate(cv.split(frame, y, groups) if hasattr(cv, "split") else cv):
@@ -117,7 +139,9 @@ def _users_pairs(cv: Any, frame: pd.DataFrame, target: Target, groups: np.ndarra
         except (IndexError, TypeError, ValueError):
             train = valid = rows[:0]
         if not np.ndim(train) or not len(train) or not len(valid):
-            raise ValueError(f"Fold {number} of cv must be two lists of row positions below {len(rows)}, neither empty.")
+            raise ValueError(
+                f"Fold {number} of cv must be two lists of row positions below {len(rows)}, neither empty."
+            )
         if np.isin(valid, train).any():
             raise ValueError(f"Fold {number} of cv has rows on both sides. Keep them apart.")
         pairs.append((train, valid))

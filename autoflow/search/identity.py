@@ -16,13 +16,23 @@ from autoflow.manager.table import Table
 from autoflow.manager.target import Target
 
 
-def identity_of(table: Table, target: Target, groups: np.ndarray | None, space: WorkflowSpace, preset: str, scorer: Any, cv: Any) -> dict[str, Any]:
+def identity_of(
+    table: Table,
+    target: Target,
+    groups: np.ndarray | None,
+    space: WorkflowSpace,
+    preset: str,
+    scorer: Any,
+    cv: Any,
+) -> dict[str, Any]:
     """`preset` is the name that the space was asked for by, if it was."""
     columns, places = {}, {}
     for block in table.blocks:
         for at, column in enumerate(block.columns):
             levels = list(block.levels[at]) if block.levels else []
-            columns[column.name] = digest(np.nan_to_num(block.values[:, at], nan=np.inf).tobytes(), levels)
+            columns[column.name] = digest(
+                np.nan_to_num(block.values[:, at], nan=np.inf).tobytes(), levels
+            )
             places[column.name] = column.profile and column.profile.group
     steps = [step for edge in space._space.edges for c in edge.candidates for step in c.steps]
     classes = [step.component.factory for step in steps if step.component.role == FOREIGN]
@@ -44,11 +54,19 @@ def identity_of(table: Table, target: Target, groups: np.ndarray | None, space: 
 def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
     # A preset grows between releases, and the store goes on with the one that it has.
     same_preset = given["preset"] and given["preset"] == stored["preset"]
-    skipped = {"preset", "space" if same_preset else "", "column groups" if stored["table"] != given["table"] else ""}
+    skipped = {
+        "preset",
+        "space" if same_preset else "",
+        "column groups" if stored["table"] != given["table"] else "",
+    }
     found = []
     for name, old in stored.items():
         if name not in skipped and old != (new := given[name]):
-            columns = sorted(c for c in {*old, *new} if old.get(c) != new.get(c)) if isinstance(old, dict) else []
+            columns = (
+                sorted(c for c in {*old, *new} if old.get(c) != new.get(c))
+                if isinstance(old, dict)
+                else []
+            )
             found.append(f"{name} (columns {columns[:5]})" if columns else name)
     return found
 
@@ -66,7 +84,9 @@ def _described(value: Any, depth: int = 0) -> Any:
     if value is None or isinstance(value, str | bytes | int | float) or depth > 24:
         return value if depth <= 24 else None
     if isinstance(value, np.ndarray | np.generic):
-        return digest(value.astype(float).tobytes() if value.dtype.kind in "biuf" else value.tolist())
+        return digest(
+            value.astype(float).tobytes() if value.dtype.kind in "biuf" else value.tolist()
+        )
     if isinstance(value, Mapping):
         return sorted((str(key), inner(item)) for key, item in value.items())
     if isinstance(value, list | tuple | range):

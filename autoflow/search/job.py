@@ -74,4 +74,6 @@ def thinned(cut: Cut, rows: int | None, seed: int) -> Cut:
     """The cut with fewer training rows. Its steps, too, are fitted on those alone."""
     if rows is None or rows >= len(cut.train):
         return cut
-    return Cut((cut.key, rows), cut.train[sample_rows(len(cut.train), rows, seed)], cut.valid, strict=True)
+    return Cut(
+        (cut.key, rows), cut.train[sample_rows(len(cut.train), rows, seed)], cut.valid, strict=True
+    )

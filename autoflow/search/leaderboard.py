@@ -11,7 +11,9 @@ from autoflow.search.trial import COMPLETE, Trial
 
 def leaderboard(trials: Sequence[Trial], weights: Mapping[int, float]) -> pd.DataFrame:
     """Best first. Only a trial that ran on all folds has a `score`."""
-    edges = dict.fromkeys(edge.key for trial in trials for edge in trial.workflow.edges[:-1] if len(edge.heads) == 1)
+    edges = dict.fromkeys(
+        edge.key for trial in trials for edge in trial.workflow.edges[:-1] if len(edge.heads) == 1
+    )
     rows = []
     for trial in trials:
         chosen = dict(trial.choices)
@@ -23,7 +25,11 @@ def leaderboard(trials: Sequence[Trial], weights: Mapping[int, float]) -> pd.Dat
                 "learner": trial.learner,
                 "status": trial.status,
                 **{key: chosen.get(key) for key in edges},
-                "parameters": {name: value for name, (_, value) in trial.answers.items() if _is_parameter(name, chosen)},
+                "parameters": {
+                    name: value
+                    for name, (_, value) in trial.answers.items()
+                    if _is_parameter(name, chosen)
+                },
                 "origin": trial.origin,
                 "folds": len(trial.fold_scores),
                 "partial_score": float("nan") if trial.status == COMPLETE else trial.partial_score,
@@ -33,7 +39,9 @@ def leaderboard(trials: Sequence[Trial], weights: Mapping[int, float]) -> pd.Dat
                 "error": trial.error or None,
             }
         )
-    board = pd.DataFrame(rows).sort_values(["score", "weight", "folds", "trial"], ascending=[False, False, False, True])
+    board = pd.DataFrame(rows).sort_values(
+        ["score", "weight", "folds", "trial"], ascending=[False, False, False, True]
+    )
     return board.reset_index(drop=True)
 
 

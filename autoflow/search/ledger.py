@@ -67,7 +67,9 @@ class Ledger:
         held = [trial for trial in self.ranked if trial.models]
         if not held:
             partial = (trial for trial in self.trials if trial.models)
-            return sorted(partial, key=lambda t: (-len(t.models), -np.nan_to_num(t.partial_score)))[:1]
+            return sorted(partial, key=lambda t: (-len(t.models), -np.nan_to_num(t.partial_score)))[
+                :1
+            ]
         kept, size = [], 0
         of_learner: Counter[str] = Counter()
         for place, trial in enumerate(held):
@@ -93,7 +95,9 @@ class Ledger:
             return True
         loss = Loss(self.target.take(self.plan.rows(folds)))
         own = loss.column(np.concatenate([trial.predicted[fold] for fold in folds]))
-        blend = np.concatenate([standing.blend[self._starts[f] : self._starts[f + 1]] for f in folds])
+        blend = np.concatenate(
+            [standing.blend[self._starts[f] : self._starts[f + 1]] for f in folds]
+        )
         before, *after = loss(np.array([blend + share * (own - blend) for share in (0, 0.1, 0.3)]))
         return bool(min(after) < before * (1 - 3e-4))
 
@@ -123,5 +127,7 @@ class Ledger:
         for choice in suspects:
             self._strikes[choice] += (1 if trial.fatal else 0.25) / len(suspects)  # type: ignore[assignment]
         if trial.fatal and not suspects:
-            for choice in trial.foreign_choices or {(trial.workflow.learner_edge.key, trial.learner)}:
+            for choice in trial.foreign_choices or {
+                (trial.workflow.learner_edge.key, trial.learner)
+            }:
                 self._strikes[choice] += 0.34  # type: ignore[assignment]

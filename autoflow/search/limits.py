@@ -27,7 +27,9 @@ class Limits:
     cores: int
 
     @classmethod
-    def read(cls, time_limit: Any, max_trials: Any, trial_time_limit: Any, memory_limit: Any, n_jobs: Any) -> Limits:
+    def read(
+        cls, time_limit: Any, max_trials: Any, trial_time_limit: Any, memory_limit: Any, n_jobs: Any
+    ) -> Limits:
         limits = cls(
             positive("time_limit", time_limit),
             positive("max_trials", max_trials, whole=True),
@@ -48,8 +50,14 @@ def positive(name: str, value: Any, whole: bool = False) -> float:
     """None is no limit."""
     if value is None:
         return math.inf
-    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not float(value) > 0:  # type: ignore[arg-type]
-        raise ValueError(f"{name} must be a {'whole ' * whole}number above 0, or None; not {value!r}.")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral if whole else Real)
+        or not float(value) > 0
+    ):  # type: ignore[arg-type]
+        raise ValueError(
+            f"{name} must be a {'whole ' * whole}number above 0, or None; not {value!r}."
+        )
     return float(value)  # type: ignore[arg-type]
 
 

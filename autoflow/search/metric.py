@@ -56,7 +56,11 @@ class Metric:
         self.target, self.frame, self.labels = target, frame, target.classes
         self.scorer = _scorer(metric)
         function = getattr(self.scorer, "_score_func", self.scorer)
-        self.name = metric if isinstance(metric, str) else getattr(function, "__name__", type(function).__name__)
+        self.name = (
+            metric
+            if isinstance(metric, str)
+            else getattr(function, "__name__", type(function).__name__)
+        )
         self._known = metric if isinstance(metric, str) else ""
         if self._known and target.n_classes == 2 and 1 not in np.asarray(target.classes).tolist():
             # "f1" and its like look for the label 1. Here that is the second class.
@@ -84,11 +88,15 @@ class Metric:
         if self._known == RMSE:
             return -math.sqrt(np.average((predicted[:, 0] - y) ** 2, weights=weights))
         if self._known == "roc_auc" and weights is None and 0 < (ones := int(y.sum())) < len(y):
-            return float(rankdata(predicted[:, 1]) @ y - ones * (ones + 1) / 2) / (ones * (len(y) - ones))
+            return float(rankdata(predicted[:, 1]) @ y - ones * (ones + 1) / 2) / (
+                ones * (len(y) - ones)
+            )
         return self._replayed(self._replay(predicted), rows)
 
     def _replay(self, predicted: np.ndarray) -> _Replay:
-        return (_ReplayRegressor if self.labels is None else _ReplayClassifier)(predicted, self.labels)
+        return (_ReplayRegressor if self.labels is None else _ReplayClassifier)(
+            predicted, self.labels
+        )
 
     def _replayed(self, replay: _Replay, rows: np.ndarray) -> float:
         target = self.target.take(rows)
@@ -110,19 +118,29 @@ class Metric:
             except TypeError as error:
                 if self.target.weights is None or "sample_weight" not in str(error):
                     raise
-                warnings.warn(f"The metric {self.name} takes no sample_weight, so its scores are not weighted.", stacklevel=2)
+                warnings.warn(
+                    f"The metric {self.name} takes no sample_weight, so its scores are not weighted.",
+                    stacklevel=2,
+                )
                 self.target = replace(self.target, weights=None)
                 self._replayed(replay, rows)
         except (ValueError, TypeError, AttributeError) as error:
             about = f"a target of {classes} classes" if classes else "a regression target"
-            raise ValueError(f"The metric {self.name} cannot score {about}: {error} Choose another.") from error
+            raise ValueError(
+                f"The metric {self.name} cannot score {about}: {error} Choose another."
+            ) from error
         return isinstance(replay, _ReplayClassifier) and not replay.gave_probabilities
 
 
 def _scorer(metric: Any) -> Any:
     names = metrics.get_scorer_names()
     if isinstance(metric, str) and metric not in names:
-        short = {"rmse": RMSE, "mse": "neg_mean_squared_error", "mae": "neg_mean_absolute_error", "auc": "roc_auc"}
+        short = {
+            "rmse": RMSE,
+            "mse": "neg_mean_squared_error",
+            "mae": "neg_mean_absolute_error",
+            "auc": "roc_auc",
+        }
         meant = short.get(metric.lower(), f"neg_{metric}" if f"neg_{metric}" in names else metric)
         raise ValueError(f"Unknown metric {metric!r}. {nearest(meant, names)}")
     if not isinstance(metric, str) and not callable(metric):

@@ -133,7 +133,11 @@ class _ProcessSlot:
 
     def _start(self) -> None:
         self._executor = loky.ProcessPoolExecutor(
-            1, context=loky.backend.get_context("loky"), initializer=worker.start, initargs=(os.getpid(),), env=self._environment
+            1,
+            context=loky.backend.get_context("loky"),
+            initializer=worker.start,
+            initargs=(os.getpid(),),
+            env=self._environment,
         )
         self._submit(int)
 

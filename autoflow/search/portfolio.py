@@ -36,7 +36,12 @@ class Shape(NamedTuple):
 
     def terms(self) -> np.ndarray:
         """The logarithm of a fold's seconds is taken to be linear in these."""
-        sizes = min(self.rows, LARGE_ROWS), max(self.rows / LARGE_ROWS, 1), self.columns, self.width / self.columns
+        sizes = (
+            min(self.rows, LARGE_ROWS),
+            max(self.rows / LARGE_ROWS, 1),
+            self.columns,
+            self.width / self.columns,
+        )
         return np.log([math.e, *sizes, self.outputs])
 
 
@@ -68,7 +73,9 @@ class Entry:
             wanted = [c.label for c in edge.candidates if c.name == own.candidates[0].name]
         elif own and question.step:
             steps = (step for step in own.candidates[0].steps if step.name == question.step.name)
-            wanted = [step.parameters[question.key] for step in steps if question.key in step.parameters]
+            wanted = [
+                step.parameters[question.key] for step in steps if question.key in step.parameters
+            ]
         return next(filter(question.admits, wanted), question.parameter.default)
 
     @property
@@ -79,4 +86,6 @@ class Entry:
 @cache
 def entries() -> tuple[Entry, ...]:
     written = json.loads(PATH.read_text(encoding="utf-8"))
-    return tuple(Entry(hdl.parse(e["workflow"]), tuple(e["gains"]), tuple(e["cost"])) for e in written)
+    return tuple(
+        Entry(hdl.parse(e["workflow"]), tuple(e["gains"]), tuple(e["cost"])) for e in written
+    )

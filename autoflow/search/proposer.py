@@ -38,8 +38,20 @@ class Proposal:
 class Proposer:
     """With no `core_seconds`, nothing here depends on a time that was measured."""
 
-    def __init__(self, space: WorkflowSpace, ledger: Ledger, costs: Costs, core_seconds: float | None, seed: int) -> None:
-        self._space, self._ledger, self._costs, self._core_seconds = space, ledger, costs, core_seconds
+    def __init__(
+        self,
+        space: WorkflowSpace,
+        ledger: Ledger,
+        costs: Costs,
+        core_seconds: float | None,
+        seed: int,
+    ) -> None:
+        self._space, self._ledger, self._costs, self._core_seconds = (
+            space,
+            ledger,
+            costs,
+            core_seconds,
+        )
         self._random = np.random.default_rng([seed, len(ledger.trials)])
         self._sampler = Sampler(int(self._random.integers(2**31)))
         self._tried = {trial.key for trial in ledger.trials if trial.status != STOPPED}
@@ -70,7 +82,11 @@ class Proposer:
         """A boosted model that needs fewer rounds, as far as the space lets it learn faster."""
         name = f"{proposal.trial.learner}: learning_rate"
         answer = proposal.trial.answers.get(name)
-        if proposal.trial.family != BOOSTING or not answer or answer.parameter.type not in ("uniform", "loguniform"):
+        if (
+            proposal.trial.family != BOOSTING
+            or not answer
+            or answer.parameter.type not in ("uniform", "loguniform")
+        ):
             return proposal
         rate = min(answer.value * min(factor, _MOST_HASTE), answer.parameter.values[1])
         faster = self._walk(_like(proposal.trial, {name: rate}), proposal.trial.origin)
@@ -95,12 +111,17 @@ class Proposer:
     def _introductions(self) -> tuple[list[Proposal], list[Proposal]]:
         """A trial for each candidate, all else at its default: those to run first, and last."""
         space = self._space._space
-        learners = [self._walk(_but({"learner": c.label}), "default") for c in space.learner_edge.candidates]
+        learners = [
+            self._walk(_but({"learner": c.label}), "default") for c in space.learner_edge.candidates
+        ]
         others, seen = [], set()
         for learner in learners:
             for name, question in learner.questions.items():
                 for label in question.allowed if name != "learner" else ():
-                    if label != question.parameter.default and (question.edge.key, label) not in seen:
+                    if (
+                        label != question.parameter.default
+                        and (question.edge.key, label) not in seen
+                    ):
                         seen.add((question.edge.key, label))
                         others.append(self._walk(_like(learner.trial, {name: label}), "default"))
         default = self._walk(defaults, "default")
@@ -128,11 +149,17 @@ class Proposer:
         """Expected gain for each second. A learner that is in the blend is expected to gain more."""
         trial, ledger = proposal.trial, self._ledger
         gain = proposal.gain
-        if len(ledger.ranked) > 2 and any(other.learner == trial.learner for other in ledger.trials):
-            gain *= 0.25 + 2 * sum(w for n, w in ledger.weights.items() if ledger.trials[n].learner == trial.learner)
+        if len(ledger.ranked) > 2 and any(
+            other.learner == trial.learner for other in ledger.trials
+        ):
+            gain *= 0.25 + 2 * sum(
+                w for n, w in ledger.weights.items() if ledger.trials[n].learner == trial.learner
+            )
         if not self._core_seconds:
             return gain
-        seconds = self._costs.fold_seconds(trial, proposal.prior) * ledger.plan.first + 2 * self._costs.setup_seconds(trial)
+        seconds = self._costs.fold_seconds(
+            trial, proposal.prior
+        ) * ledger.plan.first + 2 * self._costs.setup_seconds(trial)
         return gain / (seconds + 0.02 * self._core_seconds)
 
     def _guided(self) -> Proposal:
@@ -146,7 +173,9 @@ class Proposer:
         if self._core_seconds:
             shares /= np.sqrt([member.fold_time + 1e-3 * self._core_seconds for member in members])
         parent = members[self._random.choice(len(members), p=shares / shares.sum())]
-        return self._changed(parent, edges=int(draw < 0.55), parameters=int(self._random.integers(1, 4)))
+        return self._changed(
+            parent, edges=int(draw < 0.55), parameters=int(self._random.integers(1, 4))
+        )
 
     def _by_tpe(self) -> Proposal:
         learner: list[str] = []
@@ -168,11 +197,21 @@ class Proposer:
         weights = np.array([3.0 if q.edge.is_learner else 1.0 for q in on_steps])
         drawn = [on_edges[at] for at in self._random.permutation(len(on_edges))[:edges]]
         if count := min(parameters, len(on_steps)):
-            drawn += [on_steps[at] for at in self._random.choice(len(on_steps), count, False, weights / weights.sum())]
+            drawn += [
+                on_steps[at]
+                for at in self._random.choice(len(on_steps), count, False, weights / weights.sum())
+            ]
         for question in drawn:
-            answer, old = self._sampler.ask(question, parent.learner), parent.answers[question.name].value
-            if question.parameter.type == "choice" and (answer == old or not question.admits(answer)):
-                others = [v for v in question.allowed or question.parameter.values if v != old] or [old]
+            answer, old = (
+                self._sampler.ask(question, parent.learner),
+                parent.answers[question.name].value,
+            )
+            if question.parameter.type == "choice" and (
+                answer == old or not question.admits(answer)
+            ):
+                others = [v for v in question.allowed or question.parameter.values if v != old] or [
+                    old
+                ]
                 answer = others[self._random.integers(len(others))]
             changes[question.name] = answer
         proposal = self._walk(_like(parent, changes), "optuna")
@@ -206,7 +245,11 @@ def _but(wanted: Mapping[str, Any]) -> Chooser:
 
     def choose(question: Question) -> Any:
         name = question.name
-        return wanted[name] if name in wanted and question.admits(wanted[name]) else question.parameter.default
+        return (
+            wanted[name]
+            if name in wanted and question.admits(wanted[name])
+            else question.parameter.default
+        )
 
     return choose
 

@@ -80,7 +80,7 @@ class Scheduler:
         for position, slot in enumerate(self._pool.ready()):
             if slot not in taken and (attempt := self._next_attempt()):
                 # A worker that gets the same folds again has their steps in its cache.
-                fold = min(attempt.waiting, key=lambda f: (f - position) % self._pool.size)  # noqa: B023
+                fold = min(attempt.waiting, key=lambda f: (f - position) % self._pool.size)
                 task, started = self._task(attempt, fold), time.monotonic()
                 attempt.waiting.remove(fold)
                 attempt.running += 1
@@ -137,14 +137,19 @@ class Scheduler:
 
     def _can_finish(self, attempt: Attempt) -> bool:
         waves = max(1, attempt.folds_to_rank / self._budget.workers)
-        return waves * attempt.fold_seconds * (0.6 if attempt.trial.works_in_rounds else 1) < self._budget.left
+        return (
+            waves * attempt.fold_seconds * (0.6 if attempt.trial.works_in_rounds else 1)
+            < self._budget.left
+        )
 
     def _task(self, attempt: Attempt, fold: int) -> Task:
         budget, trial = self._budget, attempt.trial
         waves = max(1, math.ceil(attempt.folds_to_rank / budget.workers))
         # A learner that stops at its deadline has still to predict, and to send its model.
         seconds = 0.85 * budget.left / waves
-        return Task(attempt.payload, fold, trial.train_rows, self._threads, budget.fold_seconds, seconds)
+        return Task(
+            attempt.payload, fold, trial.train_rows, self._threads, budget.fold_seconds, seconds
+        )
 
     def _collect(self, timeout: float = _WATCH_SECONDS) -> None:
         if not self._running:
@@ -177,10 +182,17 @@ class Scheduler:
         trial, elapsed = attempt.trial, time.monotonic() - task.started
         if task.slot.used_bytes() > self._worker_bytes:
             limit = f"{self._worker_bytes / 2**20:,.0f} MB"
-            return FAILED, Failure(f"MemoryError: its worker went over the memory_limit of {limit}.", True)
+            return FAILED, Failure(
+                f"MemoryError: its worker went over the memory_limit of {limit}.", True
+            )
         if elapsed + attempt.spent / budget.workers > self._limits.trial_time:
-            return FAILED, Failure(f"TimeoutError: it ran past the trial_time_limit of {self._limits.trial_time:g} s.", True)
-        if math.isfinite(self._limits.trial_time) or elapsed < budget.kill_after(self._costs.setup_seconds(trial)):
+            return FAILED, Failure(
+                f"TimeoutError: it ran past the trial_time_limit of {self._limits.trial_time:g} s.",
+                True,
+            )
+        if math.isfinite(self._limits.trial_time) or elapsed < budget.kill_after(
+            self._costs.setup_seconds(trial)
+        ):
             return None
         if trial.foreign_choices - self._unavoidable:
             message = f"TimeoutError: a fold was killed after {elapsed:.0f} s, far past its share of time_limit."

@@ -68,8 +68,14 @@ class Search(ExitStack):
 
     def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
         request, limits, target = self._request, self._limits, problem.target
-        cv = request.cv if hasattr(request.cv, "split") or not hasattr(request.cv, "__next__") else list(request.cv)
-        self._store = None if request.store is None else self.enter_context(closing(Store(request.store)))
+        cv = (
+            request.cv
+            if hasattr(request.cv, "split") or not hasattr(request.cv, "__next__")
+            else list(request.cv)
+        )
+        self._store = (
+            None if request.store is None else self.enter_context(closing(Store(request.store)))
+        )
         self._pool = self.enter_context(closing(self._start_pool(problem.frame.size, space)))
         # With no clock, the search depends on what was asked for and not on this machine's memory.
         workers = self._pool.size if limits.is_timed or request.client else limits.cores
@@ -78,30 +84,49 @@ class Search(ExitStack):
         self.space, self.table, self.metric = space, space._schema.read(problem.frame), metric
         self.ledger = Ledger(plan, target)
         if self._store:
-            identity = identity_of(self.table, target, problem.groups, space, request.preset, metric.scorer, cv)
+            identity = identity_of(
+                self.table, target, problem.groups, space, request.preset, metric.scorer, cv
+            )
             self.space, plan = self._store.adopt(identity, space, plan)
             if self.space is not space:
-                self.table, self.ledger = self.space._schema.read(problem.frame), Ledger(plan, target)
+                self.table, self.ledger = (
+                    self.space._schema.read(problem.frame),
+                    Ledger(plan, target),
+                )
             for trial in self._store.trials():
                 self.ledger.add(trial)
         schema = self.space._schema
         self._earlier = max((trial.finish_time for trial in self.ledger.trials), default=0)
         self._job = Job(self.table, tuple(schema.groups), target, plan.cuts, request.seed)
         self._pool.install(self._job)
-        self._costs = Costs(Shape.of(schema, target, max(len(cut.train) for cut in plan.cuts)), schema)
+        self._costs = Costs(
+            Shape.of(schema, target, max(len(cut.train) for cut in plan.cuts)), schema
+        )
         self._budget = Budget(limits, request.started, workers, self.ledger, self._costs.shape)
 
     def run(self) -> str:
         """Afterwards the ledger's shortlist is not empty. Returns a warning, if one is due."""
         ledger, budget, fallback = self.ledger, self._budget, None
-        if self._limits.is_timed and not ledger.shortlist() and not (self._is_inline and budget.left > 3):
+        if (
+            self._limits.is_timed
+            and not ledger.shortlist()
+            and not (self._is_inline and budget.left > 3)
+        ):
             fallback = quick_trial(self.space, self._job, ledger, self._costs, self.metric)
         core_seconds = budget.core_seconds if self._limits.is_timed else None
         proposer = Proposer(self.space, ledger, self._costs, core_seconds, self._request.seed)
         only = (edge for edge in self.space._space.edges if len(edge.candidates) == 1)
         unavoidable = {(edge.key, edge.candidates[0].label) for edge in only}
         self._scheduler = Scheduler(
-            self._pool, proposer, budget, self._costs, self.metric, self._threads, self._worker_bytes, unavoidable, self._record
+            self._pool,
+            proposer,
+            budget,
+            self._costs,
+            self.metric,
+            self._threads,
+            self._worker_bytes,
+            unavoidable,
+            self._record,
         )
         with closing(Progress(budget, self.metric.name, self._request.verbose)) as progress:
             try:
@@ -115,13 +140,20 @@ class Search(ExitStack):
     def start_refit(self, trial: Trial) -> None:
         """Have a worker fit the trial's workflow on all rows, if there is time."""
         left = self._limits.time - self._budget.elapsed + 0.3
-        if self._interrupted or (self._limits.is_timed and self._budget.refit_seconds(trial) > left):
+        if self._interrupted or (
+            self._limits.is_timed and self._budget.refit_seconds(trial) > left
+        ):
             return
         while self._limits.time > self._budget.elapsed:
             if free := [slot for slot in self._pool.ready() if slot not in self._scheduler.busy]:
-                self._refit = free[0].submit(Task(pickling.dumps(trial.settled()), None, threads=self._threads))
+                self._refit = free[0].submit(
+                    Task(pickling.dumps(trial.settled()), None, threads=self._threads)
+                )
                 return
-            if self._scheduler.busy and self._budget.refit_seconds(trial) > self._limits.time - self._budget.elapsed:
+            if (
+                self._scheduler.busy
+                and self._budget.refit_seconds(trial) > self._limits.time - self._budget.elapsed
+            ):
                 return
             time.sleep(0.005)
 
@@ -149,7 +181,9 @@ class Search(ExitStack):
             return InlinePool()
         size = max(1, min(limits.cores, int(0.8 * free / (_WORKER_BYTES + _BYTES_A_CELL * cells))))
         self._threads = limits.cores // size if limits.is_timed else 1
-        self._worker_bytes = limits.worker_bytes if math.isfinite(limits.worker_bytes) else 0.9 * free / size
+        self._worker_bytes = (
+            limits.worker_bytes if math.isfinite(limits.worker_bytes) else 0.9 * free / size
+        )
         return ProcessPool(size, self._threads)
 
     def _needs_processes(self, cells: int, space: WorkflowSpace) -> bool:
@@ -176,7 +210,9 @@ class Search(ExitStack):
             errors = Counter(f"{t.learner}: {t.error}" for t in ledger.trials if t.status == FAILED)
             causes = "".join(f"\n- {error}" for error, _ in errors.most_common(3))
             if errors and errors.total() == len(ledger.trials) and not self._interrupted:
-                raise ValueError(f"All {errors.total()} trials failed. The commonest errors:{causes}")
+                raise ValueError(
+                    f"All {errors.total()} trials failed. The commonest errors:{causes}"
+                )
             if fallback is None or not fallback.models:
                 if self._interrupted:
                     raise KeyboardInterrupt

@@ -64,15 +64,23 @@ class Store:
     def close(self) -> None:
         self._lock.release()
 
-    def adopt(self, identity: Mapping[str, Any], space: WorkflowSpace, plan: FoldPlan) -> tuple[WorkflowSpace, FoldPlan]:
+    def adopt(
+        self, identity: Mapping[str, Any], space: WorkflowSpace, plan: FoldPlan
+    ) -> tuple[WorkflowSpace, FoldPlan]:
         """The space and the folds to go on with: the store's, if it has any."""
         if self._manifest.exists():
             self._check(identity)
-        elif clashes := [n for n in ("setup.pkl", "trials", "optuna.journal") if (self.folder / n).exists()]:
-            raise ValueError(f"{self.folder} is no store, but holds {clashes[0]}. Name another folder.")
+        elif clashes := [
+            n for n in ("setup.pkl", "trials", "optuna.journal") if (self.folder / n).exists()
+        ]:
+            raise ValueError(
+                f"{self.folder} is no store, but holds {clashes[0]}. Name another folder."
+            )
         with self._writing():
             if not self._manifest.exists():
-                self._write(self._manifest, json.dumps({"format": FORMAT, "identity": identity}).encode())
+                self._write(
+                    self._manifest, json.dumps({"format": FORMAT, "identity": identity}).encode()
+                )
             if (self.folder / "setup.pkl").exists():
                 return self._read(self.folder / "setup.pkl")
             self._write(self.folder / "setup.pkl", pickling.dumps((space, plan)))
@@ -83,7 +91,9 @@ class Store:
         trials: list[Trial] = []
         while (path := self._path(len(trials), "pkl")).exists():
             models = path.with_suffix(".models")
-            trials.append(replace(self._read(path), models=self._read(models) if models.exists() else {}))
+            trials.append(
+                replace(self._read(path), models=self._read(models) if models.exists() else {})
+            )
         with self._writing():
             self._trials.mkdir(exist_ok=True)
             for draft in [*self.folder.glob(".*.draft"), *self._trials.glob(".*.draft")]:
@@ -94,7 +104,9 @@ class Store:
             with open(journal, "a+b") as file:
                 file.seek(0)
                 file.truncate(file.read().rfind(b"\n") + 1)
-            self._study = study_of(trials, JournalStorage(JournalFileBackend(str(journal), _NoLock())))  # type: ignore[arg-type]
+            self._study = study_of(
+                trials, JournalStorage(JournalFileBackend(str(journal), _NoLock()))
+            )  # type: ignore[arg-type]
         return trials
 
     def add(self, trial: Trial, let_go: Sequence[Trial]) -> None:
@@ -113,7 +125,9 @@ class Store:
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{self._manifest} is not a store's. Name another folder.") from None
         if version > FORMAT:
-            raise ValueError(f"The store {self.folder} has the newer format {version}. Upgrade AutoFlow.")
+            raise ValueError(
+                f"The store {self.folder} has the newer format {version}. Upgrade AutoFlow."
+            )
         if found := differences(made_for, identity):
             raise ValueError(
                 f"The store {self.folder} was made for another {' and '.join(found)}. "

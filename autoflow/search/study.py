@@ -23,7 +23,9 @@ class Sampler:
     """TPE. Each learner has a study of its own, so that it is tuned even while another leads."""
 
     def __init__(self, seed: int) -> None:
-        self._tpe = optuna.samplers.TPESampler(seed=seed, n_startup_trials=3, multivariate=False, constant_liar=False)
+        self._tpe = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=3, multivariate=False, constant_liar=False
+        )
         self._random = optuna.samplers.RandomSampler(seed)
         self._studies: dict[str | None, optuna.Study] = {}
         self._asking = optuna.trial.create_trial(state=TrialState.RUNNING)
@@ -36,12 +38,20 @@ class Sampler:
     def ask(self, question: Question, learner: str | None) -> Any:
         """With no `learner`, all trials are heard."""
         parameter = question.parameter
-        drawn = self._tpe.sample_independent(self._study(learner), self._asking, question.name, _distribution(parameter))
-        return parameter.values[_options(parameter).index(drawn)] if parameter.type == "choice" else drawn
+        drawn = self._tpe.sample_independent(
+            self._study(learner), self._asking, question.name, _distribution(parameter)
+        )
+        return (
+            parameter.values[_options(parameter).index(drawn)]
+            if parameter.type == "choice"
+            else drawn
+        )
 
     def at_random(self, question: Question) -> Any:
         """A number from the question's range."""
-        return self._random.sample_independent(self._study(None), self._asking, question.name, _distribution(question.parameter))
+        return self._random.sample_independent(
+            self._study(None), self._asking, question.name, _distribution(question.parameter)
+        )
 
     def _study(self, learner: str | None) -> optuna.Study:
         if learner not in self._studies:
@@ -52,7 +62,9 @@ class Sampler:
 def study_of(trials: Iterable[Trial], storage: Any = None) -> optuna.Study:
     """A study that holds `trials`. Those that the storage has already are not added again."""
     with _quiet():
-        study = optuna.create_study(study_name=STUDY_NAME, direction="maximize", storage=storage, load_if_exists=True)
+        study = optuna.create_study(
+            study_name=STUDY_NAME, direction="maximize", storage=storage, load_if_exists=True
+        )
     study.add_trials(map(frozen, list(trials)[len(study.get_trials(deepcopy=False)) :]))
     return study
 
@@ -82,13 +94,17 @@ def _distribution(parameter: Parameter) -> distributions.BaseDistribution:
 def _options(parameter: Parameter) -> list[Any]:
     """optuna stores only plain values, so others go by their position and type."""
     return [
-        value if isinstance(value, str | int | float | None) and value == value else f"{at}: {type(value).__name__}"
+        value
+        if isinstance(value, str | int | float | None) and value == value
+        else f"{at}: {type(value).__name__}"
         for at, value in enumerate(parameter.values)
     ]
 
 
 def _as_told(parameter: Parameter, value: Any) -> Any:
-    return _options(parameter)[parameter.values.index(value)] if parameter.type == "choice" else value
+    return (
+        _options(parameter)[parameter.values.index(value)] if parameter.type == "choice" else value
+    )
 
 
 @contextmanager

@@ -79,7 +79,9 @@ class Trial:
     def foreign_choices(self) -> set[Choice]:
         """Those that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
-        return {(key, c.label) for key, c in chosen if any(s.component.role == FOREIGN for s in c.steps)}
+        return {
+            (key, c.label) for key, c in chosen if any(s.component.role == FOREIGN for s in c.steps)
+        }
 
     @property
     def partial_score(self) -> float:
@@ -95,6 +97,9 @@ class Trial:
         *before, last = edge.candidates[0].steps
         if self.rounds is None:
             return self.workflow
-        last = replace(last, parameters={**last.parameters, last.component.factory.rounds_parameter: self.rounds})
+        last = replace(
+            last,
+            parameters={**last.parameters, last.component.factory.rounds_parameter: self.rounds},
+        )
         edge = replace(edge, candidates=(replace(edge.candidates[0], steps=(*before, last)),))
         return Space((*self.workflow.edges[:-1], edge))

@@ -29,7 +29,9 @@ pipeline = {pipeline}
 '''
 
 
-def write_code(workflow: Space, schema: Schema, firsts: Mapping[str, Sequence[str]], task: str, seed: int) -> str:
+def write_code(
+    workflow: Space, schema: Schema, firsts: Mapping[str, Sequence[str]], task: str, seed: int
+) -> str:
     """`firsts` holds, for each split, the columns that go to its first head."""
     writer = _Writer()
     groups = {group: [p.name for p in profiles] for group, profiles in schema.groups.items()}
@@ -48,7 +50,10 @@ def write_code(workflow: Space, schema: Schema, firsts: Mapping[str, Sequence[st
     kind = "Classifier" if task == CLASSIFICATION else "Regressor"
     stages.append(("learner", writer.own(kind, last.key, list(last.candidates[0].steps), **target)))
     pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
-    imports = [f"from {module} import {', '.join(sorted(names))}" for module, names in sorted(writer.imports.items())]
+    imports = [
+        f"from {module} import {', '.join(sorted(names))}"
+        for module, names in sorted(writer.imports.items())
+    ]
     return TEMPLATE.format(imports="\n".join(imports), pipeline=pipeline)
 
 
@@ -63,7 +68,9 @@ class _Writer:
     def own(self, name: str, /, *arguments: Any, **keywords: Any) -> _Code:
         return self.call("autoflow.pipeline", name, arguments, keywords)
 
-    def call(self, module: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> _Code:
+    def call(
+        self, module: str, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> _Code:
         parts = list(map(self.write, arguments))
         for key, value in keywords.items():
             plain = key.isidentifier() and not keyword.iskeyword(key)
@@ -81,15 +88,26 @@ class _Writer:
         if isinstance(value, Step):
             return self._step(value)
         if isinstance(value, Mapping):
-            return _bracketed("{", [f"{self.write(k)}: {self.write(v)}" for k, v in value.items()], "}")
+            return _bracketed(
+                "{", [f"{self.write(k)}: {self.write(v)}" for k, v in value.items()], "}"
+            )
         if isinstance(value, list):
             return _bracketed("[", list(map(self.write, value)), "]")
         if isinstance(value, tuple):
-            return _bracketed("(", list(map(self.write, value)), ")") if len(value) != 1 else f"({self.write(value[0])},)"
+            return (
+                _bracketed("(", list(map(self.write, value)), ")")
+                if len(value) != 1
+                else f"({self.write(value[0])},)"
+            )
         if hasattr(value, "__name__"):
-            return self._imported(getattr(value, "__module__", "numpy"), getattr(value, "__qualname__", value.__name__))
+            return self._imported(
+                getattr(value, "__module__", "numpy"),
+                getattr(value, "__qualname__", value.__name__),
+            )
         if hasattr(value, "fit"):
-            return self.call(type(value).__module__, type(value).__qualname__, [], changed_parameters(value))
+            return self.call(
+                type(value).__module__, type(value).__qualname__, [], changed_parameters(value)
+            )
         raise ValueError(f"A {type(value).__name__} object cannot be written as code.")
 
     def _step(self, step: Step) -> str:
@@ -103,7 +121,9 @@ class _Writer:
 
     def _imported(self, module: str, name: str) -> str:
         if "<" in name:
-            raise ValueError(f"{name} cannot be imported, so it cannot be written as code. Define it at the top of a module.")
+            raise ValueError(
+                f"{name} cannot be imported, so it cannot be written as code. Define it at the top of a module."
+            )
         if module.startswith("sklearn."):
             module = module.partition("._")[0]
         self.imports.setdefault(module, set()).add(name.partition(".")[0])
@@ -116,7 +136,12 @@ def _bracketed(opening: str, parts: Sequence[str], closing: str) -> str:
         return line
     lines: list[str] = []
     for part in parts:
-        if lines and len(part) < 40 and "\n" not in lines[-1] + part and len(lines[-1]) + len(part) < WIDTH - 26:
+        if (
+            lines
+            and len(part) < 40
+            and "\n" not in lines[-1] + part
+            and len(lines[-1]) + len(part) < WIDTH - 26
+        ):
             lines[-1] += f" {part},"
         else:
             lines.append(f"{part},")

@@ -66,9 +66,13 @@ class FoldModel:
         return outputs
 
     def matrix(self, table: Table, memo: dict[Any, Any]) -> np.ndarray:
-        key = tuple((self.nodes[at - 1].id if at else "", output) for at, output in self.learner_inputs)
+        key = tuple(
+            (self.nodes[at - 1].id if at else "", output) for at, output in self.learner_inputs
+        )
         if key not in memo:
-            memo[key] = self.head.matrix(gather(self.outputs(table, memo), self.learner_inputs, table.rows))
+            memo[key] = self.head.matrix(
+                gather(self.outputs(table, memo), self.learner_inputs, table.rows)
+            )
         return memo[key]
 
     def predict(self, table: Table) -> np.ndarray:

@@ -57,7 +57,9 @@ class _Made(NamedTuple):
 
 
 class Fitter:
-    def __init__(self, table: Table, groups: Sequence[str], target: Target, seed: int, cache_bytes: int = 0) -> None:
+    def __init__(
+        self, table: Table, groups: Sequence[str], target: Target, seed: int, cache_bytes: int = 0
+    ) -> None:
         self.table, self.groups, self.target, self.seed = table, groups, target, seed
         self.cache: LRUCache[Hashable, _Made] = LRUCache(cache_bytes, lambda made: made.size)
         self.spent: dict[str, float] = {}
@@ -119,7 +121,9 @@ class Fitter:
             return concatenate([made[at].train[output] for at, output in refs], self.table.rows)
         rows = getattr(cut, side)
         tables = [
-            made[at].train[output].take(rows) if made[at].valid is None else getattr(made[at], side)[output]
+            made[at].train[output].take(rows)
+            if made[at].valid is None
+            else getattr(made[at], side)[output]
             for at, output in refs
         ]
         return concatenate(tables, len(rows))

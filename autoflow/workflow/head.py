@@ -22,7 +22,9 @@ class Head:
         self.learner = learner if isinstance(learner, Learner) else ForeignLearner(learner)
         self.target_steps = list(target_steps)
 
-    def learn(self, table: Table, target: Target, holdout: tuple[Table, Target] | None, effort: Effort) -> None:
+    def learn(
+        self, table: Table, target: Target, holdout: tuple[Table, Target] | None, effort: Effort
+    ) -> None:
         self.distinct = table.distinct()
         self.n_classes = target.n_classes
         self.present = np.unique(target.values) if target.n_classes else np.zeros(1, int)
@@ -46,7 +48,11 @@ class Head:
     def matrix(self, table: Table) -> np.ndarray:
         blocks = table.select(self.distinct).blocks
         parts = [block.numbers() for block in blocks] or [np.empty((table.rows, 0))]
-        return np.asarray(parts[0], float) if len(parts) == 1 else np.concatenate(parts, axis=1, dtype=float)
+        return (
+            np.asarray(parts[0], float)
+            if len(parts) == 1
+            else np.concatenate(parts, axis=1, dtype=float)
+        )
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """A column for each class of the whole table, or one column of numbers."""
@@ -98,7 +104,9 @@ def _shaped(step: Any, y: np.ndarray) -> np.ndarray:
 def _split_off(rows: Rows, seed: int) -> tuple[Rows, Rows]:
     """A holdout for early stopping that leaves a row of every class to train on."""
     held = np.random.default_rng(seed).random(len(rows.X)) < _OWN_HOLDOUT
-    held[np.unique(rows.target.values, return_index=True)[1] if rows.target.n_classes else [0]] = False
+    held[np.unique(rows.target.values, return_index=True)[1] if rows.target.n_classes else [0]] = (
+        False
+    )
     if not held.any():
         return rows, rows
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))

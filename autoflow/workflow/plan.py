@@ -52,7 +52,11 @@ def plan_of(workflow: Space, first_groups: Sequence[str]) -> Plan:
                 continue
             before = [operations[position - 1] for position, _ in outputs[0] if position]
             # An instance cannot be compared, but its place in the space tells which it is.
-            place = None if step.instance is None else (edge.key, edge.candidates[0].label, steps.index(step))
+            place = (
+                None
+                if step.instance is None
+                else (edge.key, edge.candidates[0].label, steps.index(step))
+            )
             inputs = [(operations[at - 1].key if at else "", output) for at, output in outputs[0]]
             key = digest(step.name, place, cloudpickle.dumps(dict(step.parameters)), inputs)
             after_target = step.component.reads_target or any(op.after_target for op in before)
@@ -64,7 +68,9 @@ def plan_of(workflow: Space, first_groups: Sequence[str]) -> Plan:
         groups.deliver(edge, run(edge, edge.candidates[0].steps))
         later = (*workflow.feature_edges[position:], workflow.learner_edge)
         awaited = {tail for other in later for tail in other.tails}
-        snapshots[edge.key] = {group: held for group, held in groups.held.items() if group in awaited}
+        snapshots[edge.key] = {
+            group: held for group, held in groups.held.items() if group in awaited
+        }
     *before_learner, learner = workflow.learner_edge.candidates[0].steps
     inputs = run(workflow.learner_edge, before_learner)[0]
     on_target = workflow.target_edge.candidates[0].steps if workflow.target_edge else ()

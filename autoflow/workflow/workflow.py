@@ -41,7 +41,11 @@ class Workflow(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
         frame = as_frame(X)
-        weights = None if sample_weight is None else column_or_values(frame, sample_weight, "sample_weight")[0]
+        weights = (
+            None
+            if sample_weight is None
+            else column_or_values(frame, sample_weight, "sample_weight")[0]
+        )
         target = read_target(column_or_values(frame, y, "the target")[0], self._task, weights)
         schema = self.schema.relearn(frame)
         fitter = Fitter(schema.read(frame), list(schema.groups), target, self.random_state)
@@ -70,8 +74,14 @@ class Workflow(BaseEstimator):
 
         def after(groups: Mapping[str, Sequence[Ref]]) -> pd.DataFrame:
             tables = {group: gather(outputs, refs, table.rows) for group, refs in groups.items()}
-            frames = {group: t.select(t.distinct()).to_frame(frame.index) for group, t in tables.items()}
-            return pd.concat(frames, axis=1, names=["group", "column"]) if frames else frame.iloc[:, :0]
+            frames = {
+                group: t.select(t.distinct()).to_frame(frame.index) for group, t in tables.items()
+            }
+            return (
+                pd.concat(frames, axis=1, names=["group", "column"])
+                if frames
+                else frame.iloc[:, :0]
+            )
 
         return {key: after(groups) for key, groups in self._plan.snapshots.items()}
 
@@ -84,7 +94,9 @@ class Workflow(BaseEstimator):
         table = self.schema_.read(frame)
         given = gather(self._fitted.outputs(table, {}), self._fitted.learner_inputs, table.rows)
         given = given.select(given.distinct())
-        return given.select(given.where(lambda _, c: names[column] in c.sources)).to_frame(frame.index)
+        return given.select(given.where(lambda _, c: names[column] in c.sources)).to_frame(
+            frame.index
+        )
 
     @property
     def steps_(self) -> dict[str, Any]:
@@ -120,7 +132,11 @@ class Workflow(BaseEstimator):
     def _draw(self, remarks: Mapping[str, str]) -> Picture:
         names = [[[p.name for p in profiles] for profiles in self.schema.groups.values()]]
         names += [node.step.names for node in self._fitted.nodes]
-        held = {group: refs for groups in self._plan.snapshots.values() for group, refs in groups.items()}
+        held = {
+            group: refs
+            for groups in self._plan.snapshots.values()
+            for group, refs in groups.items()
+        }
         columns = {
             group: list(dict.fromkeys(name for at, output in refs for name in names[at][output]))
             for group, refs in held.items()
@@ -132,7 +148,12 @@ class Workflow(BaseEstimator):
             seen.update(columns[group])
         # An edge that drops a whole group is worth seeing. A branch that is turned off is not.
         edges = [e for e in self.workflow.edges if e.key in remarks or not self._is_turned_off(e)]
-        drawn = {group for edge in edges if len(edge.heads) == 1 and not edge.is_learner for group in edge.heads}
+        drawn = {
+            group
+            for edge in edges
+            if len(edge.heads) == 1 and not edge.is_learner
+            for group in edge.heads
+        }
         notes = {edge.key: drawing.parameter_lines(edge.candidates[0].steps) for edge in edges}
         for key, remark in remarks.items():
             notes[key].append(remark)
@@ -143,8 +164,14 @@ class Workflow(BaseEstimator):
         name = edge.candidates[0].name
         if edge.in_place:
             return name == "operate.keep_going"
-        others = [e for e in self.workflow.edges if not e.in_place and e.candidates[0].name != "operate.drop"]
-        return name == "operate.drop" and bool(set(edge.tails) & {tail for e in others for tail in e.tails})
+        others = [
+            e
+            for e in self.workflow.edges
+            if not e.in_place and e.candidates[0].name != "operate.drop"
+        ]
+        return name == "operate.drop" and bool(
+            set(edge.tails) & {tail for e in others for tail in e.tails}
+        )
 
     @property
     def _fitted(self) -> FoldModel:
