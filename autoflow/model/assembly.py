@@ -124,7 +124,7 @@ class Assembly:
                 self._schema, self._target.classes, tuple(members), Blend(weights[: len(members)])
             )
             # The margin is for the second level, and for a machine that is busier later.
-            over = 1.3 * median_seconds(lambda: model.predict(row)) / max(seconds, 1e-9)  # noqa: B023
+            over = 1.3 * _one_row_seconds(model, row) / max(seconds, 1e-9)
             most = max(len(member.folds) for member in members)
             if over <= 1:
                 return members
@@ -156,6 +156,10 @@ def median_seconds(call: Callable[[], object], times: int = 5) -> float:
         call()
         marks.append(time.perf_counter())
     return float(np.median(np.diff(marks)))
+
+
+def _one_row_seconds(model: Model, row: Table) -> float:
+    return median_seconds(lambda: model.predict(row))
 
 
 def _price(trial: Trial, rows: int) -> float:

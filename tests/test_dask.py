@@ -1,0 +1,56 @@
+import os
+import signal
+import threading
+
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+from support import DAWDLING, Hangs, numbers, quick, wait_until
+
+from autoflow import load
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, **options) as started:
+        yield started
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as connected:
+        connected.wait_for_workers(2)
+        yield connected
+
+
+@pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
+def test_dask_and_local_runs_agree(client, table, tmp_path):
+    X, y = table
+    local = quick("seed", max_trials=16, n_jobs=2).fit(X, y > 0)
+    remote = clone(quick("seed", max_trials=16, client=client)).fit(X, y > 0)
+    pd.testing.assert_frame_equal(*(m.leaderboard_.drop(columns=["fit_time", "predict_time", "finish_time"]) for m in (local, remote)))
+    remote.save(tmp_path / "model")
+    assert load(tmp_path / "model").client is None
+
+
+def test_a_lost_worker_costs_only_its_trial(client, tmp_path):
+    victim = next(iter(client.run(os.getpid).values()))
+
+    def kill():
+        wait_until((tmp_path / "trials" / "000001.pkl").exists)
+        os.kill(victim, signal.SIGKILL)
+
+    threading.Thread(target=kill, daemon=True).start()
+    model = quick(DAWDLING, max_trials=20, client=client, store=tmp_path).fit(*numbers())
+    assert len(model.leaderboard_) == 20
+    assert model.leaderboard_.error.notna().sum() <= 2
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_a_hung_worker_is_restarted(client):
+    before = set(client.nthreads())
+    model = quick({"num->target": [Hangs(), "linear"]}, max_trials=3, client=client, trial_time_limit=2).fit(*numbers())
+    assert model.leaderboard_.dropna(subset="error").learner.tolist() == ["Hangs"]
+    wait_until(lambda: set(client.nthreads()) - before)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from support import mixed_table, output_of, python, quick
+
+from autoflow import DataManager, HDL_Constructor
+from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor
+
+
+def pipeline_of(code):
+    names = {}
+    exec(code, names)
+    assert isinstance(names["pipeline"], Pipeline)
+    return names["pipeline"]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_code_predicts_as_a_random_workflow_does(seed):
+    X, y = mixed_table(100)
+    X = X.rename(columns={"colour": "it's \"\n{x}"})
+    random, regression = np.random.default_rng(seed), seed % 2
+    y = y if regression else np.digitize(y, [-1, 1])
+    space = HDL_Constructor().build(DataManager(X, y))
+
+    def choose(question):
+        options = question.allowed or question.parameter.values[: 9 if question.parameter.type == "choice" else 2]
+        return options[random.integers(len(options))] if "rate" not in question.key else question.parameter.default
+
+    workflow = (WorkflowRegressor if regression else WorkflowClassifier)(space._pick(choose), space._schema).fit(X[:80], y[:80])
+    pipeline = clone(pipeline_of(workflow.to_code())).fit(X[:80], y[:80])
+    method = "predict" if regression else "predict_proba"
+    np.testing.assert_allclose(getattr(pipeline, method)(X[80:]), getattr(workflow, method)(X[80:]), rtol=1e-6, atol=1e-8)
+
+
+def test_the_best_workflow_is_fitted_on_all_rows_and_its_code_needs_no_optuna(regressor, table):
+    code = regressor.best_workflow_.to_code()
+    np.testing.assert_allclose(pipeline_of(code).fit(*table).predict(table[0]), regressor.best_workflow_.predict(table[0]), rtol=1e-6)
+    assert output_of(python(code + "import sys; print('optuna' in sys.modules)")) == "False\n"
+
+
+def test_a_workflow_can_be_passed_back(classifier, table):
+    chosen = classifier.best_workflow_.to_dict()
+    again = quick(chosen, max_trials=5).fit(table[0], table[1] > 0)
+    assert len(again.leaderboard_) == 1
+    assert again.best_workflow_.to_dict() == chosen
+
+
+def test_trace_steps_and_encoded_values(table):
+    X = table[0].set_axis(table[0].index[::-1])
+    workflow = quick("seed").fit(X, table[1] > 0).best_workflow_
+    trace = workflow.trace(X)
+    assert trace["data"]["nan", "age"].isna().any()
+    assert not trace["num_nan->num"]["num", "age"].isna().any()
+    assert trace["data"].index.equals(X.index)
+    assert list(workflow.encoded(X, "colour")) == ["colour=blue", "colour=green", "colour=red"]
+    assert workflow.steps_["lowR_cat->num"].categories_["colour"] == ["blue", "green", "red"]
+    assert "encode.one_hot" in workflow.draw().source
+
+
+class Lengths(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.seen_ = list(X.columns), len(X)
+        return self
+
+    def transform(self, X):
+        return X.map(lambda value: len(str(value)))
+
+
+def test_a_users_step_gets_its_own_columns_inside_the_fold(table):
+    X, y = table
+    space = {"_extends": "seed", "mine->num": Lengths(), "num->num": StandardScaler(), "num->target": LogisticRegression()}
+    model = quick(space).fit(X, y > 0, column_descriptions={"mine": ["colour", "city"]})
+    assert model.best_workflow_.steps_["mine->num"].seen_ == (["colour", "city"], 240)
+    steps = [node.step.estimator for node in model._fitted.model.members[0].folds[0].nodes]
+    assert [step.seen_[1] for step in steps if isinstance(step, Lengths)] == [160]
+    assert "Lengths" in model.best_workflow_.draw().source
+    assert model.score(X, y > 0) > 0.9
+
+
+def test_a_column_that_arrives_twice_is_kept_once(table):
+    space = {"num->extra": "operate.keep_going", "num,extra->target": "linear"}
+    workflow = quick(space, regression=True).fit(table[0][["size", "code"]], table[1]).best_workflow_
+    assert workflow.steps_["num,extra->target"].coef_.shape == (1, 2)
