@@ -36,8 +36,8 @@ from autoflow.search.folds import plan_folds
 from autoflow.search.job import Failure, Job, Task
 from autoflow.search.proposer import walk
 
-MOST_ROWS = 30_000
-MOST_FOLD_SECONDS = 8
+MOST_ROWS = 24_000
+MOST_FOLD_SECONDS = 4
 # A workflow's time counts against it once it nears this share of a minute on two cores.
 PATIENCE_SECONDS = 6
 

@@ -3,7 +3,12 @@ from hypothesis import HealthCheck, settings
 from support import mixed_table, quick
 
 settings.register_profile(
-    "quick", max_examples=40, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 

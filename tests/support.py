@@ -31,7 +31,8 @@ def mixed_table(rows=240, seed=0):
             "colour": random.choice(WORDS[:3], rows),
             "port": random.choice(np.array(["S", "C", None], object), rows),
             "city": [f"town {n}" for n in random.integers(0, 60, rows)],
-            "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 20_000, rows), "h"),
+            "day": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(random.integers(0, 20_000, rows), "h"),
             "note": [" ".join(random.choice(WORDS, 6)) for _ in range(rows)],
         }
     )
@@ -61,7 +62,10 @@ def space_around(name):
         return {f"{every}->a,b": name, "a,b->target": f"{TO_NUMBERS}|linear"}
     if role == TARGET_STEP:
         return {"target->target": name, f"{every}->target": f"{TO_NUMBERS}|linear"}
-    return {f"{every}->a": f"encode.datetime|{name}" if name == "formula" else name, "a->target": f"{TO_NUMBERS}|lightgbm"}
+    return {
+        f"{every}->a": f"encode.datetime|{name}" if name == "formula" else name,
+        "a->target": f"{TO_NUMBERS}|lightgbm",
+    }
 
 
 def python(code, *arguments, **options):

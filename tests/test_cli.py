@@ -21,15 +21,21 @@ def run(command, code=0):
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X, y = numbers(90)
-    rows = X.assign(key=["=1+1", *(f"{n:04}" for n in range(89, 0, -1))], label=y.map({0: "nö", 1: "ja"}))
+    rows = X.assign(
+        key=["=1+1", *(f"{n:04}" for n in range(89, 0, -1))], label=y.map({0: "nö", 1: "ja"})
+    )
     rows.to_csv("train.csv", index=False)
     rows.to_csv("excel.csv", index=False, sep=";", decimal=",", encoding="cp1252")
     return rows
 
 
 def test_from_file_to_report(files, tmp_path):
-    (tmp_path / "space.yaml").write_text(run("space train.csv --target label --id key --space seed").stdout)
-    fitted = run(f"fit train.csv --target label --id key --ignore b,c --space space.yaml --metric roc_auc {QUICK}")
+    (tmp_path / "space.yaml").write_text(
+        run("space train.csv --target label --id key --space seed").stdout
+    )
+    fitted = run(
+        f"fit train.csv --target label --id key --ignore b,c --space space.yaml --metric roc_auc {QUICK}"
+    )
     assert "Inferred classification" in fitted.stderr and "roc_auc out of fold" in fitted.stdout
     printed = run("predict model.autoflow excel.csv --proba --encoding cp1252").stdout
     predicted = pd.read_csv(io.StringIO(printed), dtype={"key": str})
@@ -39,7 +45,12 @@ def test_from_file_to_report(files, tmp_path):
     run("predict model.autoflow train.csv --output out.xlsx")
     cell = openpyxl.load_workbook("out.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")
-    for command in ("draw --output a.svg", "draw --space --output b.png", "draw --ensemble --output c.dot", "report --output d.html"):
+    for command in (
+        "draw --output a.svg",
+        "draw --space --output b.png",
+        "draw --ensemble --output c.dot",
+        "report --output d.html",
+    ):
         run(f"{command} model.autoflow")
         assert (tmp_path / command.split()[-1]).stat().st_size > 200
 
@@ -49,7 +60,9 @@ def test_regression_with_intervals():
     run("predict model.autoflow train.csv --interval 0.8 --output out.parquet")
     predicted = pd.read_parquet("out.parquet")
     assert (predicted.a_lower < predicted.a).all() and (predicted.a < predicted.a_upper).all()
-    assert "--proba is for classification" in run("predict model.autoflow train.csv --proba", 1).stderr
+    assert (
+        "--proba is for classification" in run("predict model.autoflow train.csv --proba", 1).stderr
+    )
 
 
 @pytest.mark.parametrize(

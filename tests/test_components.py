@@ -33,8 +33,12 @@ def test_contract(name, task):
     new.loc[1, "size"] = 1e300
     predicted = getattr(fitted, method)(new)
     assert np.isfinite(predicted).all()
-    np.testing.assert_allclose(getattr(fitted, method)(new[3:4]), predicted[3:4], rtol=1e-5, atol=1e-6)
-    np.testing.assert_array_equal(getattr(pickle.loads(pickle.dumps(fitted)), method)(new), predicted)
+    np.testing.assert_allclose(
+        getattr(fitted, method)(new[3:4]), predicted[3:4], rtol=1e-5, atol=1e-6
+    )
+    np.testing.assert_array_equal(
+        getattr(pickle.loads(pickle.dumps(fitted)), method)(new), predicted
+    )
     assert len(getattr(fitted, method)(new[:0])) == 0
     if about.role == LEARNER:
         assert fitted.score(X, y) > 0.5
@@ -55,7 +59,10 @@ def test_label():
 @pytest.mark.parametrize("name", ["encode.label", "encode.one_hot"])
 def test_decoding(name):
     encoder = component(name)
-    assert encoder.inverse_transform(encoder.fit_transform(FRUIT)).fruit.tolist() == FRUIT.fruit.tolist()
+    assert (
+        encoder.inverse_transform(encoder.fit_transform(FRUIT)).fruit.tolist()
+        == FRUIT.fruit.tolist()
+    )
 
 
 def test_rare():
@@ -65,22 +72,36 @@ def test_rare():
 
 def test_embedding_vectors_can_be_read():
     X, y = mixed_table()
-    vectors = component("encode.embedding", embedding_dim=3).fit(X[["colour"]], y).vectors_["colour"]
+    vectors = (
+        component("encode.embedding", embedding_dim=3).fit(X[["colour"]], y).vectors_["colour"]
+    )
     assert vectors.shape == (3, 3)
-    assert np.linalg.norm(vectors.loc["red"] - vectors.loc["blue"]) > np.linalg.norm(vectors.loc["green"] - vectors.loc["blue"])
+    assert np.linalg.norm(vectors.loc["red"] - vectors.loc["blue"]) > np.linalg.norm(
+        vectors.loc["green"] - vectors.loc["blue"]
+    )
 
 
 def test_formula_keeps_its_levels():
-    step = component("formula", formula="a + C(b) + a:b").fit({"a": [1.0, 2, 3], "b": ["x", "y", "x"]})
+    step = component("formula", formula="a + C(b) + a:b").fit(
+        {"a": [1.0, 2, 3], "b": ["x", "y", "x"]}
+    )
     assert step.transform({"a": [5.0], "b": ["y"]}).to_numpy().tolist() == [[5, 1, 5]]
 
 
 @pytest.mark.parametrize("encoder", ["encode.target", "encode.embedding"])
 def test_supervised_encoders_do_not_leak(encoder):
     random = np.random.default_rng(0)
-    X = pd.DataFrame({"id": [f"id {n}" for n in random.integers(0, 1500, 4000)], "signal": random.normal(size=4000)})
+    X = pd.DataFrame(
+        {
+            "id": [f"id {n}" for n in random.integers(0, 1500, 4000)],
+            "signal": random.normal(size=4000),
+        }
+    )
     space = {"cat->num": encoder, "num->target": "lightgbm"}
-    assert quick(space, metric="roc_auc").fit(X[["id"]], random.integers(0, 2, 4000)).best_score_ < 0.56
+    assert (
+        quick(space, metric="roc_auc").fit(X[["id"]], random.integers(0, 2, 4000)).best_score_
+        < 0.56
+    )
     y = X.signal + random.normal(size=4000) > 0
     predicted = quick(space).fit(X[:3000], y[:3000]).predict_proba(X[3000:])[:, 1]
     assert roc_auc_score(y[3000:], predicted) > roc_auc_score(y[3000:], X.signal[3000:]) - 0.05
@@ -91,5 +112,7 @@ def test_string_encoders_read_unseen_spellings(name):
     jobs = {"police officer": 1.0, "bus operator": 5.0, "librarian": 9.0}
     X = pd.DataFrame({"job": [f"{job} {n}" for n in range(60) for job in jobs]})
     y = np.tile(list(jobs.values()), 60)
-    model = quick({"cat->num": f"encode.{name}", "num->target": "extra_trees"}, regression=True).fit(X[:150], y[:150])
+    model = quick(
+        {"cat->num": f"encode.{name}", "num->target": "extra_trees"}, regression=True
+    ).fit(X[:150], y[:150])
     assert r2_score(y[150:], model.predict(X[150:])) > 0.8

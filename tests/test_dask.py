@@ -13,7 +13,12 @@ from autoflow import load
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "silence_logs": 50,
+    }
     with LocalCluster(n_workers=2, **options) as started:
         yield started
 
@@ -30,7 +35,12 @@ def test_dask_and_local_runs_agree(client, table, tmp_path):
     X, y = table
     local = quick("seed", max_trials=16, n_jobs=2).fit(X, y > 0)
     remote = clone(quick("seed", max_trials=16, client=client)).fit(X, y > 0)
-    pd.testing.assert_frame_equal(*(m.leaderboard_.drop(columns=["fit_time", "predict_time", "finish_time"]) for m in (local, remote)))
+    pd.testing.assert_frame_equal(
+        *(
+            m.leaderboard_.drop(columns=["fit_time", "predict_time", "finish_time"])
+            for m in (local, remote)
+        )
+    )
     remote.save(tmp_path / "model")
     assert load(tmp_path / "model").client is None
 
@@ -51,6 +61,8 @@ def test_a_lost_worker_costs_only_its_trial(client, tmp_path):
 
 def test_a_hung_worker_is_restarted(client):
     before = set(client.nthreads())
-    model = quick({"num->target": [Hangs(), "linear"]}, max_trials=3, client=client, trial_time_limit=2).fit(*numbers())
+    model = quick(
+        {"num->target": [Hangs(), "linear"]}, max_trials=3, client=client, trial_time_limit=2
+    ).fit(*numbers())
     assert model.leaderboard_.dropna(subset="error").learner.tolist() == ["Hangs"]
     wait_until(lambda: set(client.nthreads()) - before)

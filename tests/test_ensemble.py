@@ -35,11 +35,16 @@ def test_the_threshold_is_tuned_for_a_metric_on_labels():
     y = RANDOM(1).random(6000) < expit(1.5 * X.a - 3.5)
     model = quick({"num->target": "linear"}, metric="balanced_accuracy").fit(X[:3000], y[:3000])
     at_half = model.predict_proba(X[3000:])[:, 1] > 0.5
-    assert balanced_accuracy_score(y[3000:], model.predict(X[3000:])) > balanced_accuracy_score(y[3000:], at_half) + 0.1
+    assert (
+        balanced_accuracy_score(y[3000:], model.predict(X[3000:]))
+        > balanced_accuracy_score(y[3000:], at_half) + 0.1
+    )
 
 
 def test_one_member_is_the_best_workflow(table):
-    board = quick("seed", regression=True, max_trials=4, max_ensemble_size=1).fit(*table).leaderboard_
+    board = (
+        quick("seed", regression=True, max_trials=4, max_ensemble_size=1).fit(*table).leaderboard_
+    )
     assert board.weight.tolist() == [1, 0, 0, 0]
 
 
@@ -47,12 +52,18 @@ def test_the_ensemble_is_drawn(regressor):
     members = regressor.leaderboard_.query("weight > 0")
     source = regressor.draw().source
     assert len(members) > 1
-    assert all(f"trial {m.trial}" in source and f"{m.weight:.0%}" in source for m in members.itertuples())
+    assert all(
+        f"trial {m.trial}" in source and f"{m.weight:.0%}" in source for m in members.itertuples()
+    )
 
 
 def test_max_predict_ms_gives_up_fold_models(table, monkeypatch):
     # A clock on which each fold model takes 100 ms.
-    monkeypatch.setattr(assembly, "_one_row_seconds", lambda model, _: 0.1 * sum(len(m.folds) for m in model.members))
+    monkeypatch.setattr(
+        assembly,
+        "_one_row_seconds",
+        lambda model, _: 0.1 * sum(len(m.folds) for m in model.members),
+    )
     model = quick("seed", regression=True, max_trials=4, cv=6, max_predict_ms=400).fit(*table)
     assert sum(len(member.folds) for member in model._fitted.model.members) <= 3
     assert model.score(*table) > 0.8

@@ -19,14 +19,19 @@ NOT_EQUIVALENT = {"check_sample_weight_equivalence_on_dense_data": "folds differ
 PLAIN = {"num->target": LogisticRegression()}
 
 
-@parametrize_with_checks([quick(cv=None), quick(regression=True, cv=None)], expected_failed_checks=lambda _: NOT_EQUIVALENT)
+@parametrize_with_checks(
+    [quick(cv=None), quick(regression=True, cv=None)],
+    expected_failed_checks=lambda _: NOT_EQUIVALENT,
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
 def test_the_seed_space_learns_titanic():
     rows = read_table(TITANIC).sample(frac=1, random_state=0)
-    model = quick("seed", max_trials=6).fit(rows[:900], "survived", column_descriptions={"ignore": ["boat", "body"]})
+    model = quick("seed", max_trials=6).fit(
+        rows[:900], "survived", column_descriptions={"ignore": ["boat", "body"]}
+    )
     assert roc_auc_score(rows.survived[900:], model.predict_proba(rows[900:])[:, 1]) > 0.83
     assert set(model.leaderboard_.learner) == {"lightgbm", "random_forest"}
 
@@ -46,29 +51,44 @@ def test_in_a_pipeline_and_in_parallel_cross_validation():
 
 
 def test_pickle_and_clone(classifier, table):
-    assert (pickle.loads(pickle.dumps(classifier)).predict_proba(table[0]) == classifier.predict_proba(table[0])).all()
+    assert (
+        pickle.loads(pickle.dumps(classifier)).predict_proba(table[0])
+        == classifier.predict_proba(table[0])
+    ).all()
     assert not hasattr(clone(classifier), "leaderboard_")
 
 
-@pytest.mark.parametrize("metric", ["neg_log_loss", "roc_auc", "f1", "balanced_accuracy", "neg_brier_score"])
-@pytest.mark.parametrize("cv", [KFold(3), TimeSeriesSplit(3), [(range(120), range(120, 200))]], ids=str)
+@pytest.mark.parametrize(
+    "metric", ["neg_log_loss", "roc_auc", "f1", "balanced_accuracy", "neg_brier_score"]
+)
+@pytest.mark.parametrize(
+    "cv", [KFold(3), TimeSeriesSplit(3), [(range(120), range(120, 200))]], ids=str
+)
 def test_scores_are_scikit_learns(metric, cv):
     X, y = numbers()
     y = y ^ (X.c > 1)
     expected = cross_val_score(LogisticRegression(), X, y, cv=cv, scoring=metric).mean()
-    assert quick(PLAIN, metric=metric, cv=cv).fit(X, y).best_score_ == pytest.approx(expected, abs=1e-6)
+    assert quick(PLAIN, metric=metric, cv=cv).fit(X, y).best_score_ == pytest.approx(
+        expected, abs=1e-6
+    )
 
 
 def test_weights_and_groups_follow_their_rows_by_position():
     X, y = numbers()
     random = np.random.default_rng(0)
-    weights, groups = (pd.Series(random.integers(1, 9, 200), random.permutation(200)) for _ in range(2))
+    weights, groups = (
+        pd.Series(random.integers(1, 9, 200), random.permutation(200)) for _ in range(2)
+    )
     w, scores = weights.to_numpy(), []
     for train, valid in GroupKFold(3).split(X, y, groups.to_numpy()):
         fitted = LogisticRegression().fit(X.iloc[train], y[train], w[train])
-        scores.append(roc_auc_score(y[valid], fitted.decision_function(X.iloc[valid]), sample_weight=w[valid]))
+        scores.append(
+            roc_auc_score(y[valid], fitted.decision_function(X.iloc[valid]), sample_weight=w[valid])
+        )
     model = quick(PLAIN, metric="roc_auc", cv=GroupKFold(3))
-    assert model.fit(X, y, sample_weight=weights, groups=groups).best_score_ == pytest.approx(np.mean(scores))
+    assert model.fit(X, y, sample_weight=weights, groups=groups).best_score_ == pytest.approx(
+        np.mean(scores)
+    )
     model.fit(X.assign(w=w, g=groups.to_numpy()), y, sample_weight="w", groups="g")
     assert model.best_score_ == pytest.approx(np.mean(scores))
     assert list(model.data_manager_.column2feature_groups) == ["a", "b", "c"]

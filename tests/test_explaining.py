@@ -22,18 +22,37 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
-@pytest.mark.parametrize(("labels", "plot"), [(["<script>", "$a$"], "ROC"), (["<script>", "$x^$", "c"], "Calibration"), (None, "Residuals")])
+@pytest.mark.parametrize(
+    ("labels", "plot"),
+    [(["<script>", "$a$"], "ROC"), (["<script>", "$x^$", "c"], "Calibration"), (None, "Residuals")],
+)
 def test_the_report_is_self_contained_and_text_stays_text(table, tmp_path, labels, plot):
     X, y = table
     X = X.rename(columns={"size": "<script>", "colour": 'a"->b'}).assign(same=1)
-    y = y if labels is None else y.rank(pct=True).map(lambda rank: labels[int(rank * len(labels) - 1e-9)])
-    quick("seed", regression=labels is None, max_trials=3).fit(X, y.rename("<b>")).report(tmp_path / "r.html")
+    y = (
+        y
+        if labels is None
+        else y.rank(pct=True).map(lambda rank: labels[int(rank * len(labels) - 1e-9)])
+    )
+    quick("seed", regression=labels is None, max_trials=3).fit(X, y.rename("<b>")).report(
+        tmp_path / "r.html"
+    )
     page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
     assert not {"script", "link", "b<"} & set(page.tags)
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert page.tags.count("svg") >= 5
     text = " ".join(page.texts)
-    assert all(part in text for part in ["<script>", 'a"->b', "A model of <b>", plot, "naive baseline", "'same' is set aside"])
+    assert all(
+        part in text
+        for part in [
+            "<script>",
+            'a"->b',
+            "A model of <b>",
+            plot,
+            "naive baseline",
+            "'same' is set aside",
+        ]
+    )
 
 
 def test_a_notebook_shows_the_picture_and_the_leaderboard(classifier):
@@ -45,10 +64,18 @@ def test_a_notebook_shows_the_picture_and_the_leaderboard(classifier):
 
 def test_edge_worth_finds_the_edge_that_matters(table):
     X, y = table
-    space = {"cat->num": ["encode.one_hot", "operate.drop"], "num->target": {"_name": "linear", "_vanilla": True}}
+    space = {
+        "cat->num": ["encode.one_hot", "operate.drop"],
+        "num->target": {"_name": "linear", "_vanilla": True},
+    }
     model = quick(space, regression=True, max_trials=2, cv=5).fit(X[["size", "colour"]], y)
     (row,) = model.edge_worth().itertuples()
-    assert (row.edge, row.alternative, row.method, row.verdict) == ("cat->num", "operate.drop", "one edge changed", "clear")
+    assert (row.edge, row.alternative, row.method, row.verdict) == (
+        "cat->num",
+        "operate.drop",
+        "one edge changed",
+        "clear",
+    )
     assert row.worth == pytest.approx(np.ptp(model.leaderboard_.score))
 
 
@@ -66,7 +93,9 @@ def test_contributions_add_up(regressor, classifier, table, monkeypatch):
     for background in (None, X[:5]):
         found = regressor.explain(row, background=background)
         assert found.index[0] == "size"
-        assert found.attrs["baseline"] + found.contribution.sum() == pytest.approx(regressor.predict(row)[0])
+        assert found.attrs["baseline"] + found.contribution.sum() == pytest.approx(
+            regressor.predict(row)[0]
+        )
     assert classifier.explain(row.iloc[0], label="no").contribution["size"] < 0
     monkeypatch.setattr(extras, "is_installed", lambda _: False)
     with pytest.raises(ImportError, match=r"\[shap\]"):

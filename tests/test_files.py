@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 
 from autoflow import read_table
 
-CLEAN = pd.DataFrame({"zip": ["00501", "10001", "02134"], "price": [1.5, 20.25, 3.0], "größe": ["a b", "c;d", "e,f"], "n": [1, 2, 3]})
+CLEAN = pd.DataFrame(
+    {
+        "zip": ["00501", "10001", "02134"],
+        "price": [1.5, 20.25, 3.0],
+        "größe": ["a b", "c;d", "e,f"],
+        "n": [1, 2, 3],
+    }
+)
 CSV = CLEAN.to_csv(index=False, lineterminator="\n")
 
 
@@ -67,13 +74,32 @@ def test_doubt_is_named(tmp_path, text, message):
 
 
 words = st.text('ab é,;"\t\n|', max_size=6).map(lambda text: f"x{text}y")
-rows = st.lists(st.tuples(st.integers(-999, 999), st.integers(-9999, 9999).map(lambda n: n / 4), words), min_size=3, max_size=8)
+rows = st.lists(
+    st.tuples(st.integers(-999, 999), st.integers(-9999, 9999).map(lambda n: n / 4), words),
+    min_size=3,
+    max_size=8,
+)
 
 
-@given(rows, st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ",")]), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["utf-8", "utf-8-sig"]))
+@given(
+    rows,
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ",")]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+)
 def test_any_dialect_gives_the_table_back(tmp_path_factory, cells, marks, line_end, encoding):
-    frame, path = pd.DataFrame(cells, columns=["n", "x", "word"]), tmp_path_factory.getbasetemp() / "t.csv"
-    frame.to_csv(path, index=False, sep=marks[0], decimal=marks[1], lineterminator=line_end, encoding=encoding)
+    frame, path = (
+        pd.DataFrame(cells, columns=["n", "x", "word"]),
+        tmp_path_factory.getbasetemp() / "t.csv",
+    )
+    frame.to_csv(
+        path,
+        index=False,
+        sep=marks[0],
+        decimal=marks[1],
+        lineterminator=line_end,
+        encoding=encoding,
+    )
     assert_same(read_table(path), frame)
 
 

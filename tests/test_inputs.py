@@ -27,7 +27,10 @@ def test_duplicate_names():
 
 def test_rows_go_by_position(table):
     X, y = table
-    np.testing.assert_array_equal(predictions(X.set_axis(["same"] * len(X)), (y > 0)[::-1].set_axis(y.index)[::-1]), predictions(X, y > 0))
+    np.testing.assert_array_equal(
+        predictions(X.set_axis(["same"] * len(X)), (y > 0)[::-1].set_axis(y.index)[::-1]),
+        predictions(X, y > 0),
+    )
 
 
 def test_containers_and_dtypes():
@@ -42,7 +45,9 @@ def test_containers_and_dtypes():
     )
     y = (plain.n > 1) ^ (plain.s == "a")
     expected = predictions(plain, y, space="seed")
-    typed = plain.astype({"n": "Int32", "s": "string", "b": "boolean"}).assign(t=pd.to_timedelta(plain.t, "s"))
+    typed = plain.astype({"n": "Int32", "s": "string", "b": "boolean"}).assign(
+        t=pd.to_timedelta(plain.t, "s")
+    )
     for X in (
         typed,
         typed.astype({"s": "category", "b": object}),
@@ -66,19 +71,33 @@ def test_extreme_values(learner):
     wild = X.copy()
     wild.loc[:3, "a"] = [np.inf, -np.inf, 1e300, -1e300]
     for train in (X, wild):
-        assert np.isfinite(predictions(train, y, wild, {"_extends": "auto", "num->target": learner})).all()
+        assert np.isfinite(
+            predictions(train, y, wild, {"_extends": "auto", "num->target": learner})
+        ).all()
 
 
 @pytest.mark.parametrize("encoder", ["one_hot", "native", "target", "tfidf"])
 def test_many_levels_have_a_bounded_width(encoder):
     X = pd.DataFrame({"name": [f"name {n}" for n in range(100_000)]})
-    space = {"cat->num": f"encode.{encoder}", "num->target": {"_name": "lightgbm", "n_estimators": 1}}
-    model = quick(space, cv=[(range(90_000), range(90_000, 100_000))]).fit(X, np.arange(100_000) % 2)
+    space = {
+        "cat->num": f"encode.{encoder}",
+        "num->target": {"_name": "lightgbm", "n_estimators": 1},
+    }
+    model = quick(space, cv=[(range(90_000), range(90_000, 100_000))]).fit(
+        X, np.arange(100_000) % 2
+    )
     assert model.best_workflow_.encoded(X[:5], "name").shape[1] <= 100
 
 
 @pytest.mark.parametrize(
-    "labels", [np.array([False, True]), np.array([-1, 1]), np.array(["no", "yes"], object), pd.Categorical(["b", "z"], ["z", "b"])], ids=str
+    "labels",
+    [
+        np.array([False, True]),
+        np.array([-1, 1]),
+        np.array(["no", "yes"], object),
+        pd.Categorical(["b", "z"], ["z", "b"]),
+    ],
+    ids=str,
 )
 def test_labels_come_back(labels):
     X, y = numbers()
@@ -125,9 +144,13 @@ def test_a_leak_is_named():
 def test_a_predict_table_may_differ(classifier, table):
     X = table[0]
     expected = classifier.predict_proba(X)
-    changed = X.iloc[:, ::-1].assign(extra=1, code=X.code.astype(str), day=X.day.astype(str), colour=X.colour.astype("category"))
+    changed = X.iloc[:, ::-1].assign(
+        extra=1, code=X.code.astype(str), day=X.day.astype(str), colour=X.colour.astype("category")
+    )
     np.testing.assert_array_equal(classifier.predict_proba(changed), expected)
-    assert np.isfinite(classifier.predict_proba(X.assign(colour="new", size=np.nan, note=None))).all()
+    assert np.isfinite(
+        classifier.predict_proba(X.assign(colour="new", size=np.nan, note=None))
+    ).all()
     with pytest.raises(ValueError, match=r"lacks these columns.*\['age'\]"):
         classifier.predict(X.drop(columns="age"))
 
@@ -147,7 +170,9 @@ def test_the_callers_state_is_unchanged(table, tmp_path, monkeypatch):
     quick(space).fit(X, y > 0)
 
     def state():
-        return copy.deepcopy([X.to_csv(), y.tolist(), space, descriptions, np.random.get_state()[1].tolist()]), list(warnings.filters)
+        return copy.deepcopy(
+            [X.to_csv(), y.tolist(), space, descriptions, np.random.get_state()[1].tolist()]
+        ), list(warnings.filters)
 
     before = state()
     quick(space).fit(X, y > 0, column_descriptions=descriptions).predict(X)

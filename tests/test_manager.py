@@ -43,7 +43,12 @@ def test_numbers_saved_as_text(gap):
 
 @pytest.mark.parametrize(
     ("values", "why"),
-    [([7] * 100, "constant"), ([None] * 100, "all missing"), (range(100), "row id"), ([f"u{n}x" for n in range(100)], "row id")],
+    [
+        ([7] * 100, "constant"),
+        ([None] * 100, "all missing"),
+        (range(100), "row id"),
+        ([f"u{n}x" for n in range(100)], "row id"),
+    ],
 )
 def test_useless_columns_are_set_aside(values, why):
     manager = DataManager(pd.DataFrame({"x": values}))
@@ -53,7 +58,10 @@ def test_useless_columns_are_set_aside(values, why):
 
 def test_descriptions():
     X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (20, 6)), columns=list("abcdef"))
-    manager = DataManager(X, column_descriptions={"target": "a", "id": "b", "ignore": ["c"], "cat": ["d"], "mine": "e"})
+    manager = DataManager(
+        X,
+        column_descriptions={"target": "a", "id": "b", "ignore": ["c"], "cat": ["d"], "mine": "e"},
+    )
     assert manager.column2feature_groups == {"d": "cat", "e": "mine", "f": "num"}
     with pytest.raises(ValueError, match="no column 'aa'.*Did you mean 'a'"):
         DataManager(X, column_descriptions={"id": "aa"})

@@ -84,7 +84,9 @@ def test_a_failed_save_keeps_the_old_file(classifier, saved, monkeypatch):
 
 
 def test_a_renamed_class_still_loads(monkeypatch):
-    monkeypatch.setitem(pickling.MOVED, ("autoflow.old", "Manager"), (DataManager.__module__, "DataManager"))
+    monkeypatch.setitem(
+        pickling.MOVED, ("autoflow.old", "Manager"), (DataManager.__module__, "DataManager")
+    )
     assert pickling.loads(b"cautoflow.old\nManager\n.") is DataManager
 
 
@@ -94,7 +96,9 @@ class TestGoldenFiles:
     @pytest.mark.parametrize("task", TARGETS)
     def test_model(self, folder, task, tmp_path):
         rows, model = pd.read_csv(folder / "rows.csv"), load(folder / f"{task}.autoflow")
-        predicted = model.predict_interval(rows) if task == "regression" else model.predict_proba(rows)
+        predicted = (
+            model.predict_interval(rows) if task == "regression" else model.predict_proba(rows)
+        )
         np.testing.assert_allclose(predicted, np.load(folder / f"{task}.npy"), rtol=1e-4, atol=1e-5)
         assert len(model.best_workflow_.predict(rows)) == len(rows)
         model.report(tmp_path / "report.html")
@@ -104,13 +108,17 @@ class TestGoldenFiles:
         with zipfile.ZipFile(folder / "components.zip") as archive:
             for name in archive.namelist():
                 workflow, expected = pickling.loads(archive.read(name))
-                np.testing.assert_allclose(workflow.predict(rows[:10]), expected, rtol=1e-3, atol=1e-3, err_msg=name)
+                np.testing.assert_allclose(
+                    workflow.predict(rows[:10]), expected, rtol=1e-3, atol=1e-3, err_msg=name
+                )
 
     def test_store(self, folder, tmp_path):
         shutil.unpack_archive(folder / "store.zip", tmp_path)
         stored = {path: path.read_bytes() for path in tmp_path.glob("trials/*.pkl")}
         rows = pd.read_csv(folder / "rows.csv", float_precision="round_trip")
-        model = quick(**SEARCH, max_trials=len(stored) + 1, store=tmp_path).fit(rows, TARGETS["classification"](rows.pop("y")))
+        model = quick(**SEARCH, max_trials=len(stored) + 1, store=tmp_path).fit(
+            rows, TARGETS["classification"](rows.pop("y"))
+        )
         assert len(model.leaderboard_) == len(stored) + 1
         assert stored and all(path.read_bytes() == data for path, data in stored.items())
 

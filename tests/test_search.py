@@ -14,7 +14,6 @@ from autoflow.search import limits
 from autoflow.search.folds import plan_folds
 
 
-
 def test_parallel_runs_are_equal(table):
     X, y = table
     space = {"_extends": "seed", "num->target": ["lightgbm", "linear", "knn"]}
@@ -29,8 +28,19 @@ def test_parallel_runs_are_equal(table):
 
 def test_conditions_and_defaults_reach_the_trials():
     solver = {"_type": "choice", "_value": ["lbfgs", "liblinear"]}
-    scaling = {"_type": "quniform", "_value": [1, 5, 0.5], "_default": 2, "_when": {"solver": ["liblinear"]}}
-    space = {"num->target": {"_name": LogisticRegression(), "solver": solver, "intercept_scaling": scaling}}
+    scaling = {
+        "_type": "quniform",
+        "_value": [1, 5, 0.5],
+        "_default": 2,
+        "_when": {"solver": ["liblinear"]},
+    }
+    space = {
+        "num->target": {
+            "_name": LogisticRegression(),
+            "solver": solver,
+            "intercept_scaling": scaling,
+        }
+    }
     asked = [trial.params for trial in quick(space, max_trials=50).fit(*numbers()).study_.trials]
     assert asked[0] == {"LogisticRegression: solver": "lbfgs"}
     assert 5 < len(asked) <= 10
@@ -39,7 +49,14 @@ def test_conditions_and_defaults_reach_the_trials():
 
 def test_folds_follow_the_tables_size():
     def plan(rows):
-        return plan_folds(None, pd.DataFrame(np.zeros((rows, 20))), Target(np.arange(rows) % 2, np.arange(2)), None, 120, 0)
+        return plan_folds(
+            None,
+            pd.DataFrame(np.zeros((rows, 20))),
+            Target(np.arange(rows) % 2, np.arange(2)),
+            None,
+            120,
+            0,
+        )
 
     small, medium, large = map(plan, (500, 20_000, 500_000))
     assert len(small.cuts) == 2 * small.first
@@ -51,12 +68,22 @@ def test_folds_follow_the_tables_size():
 def test_trials_that_hang_crash_or_hoard_are_failed_rows(n_jobs):
     X, y = numbers()
     space = {"num->target": [Hangs(), Crashes(), Hoards(), "linear"]}
-    model = quick(space, max_trials=8, n_jobs=n_jobs, trial_time_limit=3, memory_limit="800MB").fit(X, y)
+    model = quick(space, max_trials=8, n_jobs=n_jobs, trial_time_limit=3, memory_limit="800MB").fit(
+        X, y
+    )
     errors = model.leaderboard_.dropna(subset="error").set_index("learner").error
     assert sorted(errors.index) == ["Crashes", "Hangs", "Hoards"]
-    assert "trial_time_limit" in errors["Hangs"] and "crashed" in errors["Crashes"] and "memory_limit" in errors["Hoards"]
+    assert (
+        "trial_time_limit" in errors["Hangs"]
+        and "crashed" in errors["Crashes"]
+        and "memory_limit" in errors["Hoards"]
+    )
     assert model.score(X, y) > 0.9
-    assert not [child for child in psutil.Process().children() if "LokyProcess" in str(child.cmdline()) and "joblib" not in str(child.cmdline())]
+    assert not [
+        child
+        for child in psutil.Process().children()
+        if "LokyProcess" in str(child.cmdline()) and "joblib" not in str(child.cmdline())
+    ]
 
 
 def test_time_limit_ends_a_hang_on_one_core():
@@ -113,7 +140,13 @@ metric = make_scorer(lambda y, predicted: (y == predicted).mean())
 quick({"num->num": "power", "num->target": "lightgbm"}, metric=metric, n_jobs=2, max_trials=40).fit(*numbers()).save(sys.argv[1])
 """
     (tmp_path / "script.py").write_text(code)
-    output_of(python("import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')", tmp_path / "script.py", tmp_path / "m"))
+    output_of(
+        python(
+            "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')",
+            tmp_path / "script.py",
+            tmp_path / "m",
+        )
+    )
     model = load(tmp_path / "m")
     assert model.best_workflow_.steps_["num->num"].power == 3
     assert model.score(*numbers()) > 0.9

@@ -21,7 +21,12 @@ def test_seed_graph_and_picture(manager, tmp_path):
     space = build(manager, "seed")
     assert nx.is_directed_acyclic_graph(space.graph)
     labels = set(nx.get_edge_attributes(space.graph, "label").values())
-    assert {"data_manager: cat", "operate.split.cat_num: cat_nan", "impute.fill_cat", "{lightgbm, random_forest}"} <= labels
+    assert {
+        "data_manager: cat",
+        "operate.split.cat_num: cat_nan",
+        "impute.fill_cat",
+        "{lightgbm, random_forest}",
+    } <= labels
     for name, start in (("a.svg", b"<?xml"), ("a.png", b"\x89PNG"), ("a.dot", b"digraph")):
         space.draw().save(tmp_path / name)
         assert (tmp_path / name).read_bytes().startswith(start)
@@ -50,8 +55,14 @@ def test_to_dict_gives_the_same_search(table, tmp_path, preset):
         ({"lowR_cat->num": {"_name": "encode.label", "_for": ["lightbm"]}}, "is no learner"),
         ({"lowR_cat->num": "lightgbm"}, "belongs last"),
         ({"num->target": SVR()}, "for regression"),
-        ({"lowR_cat->num": {"_name": "encode.rare", "min_count": 1, "min_pct": 0.1}}, "Give only one"),
-        ({"num->num": {"_name": "formula", "formula": "I(__import__('os').getcwd())"}}, "not allowed"),
+        (
+            {"lowR_cat->num": {"_name": "encode.rare", "min_count": 1, "min_pct": 0.1}},
+            "Give only one",
+        ),
+        (
+            {"num->num": {"_name": "formula", "formula": "I(__import__('os').getcwd())"}},
+            "not allowed",
+        ),
     ],
 )
 def test_a_mistake_fails_before_any_trial(manager, edges, message):
@@ -61,10 +72,16 @@ def test_a_mistake_fails_before_any_trial(manager, edges, message):
 
 def test_each_learner_has_its_own_defaults(manager):
     def encoder(learner):
-        workflow = build(manager, {"_extends": "auto", "num,extra->target": learner})._pick(defaults)
+        workflow = build(manager, {"_extends": "auto", "num,extra->target": learner})._pick(
+            defaults
+        )
         return {edge.key: edge.candidates[0].name for edge in workflow.edges}["lowR_cat->num"]
 
-    assert list(map(encoder, ["lightgbm", "random_forest", "linear"])) == ["encode.native", "encode.label", "encode.one_hot"]
+    assert list(map(encoder, ["lightgbm", "random_forest", "linear"])) == [
+        "encode.native",
+        "encode.label",
+        "encode.one_hot",
+    ]
 
 
 def test_a_missing_extra_drops_out_of_auto_and_is_explained_by_name(manager, monkeypatch):
@@ -83,4 +100,8 @@ def test_an_instance_is_written_by_its_registered_name(manager, tmp_path):
         space.save(tmp_path / "a.json")
     register("machine", Machine)
     space.save(tmp_path / "a.json")
-    assert hdl.read(tmp_path / "a.json")["num->target"] == {"_name": "machine", "_vanilla": True, "C": 3}
+    assert hdl.read(tmp_path / "a.json")["num->target"] == {
+        "_name": "machine",
+        "_vanilla": True,
+        "C": 3,
+    }

@@ -14,7 +14,11 @@ LINEAR = {"num->target": "linear"}
 def test_a_later_call_extends_the_search(tmp_path):
     first = quick(LINEAR, max_trials=3, store=tmp_path).fit(*numbers()).leaderboard_
     X, y = numbers()
-    board = quick(LINEAR, max_trials=6, store=tmp_path, random_state=5).fit(X.iloc[:, ::-1].set_axis(X.index + 9), y).leaderboard_
+    board = (
+        quick(LINEAR, max_trials=6, store=tmp_path, random_state=5)
+        .fit(X.iloc[:, ::-1].set_axis(X.index + 9), y)
+        .leaderboard_
+    )
     assert len(board) == 6
     assert board.set_index("trial").fit_time[first.trial].tolist() == first.fit_time.tolist()
     storage = optuna.storages.JournalStorage(JournalFileBackend(str(tmp_path / "optuna.journal")))
@@ -33,7 +37,9 @@ def test_another_search_is_refused(tmp_path):
         (X, y, {"cv": 4}, "cv"),
     ):
         with pytest.raises(ValueError, match=f"made for another {what}\\."):
-            quick(**{"space": LINEAR, "store": tmp_path, "metric": right} | settings).fit(rows, target)
+            quick(**{"space": LINEAR, "store": tmp_path, "metric": right} | settings).fit(
+                rows, target
+            )
 
 
 def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):
@@ -45,7 +51,11 @@ def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.wait()
-    wait_until(lambda: all(not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children))
+    wait_until(
+        lambda: all(
+            not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children
+        )
+    )
     stored = {path: path.read_bytes() for path in tmp_path.glob("trials/*.pkl")}
     with open(tmp_path / "optuna.journal", "a") as journal:
         journal.write('{"op_code": 4, "torn')
@@ -62,7 +72,10 @@ def test_a_full_disk_harms_nothing(tmp_path, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="cannot be written: No space"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(OSError, match="cannot be written: No space"),
+    ):
         patch.setattr(os, "fsync", full)
         quick(LINEAR, max_trials=4, store=tmp_path).fit(*numbers())
     assert sorted(tmp_path.rglob("*")) == before

@@ -26,18 +26,33 @@ def test_code_predicts_as_a_random_workflow_does(seed):
     space = HDL_Constructor().build(DataManager(X, y))
 
     def choose(question):
-        options = question.allowed or question.parameter.values[: 9 if question.parameter.type == "choice" else 2]
-        return options[random.integers(len(options))] if "rate" not in question.key else question.parameter.default
+        options = (
+            question.allowed
+            or question.parameter.values[: 9 if question.parameter.type == "choice" else 2]
+        )
+        return (
+            options[random.integers(len(options))]
+            if "rate" not in question.key
+            else question.parameter.default
+        )
 
-    workflow = (WorkflowRegressor if regression else WorkflowClassifier)(space._pick(choose), space._schema).fit(X[:80], y[:80])
+    workflow = (WorkflowRegressor if regression else WorkflowClassifier)(
+        space._pick(choose), space._schema
+    ).fit(X[:80], y[:80])
     pipeline = clone(pipeline_of(workflow.to_code())).fit(X[:80], y[:80])
     method = "predict" if regression else "predict_proba"
-    np.testing.assert_allclose(getattr(pipeline, method)(X[80:]), getattr(workflow, method)(X[80:]), rtol=1e-6, atol=1e-8)
+    np.testing.assert_allclose(
+        getattr(pipeline, method)(X[80:]), getattr(workflow, method)(X[80:]), rtol=1e-6, atol=1e-8
+    )
 
 
 def test_the_best_workflow_is_fitted_on_all_rows_and_its_code_needs_no_optuna(regressor, table):
     code = regressor.best_workflow_.to_code()
-    np.testing.assert_allclose(pipeline_of(code).fit(*table).predict(table[0]), regressor.best_workflow_.predict(table[0]), rtol=1e-6)
+    np.testing.assert_allclose(
+        pipeline_of(code).fit(*table).predict(table[0]),
+        regressor.best_workflow_.predict(table[0]),
+        rtol=1e-6,
+    )
     assert output_of(python(code + "import sys; print('optuna' in sys.modules)")) == "False\n"
 
 
@@ -71,7 +86,12 @@ class Lengths(TransformerMixin, BaseEstimator):
 
 def test_a_users_step_gets_its_own_columns_inside_the_fold(table):
     X, y = table
-    space = {"_extends": "seed", "mine->num": Lengths(), "num->num": StandardScaler(), "num->target": LogisticRegression()}
+    space = {
+        "_extends": "seed",
+        "mine->num": Lengths(),
+        "num->num": StandardScaler(),
+        "num->target": LogisticRegression(),
+    }
     model = quick(space).fit(X, y > 0, column_descriptions={"mine": ["colour", "city"]})
     assert model.best_workflow_.steps_["mine->num"].seen_ == (["colour", "city"], 240)
     steps = [node.step.estimator for node in model._fitted.model.members[0].folds[0].nodes]
@@ -82,5 +102,7 @@ def test_a_users_step_gets_its_own_columns_inside_the_fold(table):
 
 def test_a_column_that_arrives_twice_is_kept_once(table):
     space = {"num->extra": "operate.keep_going", "num,extra->target": "linear"}
-    workflow = quick(space, regression=True).fit(table[0][["size", "code"]], table[1]).best_workflow_
+    workflow = (
+        quick(space, regression=True).fit(table[0][["size", "code"]], table[1]).best_workflow_
+    )
     assert workflow.steps_["num,extra->target"].coef_.shape == (1, 2)

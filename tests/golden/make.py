@@ -24,7 +24,9 @@ def main():
     folder = Path(__file__).with_name(f"format{FORMAT}")
     folder.mkdir()
     X, y = mixed_table(90)
-    X.join(y).round({"size": 2, "age": 1, "sparse": 2, "y": 2}).to_csv(folder / "rows.csv", index=False)
+    X.join(y).round({"size": 2, "age": 1, "sparse": 2, "y": 2}).to_csv(
+        folder / "rows.csv", index=False
+    )
     X = pd.read_csv(folder / "rows.csv", float_precision="round_trip")
     y = X.pop("y")
     with tempfile.TemporaryDirectory() as store:
