@@ -134,7 +134,7 @@ class _AutoFlow(BaseEstimator):
     def refit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Train the chosen workflows on these rows, with no search. `y` defaults to its name at fit."""
+        """Train the chosen workflows on these rows, with no search. `y` keeps its name from fit."""
         self._record, self._parts = training.fit_again(
             self.get_params(deep=False), self._searched, X, y, sample_weight, groups
         )
@@ -145,7 +145,7 @@ class _AutoFlow(BaseEstimator):
         persistence.save(path, self._portable_settings(), self._searched, self._fitted)
 
     def draw(self) -> Picture:
-        """The ensemble as a `graphviz.Digraph`: its members, their shared steps and their weights."""
+        """The ensemble as a `graphviz.Digraph`: members, their shared steps and their weights."""
         return draw_ensemble(self._fitted.model, self._searched.trials)
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -155,11 +155,11 @@ class _AutoFlow(BaseEstimator):
         write_report(path, self._searched, self._fitted)
 
     def edge_worth(self) -> pd.DataFrame:
-        """For each edge of the best workflow, how much higher it scored than with another choice."""
+        """For each edge of the best workflow, how much higher it scored than another choice."""
         return edges.edge_worth(self._searched)
 
     def permutation_importance(self, X: Any, y: Any = None, *, n_repeats: int = 5) -> pd.DataFrame:
-        """How far the score falls when a column is shuffled: `importance` and `std`. Pass unseen rows."""
+        """How far the score on unseen rows falls when a column is shuffled, with its spread."""
         positive("n_repeats", n_repeats, whole=True)
         frame, model = as_frame(X), self._fitted.model
         values = column_or_values(

@@ -78,7 +78,8 @@ def load(
         ) from error
     if changed and fitted:
         warnings.warn(
-            f"{path} comes from other library versions.{saved_with} If it misbehaves, {_WAY_FORWARD}",
+            f"{path} comes from other library versions.{saved_with} "
+            f"If it misbehaves, {_WAY_FORWARD}",
             stacklevel=3,
         )
     return settings, record, model
@@ -92,12 +93,14 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
             manifest = json.loads(archive.read("manifest.json"))
             if manifest["format_version"] > FORMAT:
                 raise ValueError(
-                    f"{path} has format version {manifest['format_version']}, newer than this release's {FORMAT}. Upgrade AutoFlow."
+                    f"{path} has format version {manifest['format_version']}, newer than this "
+                    f"release's {FORMAT}. Upgrade AutoFlow."
                 )
             return manifest, {name: archive.read(name) for name in ("record.pkl", "fitted.pkl")}
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, json.JSONDecodeError):
         raise ValueError(
-            f"{path} is cut short or damaged, or is no AutoFlow model. Copy it again, or save it anew."
+            f"{path} is cut short or damaged, or is no AutoFlow model. "
+            "Copy it again, or save it anew."
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""The scikit-learn steps that `to_code()` writes a workflow with. They need no search and no optuna."""
+"""The scikit-learn steps that `to_code()` writes a workflow with. They need no optuna."""
 
 from __future__ import annotations
 

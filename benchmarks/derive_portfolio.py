@@ -131,7 +131,7 @@ def choose(tables: list[Results], size: int) -> list[tuple[int, np.ndarray]]:
 
 
 def gains_by_size(gains: np.ndarray, tables: list[Results], place: int) -> list[float]:
-    """For small and for large tables. Both lean on the overall mean, and on the place in the order."""
+    """For small and for large tables. Both lean on the overall mean and the place in the order."""
     large = np.array([table.shape.rows > portfolio.LARGE_ROWS for table in tables])
     gains, known = np.clip(gains, 0, 0.05), ~np.isnan(gains)
     overall = gains[known].mean() if known.any() else 0

@@ -15,7 +15,7 @@ TOO_DEEP = f"The space nests more than {MAX_DEPTH} levels deep, which is the lim
 
 
 def check_size(description: object) -> None:
-    """Count values as they would be expanded, since YAML aliases can repeat or contain themselves."""
+    """Count values as they would be expanded: YAML aliases can repeat or contain themselves."""
     pending = [(description, 1)]
     count = 1
     while pending:

@@ -41,7 +41,7 @@ class Picture(graphviz.Digraph):
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
         path = Path(directory or "", filename or self.filepath)
         if path.suffix.lower() not in (".svg", ".png", ".pdf"):
-            return super().save(filename, directory, **options)
+            return super().save(filename, directory=directory, **options)
         return self.render(outfile=path)
 
     def render(

@@ -34,7 +34,8 @@ def test_from_file_to_report(files, tmp_path):
         run("space train.csv --target label --id key --space seed").stdout
     )
     fitted = run(
-        f"fit train.csv --target label --id key --ignore b,c --space space.yaml --metric roc_auc {QUICK}"
+        "fit train.csv --target label --id key --ignore b,c --space space.yaml "
+        f"--metric roc_auc {QUICK}"
     )
     assert "Inferred classification" in fitted.stderr and "roc_auc out of fold" in fitted.stdout
     printed = run("predict model.autoflow excel.csv --proba --encoding cp1252").stdout

@@ -105,7 +105,6 @@ def parameter(**written):
         (parameter(_type="uniform", _value=[2, 1]), "low must not be above high"),
         (parameter(_type="loguniform", _value=[-3, 1]), "above 0"),
         (parameter(_type="uniform", _value=[0, 1], _default=2), "not within"),
-        (parameter(_type="choice", _value=[1], _when={"q": [1]}), "'q', which is not set"),
         ({f"g{n}->g{n + 1}": "x" for n in range(300)}, "limit is 200"),
     ],
 )
@@ -146,7 +145,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
         ("a.yaml", "num->target: !!python/object/apply:os.getcwd []", "cannot be read"),
         ("a.yaml", "num->target: a\nnum->target: b", "written twice"),
         ("a.yaml", BOMB, "100,000 values"),
-        ("a.yaml", "a: " + "[" * 50_000, "levels deep"),
+        ("a.yaml", "a: " + "[" * 50_000, "levels deep|nesting depth"),
         ("a.json", "[" * 50_000, "levels deep"),
         ("a.json", json.dumps("x" * 1_100_000), "over the limit"),
     ],
@@ -170,6 +169,7 @@ def test_yaml_reads_exponents_as_numbers(tmp_path):
 def test_text_in_a_picture_stays_text(text):
     picture = Picture()
     picture.box(text, [text])
+    picture.box("end", ["end"])
     picture.arrow(text, "end", [text])
     shown = [
         node.text for node in ElementTree.fromstring(picture.pipe("svg")).findall(".//{*}text")

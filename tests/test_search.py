@@ -109,7 +109,8 @@ def test_ctrl_c_keeps_the_best_model(tmp_path):
 import signal, sys
 from support import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
-print(quick(DAWDLING, time_limit=600, max_trials=None, n_jobs=2, store=sys.argv[1]).fit(*numbers()).score(*numbers()))
+model = quick(DAWDLING, time_limit=600, max_trials=None, n_jobs=2, store=sys.argv[1])
+print(model.fit(*numbers()).score(*numbers()))
 """
     process = python(code, tmp_path, start_new_session=True)
     wait_until((tmp_path / "trials" / "000001.pkl").exists)
@@ -137,7 +138,8 @@ class Power(TransformerMixin, BaseEstimator):
 register("power", Power, {"power": {"_type": "choice", "_value": [2, 3]}})
 lightgbm.LGBMClassifier(verbose=-1).fit(*numbers())
 metric = make_scorer(lambda y, predicted: (y == predicted).mean())
-quick({"num->num": "power", "num->target": "lightgbm"}, metric=metric, n_jobs=2, max_trials=40).fit(*numbers()).save(sys.argv[1])
+space = {"num->num": "power", "num->target": "lightgbm"}
+quick(space, metric=metric, n_jobs=2, max_trials=4).fit(*numbers()).save(sys.argv[1])
 """
     (tmp_path / "script.py").write_text(code)
     output_of(

@@ -7,6 +7,8 @@ import hdl
 from autoflow import DataManager, HDL_Constructor, extras, register
 from hdl.walk import defaults
 
+WAITS_FOR_Q = {"_type": "choice", "_value": [1], "_when": {"q": [1]}}
+
 
 @pytest.fixture(scope="module")
 def manager(table):
@@ -54,6 +56,7 @@ def test_to_dict_gives_the_same_search(table, tmp_path, preset):
         ({"lowR_cat->num": {"_name": "encode.label", "_for": ["lightgbm"]}}, "no candidate for it"),
         ({"lowR_cat->num": {"_name": "encode.label", "_for": ["lightbm"]}}, "is no learner"),
         ({"lowR_cat->num": "lightgbm"}, "belongs last"),
+        ({"num->target": {"_name": "linear", "C": WAITS_FOR_Q}}, "'q', which is not set"),
         ({"num->target": SVR()}, "for regression"),
         (
             {"lowR_cat->num": {"_name": "encode.rare", "min_count": 1, "min_pct": 0.1}},

@@ -43,7 +43,10 @@ def test_another_search_is_refused(tmp_path):
 
 
 def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):
-    code = "import sys; from support import *; quick(DAWDLING, max_trials=999, n_jobs=2, store=sys.argv[1]).fit(*numbers())"
+    code = (
+        "import sys; from support import *; "
+        "quick(DAWDLING, max_trials=999, n_jobs=2, store=sys.argv[1]).fit(*numbers())"
+    )
     process = python(code, tmp_path)
     wait_until((tmp_path / "trials" / "000003.pkl").exists)
     with pytest.raises(ValueError, match="in use by another search"):

@@ -200,7 +200,8 @@ def _task(frame: Any, target: str, given: Task | None) -> str:
         return given.value
     task = infer_task(values)
     say(
-        f"Inferred {task}: {target!r} has {values.nunique():,} distinct values. --task overrides this.",
+        f"Inferred {task}: {target!r} has {values.nunique():,} distinct values. "
+        "--task overrides this.",
         aside=True,
     )
     return task

@@ -94,7 +94,8 @@ def _inert(table: pd.DataFrame) -> pd.DataFrame:
     ).rename(columns=mark)
     if marked:
         warnings.warn(
-            f"{len(marked):,} cells, such as {marked[0]!r}, would run as formulas in a spreadsheet, and "
+            f"{len(marked):,} cells, such as {marked[0]!r}, would run as formulas in a "
+            "spreadsheet, and "
             "got a ' in front. A .parquet or .xlsx output keeps them as they are.",
             stacklevel=2,
         )

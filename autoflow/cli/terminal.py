@@ -81,7 +81,8 @@ def summarize(model: Any, output: Path) -> None:
     say(f"The model, from {len(board)} trials{f' ({failed} failed)' if failed else ''}:", "bold")
     Console(markup=False).print(table)
     say(
-        f"{evidence.metric} out of fold (higher is better): {evidence.score:.5g}; naive baseline: {evidence.baseline:.5g}"
+        f"{evidence.metric} out of fold (higher is better): {evidence.score:.5g}; "
+        f"naive baseline: {evidence.baseline:.5g}"
     )
     for row in (
         model.data_manager_.describe()

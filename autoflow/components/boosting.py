@@ -102,7 +102,7 @@ class LightGBM(Learner):
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         predicted = self._booster.predict(X, num_iteration=self.rounds_, num_threads=1)
-        return as_columns(predicted + self.offset_, self.n_classes_)
+        return as_columns(np.add(predicted, self.offset_), self.n_classes_)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_booster"}
@@ -110,7 +110,7 @@ class LightGBM(Learner):
     def __setstate__(self, state: dict[str, Any]) -> None:
         import lightgbm
 
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "model_" in state:
             self._booster = lightgbm.Booster(model_str=self.model_)
 

@@ -83,6 +83,7 @@ def registered_name(instance: Any) -> str | None:
 
 def check_names(maker: Any, parameters: Mapping[str, Any]) -> None:
     """`maker` is a class or an instance."""
+    accepted: Mapping[str, Any]
     if isinstance(maker, type):
         accepted = inspect.signature(maker).parameters
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()):

@@ -32,7 +32,7 @@ def _names(block: Block, at: int, codes: np.ndarray) -> list[str]:
 
 @component("encode.label", STEP, takes=categories, emits=NUMBER)
 class LabelEncoder(CategoryStep):
-    """Numbers the sorted categories from 1, with 0 for unknown. Has `mapping_` and `inverse_transform`."""
+    """Numbers sorted categories from 1, with 0 for unknown. Has `mapping_`, `inverse_transform`."""
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         self.columns_ = tuple(self._made(column.name, column) for column in block.columns)

@@ -1,4 +1,4 @@
-"""What steps on categories share. They work on codes, so encoding is one look-up for all columns."""
+"""What steps on categories share. They work on codes, so encoding is one look-up."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def categories(kind: str, profile: Profile | None) -> bool:
 
 
 class Lookup:
-    """For each column, a table with a row for gaps, one for each level, and one for unseen levels."""
+    """For each column, a table with a row for gaps, for each level, and for unseen levels."""
 
     def __init__(self, tables: Sequence[np.ndarray]) -> None:
         lengths = np.array([len(table) for table in tables])

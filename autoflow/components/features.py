@@ -49,7 +49,7 @@ class CodesAsCategories(CategoryStep):
     space={"max_pairs": loguniform(6, 66)},
 )
 class CategoryPairs(CategoryStep):
-    """Adds a category for each pair of the most varied category columns, for an encoder to follow."""
+    """Adds a category for each pair of the most varied categories, for an encoder to follow."""
 
     max_pairs: int = 36
 
@@ -137,7 +137,8 @@ class Aggregates(TableStep):
         if not repeated:
             return []
         variety = [-column.profile.cardinality for column in numbers.columns if column.profile]
-        self.kept_ = repeated[: self.max_categories], np.argsort(variety)[: self.max_numbers]
+        varied = np.argsort(variety)[: self.max_numbers]
+        self.kept_ = np.array(repeated[: self.max_categories]), varied
         keys, numbers = keys.select(self.kept_[0]), numbers.select(self.kept_[1])
         overall = column_means(numbers.values)
         filled = np.where(np.isnan(numbers.values), overall, numbers.values)

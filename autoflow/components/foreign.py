@@ -17,12 +17,13 @@ from autoflow.manager.cells import to_numbers
 from autoflow.manager.codebook import Codebook
 from autoflow.manager.dates import DateStyle
 from autoflow.manager.numbers import NumberStyle
+from autoflow.manager.profile import BUILT_IN_GROUPS
 from autoflow.manager.table import DATE, NATIVE, NUMBER, STRING, Block, Column, Table, concatenate
 from autoflow.manager.target import Target
 
 
 def prepared(estimator: Any, seed: int, threads: int = 1) -> Any:
-    """A copy that is seeded, unless its author seeded it, and that keeps to its share of the cores."""
+    """A copy that is seeded, unless its author seeded it, and keeps to its share of the cores."""
     if not hasattr(estimator, "get_params"):
         return copy.deepcopy(estimator)
     estimator = clone(estimator)
@@ -48,7 +49,7 @@ class ForeignStep:
         self.passed = table.where(lambda block, _: block.kind == NATIVE)
         if not self.taken:
             return table
-        taken = table.select(self.taken)
+        taken = self._given(table)
         self.estimator = estimator = prepared(self.estimator, seed)
         if hasattr(estimator, "fit_transform"):
             output = estimator.fit_transform(taken.to_frame(), target.values)
@@ -62,7 +63,7 @@ class ForeignStep:
     def apply(self, table: Table) -> Table:
         if not self.taken:
             return table
-        output = self.estimator.transform(table.select(self.taken).to_frame())
+        output = self.estimator.transform(self._given(table).to_frame())
         frame = self._as_frame(output, table.rows)
         if frame.shape[1] != self.width:
             raise ValueError(
@@ -70,6 +71,12 @@ class ForeignStep:
                 "It must learn its columns in fit."
             )
         return concatenate([table.select(self.passed), self._read(frame)], table.rows)
+
+    def _given(self, table: Table) -> Table:
+        """A date that was sorted in with numbers or categories is handed over as a number."""
+        taken = table.select(self.taken)
+        blocks = (b._replace(kind=NUMBER) if _is_stray_date(b) else b for b in taken.blocks)
+        return Table(tuple(blocks), table.rows)
 
     @property
     def _name(self) -> str:
@@ -155,10 +162,7 @@ class ForeignLearner:
                 drawn = np.random.default_rng(effort.seed).choice(
                     len(shares), len(shares), p=shares
                 )
-                firsts = (
-                    np.unique(train.target.values, return_index=True)[1] if self.n_classes else []
-                )
-                train = train.take(np.append(drawn, firsts).astype(int))
+                train = train.take(np.append(drawn, train.target.firsts()))
         self.estimator.fit(_safely_named(train.X), train.target.values, **options)
 
     def infer(self, X: np.ndarray) -> np.ndarray:
@@ -171,6 +175,11 @@ class ForeignLearner:
             scores = np.asarray(estimator.decision_function(frame), float)
             return from_scores(scores.reshape(len(X), -1), self.n_classes)
         return np.eye(self.n_classes)[np.asarray(estimator.predict(frame), int)]
+
+
+def _is_stray_date(block: Block) -> bool:
+    group = getattr(block.columns[0].profile, "group", "date")
+    return block.kind == DATE and group != "date" and group in BUILT_IN_GROUPS
 
 
 def _safely_named(X: np.ndarray) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autoflow.components.component import FORESTS, LEARNER, component, loguniform, uniform
-from autoflow.components.learner import Effort, Learner, Rows, relative_weights
+from autoflow.components.learner import Effort, Learner, Rows, center_and_scale, relative_weights
 
 FOREST = {
     "family": FORESTS,
@@ -44,7 +44,7 @@ class _Forest(Learner):
             **self.get_params(), random_state=effort.seed, n_jobs=effort.threads, warm_start=True
         )
         X, y = np.asfortranarray(train.X, np.float32), train.target.values
-        self.center_, self.scale_ = (0.0, 1.0) if self.n_classes_ else (y.mean(), y.std() or 1)
+        self.center_, self.scale_ = center_and_scale(train.target)
         y = y if self.n_classes_ else (y - self.center_) / self.scale_
         for grown in range(0, self.n_estimators, _TREES_AT_ONCE):
             forest.n_estimators = min(grown + _TREES_AT_ONCE, self.n_estimators)
@@ -74,7 +74,7 @@ class _Forest(Learner):
         return {key: value for key, value in vars(self).items() if key != "_trees"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._trees = [_unpacked(nodes, self.n_features_in_) for nodes in state.get("nodes_", ())]
 
 

@@ -40,12 +40,12 @@ _OPERATORS = (ast.operator, ast.unaryop, ast.cmpop, ast.Load, ast.keyword)
 
 @component("formula", STEP, emits=NUMBER)
 class Formula(TableStep):
-    """The terms of a formulaic `formula`, with levels and state learnt at fit. `"."` is all columns."""
+    """The terms of a formulaic `formula`, with levels and state from fit. `.` is all columns."""
 
     formula: str = "."
 
     def check(self) -> None:
-        """formulaic runs a term as Python, and a space may come from a file: allow only arithmetic."""
+        """formulaic runs a term as Python, and a space may be a file: allow only arithmetic."""
         from formulaic.errors import FormulaicError
         from formulaic.parser.algos.tokenize import tokenize
 

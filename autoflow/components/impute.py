@@ -26,7 +26,7 @@ class _Imputer(TableStep):
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self.fills_ = [self._fill_for(block, seed) for block in table.blocks]
-        gapped = [_gaps(block).any(axis=0) for block in table.blocks]
+        gapped = [np.atleast_1d(_gaps(block).any(axis=0)) for block in table.blocks]
         self.columns_ = [
             tuple(self._changed(c) if has_gaps else c for c, has_gaps in zip(block.columns, mask))
             for block, mask in zip(table.blocks, gapped)

@@ -1,8 +1,8 @@
 """Kernel ridge regression, with a metric that is learnt from the model's own gradients.
 
 The metric follows Radhakrishnan et al., "Mechanism for feature learning in neural networks and
-backpropagation-free machine learning models" (Science, 2024). scikit-learn's KernelRidge has neither
-that nor the leave-one-out scores from which the probabilities are calibrated here.
+backpropagation-free machine learning models" (Science, 2024). scikit-learn's KernelRidge lacks both
+that and the leave-one-out scores from which the probabilities are calibrated here.
 """
 
 from __future__ import annotations

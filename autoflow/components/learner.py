@@ -85,6 +85,12 @@ def relative_weights(target: Target) -> np.ndarray | None:
     return None if target.weights is None else target.weights / target.weights.mean()
 
 
+def center_and_scale(target: Target) -> tuple[float, float]:
+    """What standardises a regression target, and leaves classes as they are."""
+    y = target.values
+    return (0.0, 1.0) if target.n_classes else (float(y.mean()), float(y.std()) or 1.0)
+
+
 class Range:
     """Holds a smooth learner's input near what it learnt from, so that its output stays finite."""
 

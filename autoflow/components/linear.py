@@ -10,7 +10,7 @@ from autoflow.components.learner import Effort, Learner, Range, Rows, from_score
 
 @component("linear", LEARNER, family=DENSE, space={"C": loguniform(0.003, 300.0)})
 class Linear(Learner):
-    """Logistic or ridge regression. A larger `C` is a weaker penalty. Has `coef_` and `intercept_`."""
+    """Logistic or ridge regression. A larger `C` is a weaker penalty. Has `coef_`, `intercept_`."""
 
     C: float = 0.5
     max_iter: int = 150

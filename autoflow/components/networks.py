@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
-from autoflow.components.learner import Effort, Learner, Range, Rows, from_scores, relative_weights
+from autoflow.components.learner import (
+    Effort,
+    Learner,
+    Range,
+    Rows,
+    center_and_scale,
+    from_scores,
+    relative_weights,
+)
 from autoflow.components.step import sample_rows
 
 _BATCHES_A_ROUND = 16
@@ -30,20 +38,17 @@ class _Network(Learner):
     def _train(
         self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
     ) -> Iterator[list[np.ndarray]]:
-        """Train on each round's rows, and yield the weights: (matrix, bias) of each layer in turn."""
+        """Train on each round's rows, and yield the weights: each layer's matrix and bias."""
         raise NotImplementedError
 
     def _inputs(self, X: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
         return X
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        self.n_classes_, self.range_, self.native_ = (
-            train.target.n_classes,
-            Range(train.X),
-            train.native,
-        )
+        self.n_classes_, self.native_ = train.target.n_classes, train.native
+        self.range_ = Range(train.X)
         y = train.target.values
-        self.center_, self.scale_ = (0.0, 1.0) if self.n_classes_ else (y.mean(), y.std() or 1)
+        self.center_, self.scale_ = center_and_scale(train.target)
         if holdout:
             holdout = holdout.take(sample_rows(len(holdout.X), _WATCHED_ROWS, effort.seed))
             holdout = holdout._replace(X=self._bounded(holdout.X).astype(np.float32))

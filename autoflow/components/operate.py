@@ -36,7 +36,7 @@ class Split(Algorithm):
 
 @component("operate.split.nan", SPLIT)
 class SplitByGaps(Split):
-    """Splits into (high, low) by the ratio of missing values; by default at `highR_nan_threshold`."""
+    """Splits into (high, low) by the ratio of gaps; by default at `highR_nan_threshold`."""
 
     threshold: float = 0.5
 

@@ -1,4 +1,4 @@
-"""Scalers. scikit-learn fits them; its few numbers are then applied directly, which one row needs."""
+"""Scalers. What scikit-learn fits is then applied directly, which is far quicker for one row."""
 
 from __future__ import annotations
 

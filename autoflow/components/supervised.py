@@ -93,7 +93,7 @@ class TargetEncoder(CategoryStep):
     "encode.embedding", STEP, emits=UNIT, **SUPERVISED, space={"embedding_dim": loguniform(1, 8)}
 )
 class EmbeddingEncoder(CategoryStep):
-    """A vector for each category: the main axes of the target's distribution in it. Has `vectors_`."""
+    """A vector for each category: the main axes of the target's spread in it. Has `vectors_`."""
 
     embedding_dim: int = 4
 

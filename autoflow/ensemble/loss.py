@@ -27,7 +27,7 @@ class Loss:
         self.weights = np.ones(len(target.values)) if weights is None else weights + 1e-300
 
     def column(self, predicted: np.ndarray) -> np.ndarray:
-        """One number a row, which blends as predictions do: the true class's share, or the error."""
+        """One number a row that blends as predictions do: the true class's share, or the error."""
         y = self.target.values
         if self.target.n_classes:
             return np.maximum(predicted[np.arange(len(y)), y], LEAST_PROBABILITY, dtype=np.float32)

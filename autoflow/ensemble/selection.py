@@ -1,4 +1,4 @@
-"""Greedy ensemble selection (Caruana et al., 2004), bagged so that it fits the rows less closely."""
+"""Greedy ensemble selection (Caruana et al., 2004), bagged so that it overfits less."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _SHARE_OF_CANDIDATES = 0.6
 
 
 def greedy(columns: np.ndarray, loss: Loss, counts: np.ndarray | None = None) -> np.ndarray:
-    """Adds, again and again, the candidate that helps most. Returns the weights at the best round."""
+    """Adds, again and again, the candidate that helps most. Returns the best round's weights."""
     total, picks = np.zeros(columns.shape[1], np.float32), []
     losses = []
     for done in range(1, _ROUNDS + 1):
@@ -55,5 +55,6 @@ def _bagged(
         # The first bag sees all, so that no draw can lose the best candidate.
         size = len(columns) if bag == 0 else max(2, round(share * len(columns)))
         drawn = random.choice(len(columns), size, replace=False)
-        weights[drawn] += greedy(columns[drawn], loss, random.exponential(size=columns.shape[1]))
+        counts = random.exponential(np.ones(columns.shape[1]))
+        weights[drawn] += greedy(columns[drawn], loss, counts)
     return weights / bags

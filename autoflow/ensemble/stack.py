@@ -20,7 +20,7 @@ _LEAST_GAIN = 0.001
 
 @dataclass(frozen=True)
 class Stack:
-    """Linear in log probabilities or in numbers: the mean, the base rate, and perhaps each member."""
+    """Linear in log probabilities or numbers: the mean, the base rate, and perhaps each member."""
 
     coefficients: np.ndarray
     base: np.ndarray

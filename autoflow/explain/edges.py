@@ -87,7 +87,7 @@ def _compare(
         return differing + (2 if kept.learner != other.learner and not is_learner else 0)
 
     def rank(pair: tuple[Trial, Trial]) -> tuple[Any, ...]:
-        """The nearest pair and, among those, the strongest alternative. A learner needs its own features."""
+        """The nearest pair, then the strongest alternative. A learner keeps its own features."""
         differences = _differences(*pair)
         nearness = (0,) if is_learner else (distance(*pair), pair[0] is not best)
         return *nearness, -len(differences), differences.mean()

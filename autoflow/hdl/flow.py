@@ -82,7 +82,7 @@ class Flow:
     def through(
         self, steps: Sequence[Step], strands: Strands, hopeful: bool = False
     ) -> list[Strands]:
-        """What comes out for each head. To be `hopeful` is to assume that users' steps fill gaps."""
+        """What comes out for each head. If `hopeful`, users' steps are taken to fill gaps."""
         for step in steps:
             component = step.component
             if component.role == SPLIT:
@@ -177,7 +177,8 @@ class Guide:
     """Leads one walk of the space: see `hdl.walk`."""
 
     def __init__(self, routes: Routes) -> None:
-        self.routes, self.names = routes, routes.names
+        self.routes = routes
+        self.names: Sequence[str] = routes.names
         self.groups = Groups(routes.flow.first)
 
     def offer(self, edge: Edge) -> Sequence[Candidate]:

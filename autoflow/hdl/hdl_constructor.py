@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,11 @@ class HDL_Constructor:
 
     def build(self, data_manager: DataManager) -> WorkflowSpace:
         """The space for that table. Any mistake in it is raised here, as a ValueError."""
-        space = hdl.parse(self._description(), presets(), GROUP_ALIASES)
+        description = self._description()
+        space = hdl.parse(description, presets(), GROUP_ALIASES)
+        if description.get("_extends") != "auto":
+            # Only "auto" gives way, by leaving out the learners that cannot run.
+            space = replace(space, inherited=frozenset())
         thresholds = {
             "operate.split.nan": {"threshold": data_manager.highR_nan_threshold},
             "operate.split.cat": {"threshold": data_manager.highC_cat_threshold},

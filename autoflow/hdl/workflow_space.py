@@ -38,7 +38,7 @@ class WorkflowSpace:
         return graph.subgraph({"data", TARGET, *self._flow.reach()}).copy()
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole space as HDL, with every parameter's range. It can be edited and passed back."""
+        """The whole space as HDL, with every range. It can be edited and passed back."""
         return written(self._space)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -70,7 +70,7 @@ class WorkflowSpace:
 
     @cached_property
     def _routes(self) -> dict[str, Routes]:
-        """A preset's learner may drop out; one that the user wrote must have a way."""
+        """An inherited learner may drop out; one that the user wrote must have a way."""
         edge, found, problems = self._space.learner_edge, {}, []
         for learner in edge.candidates:
             cautious, hopeful = (Routes(self._flow, learner, hope) for hope in (False, True))

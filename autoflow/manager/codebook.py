@@ -49,7 +49,7 @@ class Codebook:
 
     digests: np.ndarray
     codes: np.ndarray
-    # The width of zero-padded codes, which lose their zeros when a predict table is read as numbers.
+    # The width of zero-padded codes, which lose their zeros in a table that is read as numbers.
     padding: int = 0
 
     @classmethod

@@ -19,7 +19,6 @@ class Problem:
     frame: pd.DataFrame
     target: Target
     target_name: Hashable
-    # Numbered from 0.
     groups: np.ndarray | None
     # `column_descriptions`, with the columns that held the target, the weights and the groups.
     descriptions: dict[str, list[Hashable]]
@@ -54,11 +53,6 @@ class Problem:
         described: dict[str, list[Hashable]] = {}
         for label, place in places.items():
             described.setdefault(place, []).append(label)
-        codes = (
-            pd.factorize(columns["groups"], use_na_sentinel=False)[0]
-            if "groups" in columns
-            else None
-        )
-        return cls(
-            frame, target, "target" if values.name is None else values.name, codes, described
-        )
+        name = "target" if values.name is None else values.name
+        groups = columns["groups"].to_numpy() if "groups" in columns else None
+        return cls(frame, target, name, groups, described)

@@ -47,6 +47,10 @@ class Target:
         weights = None if self.weights is None else self.weights[rows]
         return replace(self, values=self.values[rows], weights=weights)
 
+    def firsts(self) -> np.ndarray:
+        """The first row of each class, or just the first row."""
+        return np.unique(self.values, return_index=True)[1] if self.n_classes else np.zeros(1, int)
+
     def as_matrix(self) -> np.ndarray:
         """What a perfect model would predict: a column for each class, or one of numbers."""
         return np.eye(self.n_classes)[self.values] if self.n_classes else self.values[:, None]
@@ -73,7 +77,8 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
     positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
     if (positions < 0).any():
         raise ValueError(
-            f"{y.iloc[positions.argmin()]!r} is none of the model's classes: {classes.tolist()[:20]}."
+            f"{y.iloc[positions.argmin()]!r} is none of the model's classes: "
+            f"{classes.tolist()[:20]}."
         )
     return Target(positions, classes)
 

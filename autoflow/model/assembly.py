@@ -88,7 +88,7 @@ class Assembly:
         return self._finish(members, weights[: len(members)], wishes.seed)
 
     def keep(self, weights: np.ndarray, folds: Sequence[int], seed: int) -> tuple[Model, Evidence]:
-        """With all trials as members, at these weights and with at most so many fold models each."""
+        """With all trials as members, at these weights and with at most so many fold models."""
         members = [
             Member(t.number, self._member(t).folds[:most]) for t, most in zip(self._trials, folds)
         ]
@@ -135,7 +135,8 @@ class Assembly:
                 members = members[: max(1, int(len(members) / over))]
             else:
                 warnings.warn(
-                    f"Even the quickest single model is too slow for max_predict_ms={1e3 * wishes.one_row_seconds:g}. "
+                    "Even the quickest single model is too slow for "
+                    f"max_predict_ms={1e3 * wishes.one_row_seconds:g}. "
                     "It is kept. Raise the limit, or offer quicker steps.",
                     stacklevel=2,
                 )

@@ -40,8 +40,8 @@ def evidence_of(
     figures = metric, len(y), measure(predicted * scales), measure(naive)
     if not classes:
         residuals = y - predicted[:, 0]
-        bounds = [np.quantile(values, [0.002, 0.998]) for values in (predicted[:, 0], residuals)]
-        bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in bounds]
+        ends = [np.quantile(values, [0.002, 0.998]) for values in (predicted[:, 0], residuals)]
+        bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in ends]
         return Evidence(
             *figures, residuals=np.histogram2d(predicted[:, 0], residuals, _RESIDUAL_BINS, bounds)
         )

@@ -61,9 +61,8 @@ class Model:
             for fold in member.folds
         )
         predicted = run(lambda call: call[0].predict(call[1]), calls)
-        return self.blend.combine(
-            [sum(next(predicted) for _ in m.folds) / len(m.folds) for m in self.members]
-        )  # type: ignore[misc]
+        means = [np.mean([next(predicted) for _ in m.folds], axis=0) for m in self.members]
+        return self.blend.combine(means)
 
 
 def interval_features(table: Table, predicted: np.ndarray) -> np.ndarray:

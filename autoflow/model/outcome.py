@@ -1,4 +1,4 @@
-"""All that `fit` leaves behind, in two parts: one outlives a change of libraries, and one may not."""
+"""What `fit` leaves behind, in two parts: one outlives a change of libraries, and one may not."""
 
 from __future__ import annotations
 

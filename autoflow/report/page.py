@@ -102,9 +102,9 @@ def _markup(svg: str) -> Markup:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return (
-            "" if np.isnan(value) else f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.4g}"
-        )
+        if np.isnan(value):
+            return ""
+        return f"{value:,.0f}" if abs(float(value)) >= 10_000 else f"{value:.4g}"
     return "" if value is None else str(value)
 
 

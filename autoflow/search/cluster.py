@@ -28,7 +28,8 @@ class DaskPool:
         self.size = len(client.nthreads())
         if not self.size:
             raise ValueError(
-                "The Dask cluster has no workers. Start some, or call client.wait_for_workers(1) first."
+                "The Dask cluster has no workers. Start some, or call "
+                "client.wait_for_workers(1) first."
             )
 
     def install(self, job: Job) -> None:
@@ -49,7 +50,8 @@ class DaskPool:
         self._last_seen = now if ready else self._last_seen
         if now - self._last_seen > _PATIENCE_SECONDS:
             raise ConnectionError(
-                f"No Dask worker has taken the table for {_PATIENCE_SECONDS} s. Each needs AutoFlow installed."
+                f"No Dask worker has taken the table for {_PATIENCE_SECONDS} s. "
+                "Each needs AutoFlow installed."
             )
         return ready
 

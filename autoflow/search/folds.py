@@ -58,12 +58,13 @@ def plan_folds(
         raise ValueError(
             f"{rows} sample(s) are too few to validate on. Add rows, at least two of a class."
         )
+    codes = None if groups is None else pd.factorize(groups, use_na_sentinel=False)[0]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         if cv is None:
-            pairs, first = _by_size(frame.shape[1], target, groups, core_seconds, seed)
+            pairs, first = _by_size(frame.shape[1], target, codes, core_seconds, seed)
         elif isinstance(cv, Integral) and int(cv) >= 2:
-            pairs, first = _shuffled(int(cv), target, groups, seed), int(cv)
+            pairs, first = _shuffled(int(cv), target, codes, seed), int(cv)
         else:
             pairs = _users_pairs(cv, frame, target, groups)
             first = len(pairs)
@@ -114,7 +115,8 @@ def _shuffled(
     else:
         if groups.max() + 1 < count:
             raise ValueError(
-                f"There are {groups.max() + 1} groups, too few for {count} folds. Lower cv, or add groups."
+                f"There are {groups.max() + 1} groups, too few for {count} folds. "
+                "Lower cv, or add groups."
             )
         stratified = target.n_classes and groups.max() < _MOST_STRATIFIED_GROUPS
         kind = model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold
@@ -129,7 +131,8 @@ def _users_pairs(
 ) -> list[Pair]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise ValueError(
-            f"cv is a count of 2 or more, a splitter, or a list of (train, valid) positions; not {cv!r}."
+            "cv is a count of 2 or more, a splitter, or a list of (train, valid) positions; "
+            f"not {cv!r}."
         )
     y = target.values if target.classes is None else target.classes[target.values]
     rows, pairs = np.arange(len(frame)), []
@@ -140,7 +143,8 @@ def _users_pairs(
             train = valid = rows[:0]
         if not np.ndim(train) or not len(train) or not len(valid):
             raise ValueError(
-                f"Fold {number} of cv must be two lists of row positions below {len(rows)}, neither empty."
+                f"Fold {number} of cv must be two lists of row positions below {len(rows)}, "
+                "neither empty."
             )
         if np.isin(valid, train).any():
             raise ValueError(f"Fold {number} of cv has rows on both sides. Keep them apart.")

@@ -21,7 +21,7 @@ _KEPT_BYTES = 600_000_000
 
 
 class Standing(NamedTuple):
-    """The field as it was when a trial began, so that its fate does not hang on who finishes first."""
+    """The field when a trial began, so that its fate does not hang on who finishes first."""
 
     rivals: Sequence[Trial]
     blend: np.ndarray | None
@@ -84,7 +84,7 @@ class Ledger:
         return Standing(self.ranked, self._blend)
 
     def is_promising(self, trial: Trial, standing: Standing, top: float) -> bool:
-        """Whether, on its folds so far, it is in the `top` share of the field or helps the blend."""
+        """Whether, on its folds so far, it is in the field's `top` share or helps the blend."""
         if not standing.is_a_field or standing.blend is None:
             return True
         folds = [fold for fold, score in sorted(trial.fold_scores.items()) if not np.isnan(score)]

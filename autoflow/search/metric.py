@@ -109,8 +109,7 @@ class Metric:
     def _probe(self) -> bool:
         """Score a near-perfect model, and tell whether the scorer asked only for labels."""
         y, classes = self.target.values, self.target.n_classes
-        firsts = np.unique(y, return_index=True)[1] if classes else [0]
-        rows = np.union1d(firsts, np.arange(0, len(y), 1 + len(y) // _PROBE_ROWS))
+        rows = np.union1d(self.target.firsts(), np.arange(0, len(y), 1 + len(y) // _PROBE_ROWS))
         replay = self._replay(self.target.take(rows).as_matrix() + (0.1 if classes else 0))
         try:
             try:
@@ -119,7 +118,7 @@ class Metric:
                 if self.target.weights is None or "sample_weight" not in str(error):
                     raise
                 warnings.warn(
-                    f"The metric {self.name} takes no sample_weight, so its scores are not weighted.",
+                    f"The metric {self.name} takes no sample_weight, so scores are not weighted.",
                     stacklevel=2,
                 )
                 self.target = replace(self.target, weights=None)

@@ -1,4 +1,4 @@
-"""Where tasks run on this machine: in processes that can be killed one at a time, or in this one."""
+"""Where tasks run on this machine: in processes that can be killed alone, or in this one."""
 
 from __future__ import annotations
 

@@ -146,7 +146,7 @@ class Proposer:
                     yield proposal
 
     def _priority(self, proposal: Proposal) -> float:
-        """Expected gain for each second. A learner that is in the blend is expected to gain more."""
+        """Expected gain for each second, which is higher for a learner that is in the blend."""
         trial, ledger = proposal.trial, self._ledger
         gain = proposal.gain
         if len(ledger.ranked) > 2 and any(

@@ -1,4 +1,4 @@
-"""Keeps every worker busy with the folds of trials that can finish, and kills those that go wrong."""
+"""Keeps every worker busy with folds of trials that can finish, and kills those that go wrong."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from autoflow.components.component import BOOSTING
@@ -111,7 +112,7 @@ class Scheduler:
         return has_room and begun < self._limits.trials and not self._out_of_ideas
 
     def _admit(self, proposal: Proposal) -> Proposal | None:
-        """Make a trial fit its share of the time, with faster learning or fewer rows, or refuse it."""
+        """Fit a trial into its share of the time, by faster learning or fewer rows, or refuse."""
         budget, shape, trial = self._budget, self._costs.shape, proposal.trial
         if trial.family != BOOSTING and shape.rows * shape.width > _MOST_DENSE_CELLS:
             trial.train_rows = trial.train_rows or _MOST_DENSE_CELLS // shape.width
@@ -130,8 +131,7 @@ class Scheduler:
             proposal.trial.train_rows = int(1.5 * rows / over)
         elif over > (2 if trial.works_in_rounds else 1.2) and not is_needed:
             # A user's own candidate gets its turn: its cost is only a guess.
-            if self._ledger.is_proven(trial):
-                return None
+            return None if self._ledger.is_proven(trial) else replace(proposal, seconds=share)
         proposal.seconds = min(proposal.seconds, share)
         return proposal
 
@@ -195,7 +195,7 @@ class Scheduler:
         ):
             return None
         if trial.foreign_choices - self._unavoidable:
-            message = f"TimeoutError: a fold was killed after {elapsed:.0f} s, far past its share of time_limit."
+            message = f"TimeoutError: a fold was killed after {elapsed:.0f} s, far past its share."
             return FAILED, Failure(message + " Raise time_limit, or set trial_time_limit.", True)
         return (STOPPED, Failure("", True)) if self._ledger.ranked else None
 

@@ -231,5 +231,8 @@ class Search(ExitStack):
                 f"is a quick {best.learner}, on {len(best.models)} of them. Raise time_limit."
             )
         if seconds <= _BRIEF_SECONDS and len(ledger.trials) < self._limits.trials:
-            return f"time_limit={seconds:g} was enough for only {len(ledger.ranked)} whole trial(s). Raise it."
+            return (
+                f"time_limit={seconds:g} was enough for only {len(ledger.ranked)} whole trial(s). "
+                "Raise it."
+            )
         return ""

@@ -58,7 +58,8 @@ class Store:
                 self._lock.acquire()
             except filelock.Timeout:
                 raise ValueError(
-                    f"The store {self.folder} is in use by another search. Wait for it to end, or name another folder."
+                    f"The store {self.folder} is in use by another search. "
+                    "Wait for it to end, or name another folder."
                 ) from None
 
     def close(self) -> None:
@@ -104,9 +105,8 @@ class Store:
             with open(journal, "a+b") as file:
                 file.seek(0)
                 file.truncate(file.read().rfind(b"\n") + 1)
-            self._study = study_of(
-                trials, JournalStorage(JournalFileBackend(str(journal), _NoLock()))
-            )  # type: ignore[arg-type]
+            backend = JournalFileBackend(str(journal), _NoLock())  # type: ignore[arg-type]
+            self._study = study_of(trials, JournalStorage(backend))
         return trials
 
     def add(self, trial: Trial, let_go: Sequence[Trial]) -> None:
@@ -158,6 +158,7 @@ class Store:
         except OSError as error:
             raise OSError(
                 error.errno,
-                f"The store {self.folder} cannot be written: {error.strerror or error}. The trials in it "
-                "are unharmed. Make room on the disk or mend the permissions, then repeat the call.",
+                f"The store {self.folder} cannot be written: {error.strerror or error}. "
+                "The trials in it are unharmed. "
+                "Make room on the disk or mend the permissions, then repeat the call.",
             ) from error

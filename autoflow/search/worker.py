@@ -1,4 +1,4 @@
-"""What runs inside a local worker process. It starts light, so that it is tied to its parent at once."""
+"""What runs in a local worker process. It starts light, to be tied to its parent at once."""
 
 from __future__ import annotations
 

@@ -122,7 +122,8 @@ class _Writer:
     def _imported(self, module: str, name: str) -> str:
         if "<" in name:
             raise ValueError(
-                f"{name} cannot be imported, so it cannot be written as code. Define it at the top of a module."
+                f"{name} cannot be imported, so it cannot be written as code. "
+                "Define it at the top of a module."
             )
         if module.startswith("sklearn."):
             module = module.partition("._")[0]

@@ -41,7 +41,7 @@ class FittedStep:
 
 
 class Node(NamedTuple):
-    """Nodes of equal `id` are the same fitted step on the same input, so one run serves them all."""
+    """Nodes of equal `id` are the same fitted step on the same input, so one run serves all."""
 
     id: str
     inputs: tuple[Ref, ...]

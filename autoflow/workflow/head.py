@@ -85,7 +85,8 @@ class Head:
 
     @staticmethod
     def _native_columns(table: Table) -> dict[int, int]:
-        native, start = {}, 0
+        native: dict[int, int] = {}
+        start = 0
         for block in table.blocks:
             if block.kind == STRING:
                 names = [column.name for column in block.columns[:5]]
@@ -104,9 +105,7 @@ def _shaped(step: Any, y: np.ndarray) -> np.ndarray:
 def _split_off(rows: Rows, seed: int) -> tuple[Rows, Rows]:
     """A holdout for early stopping that leaves a row of every class to train on."""
     held = np.random.default_rng(seed).random(len(rows.X)) < _OWN_HOLDOUT
-    held[np.unique(rows.target.values, return_index=True)[1] if rows.target.n_classes else [0]] = (
-        False
-    )
+    held[rows.target.firsts()] = False
     if not held.any():
         return rows, rows
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
