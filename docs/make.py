@@ -1,0 +1,68 @@
+"""Writes the component reference and the manual's pictures: python docs/make.py"""
+
+from pathlib import Path
+from typing import Any
+
+from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor
+from autoflow.components.catalogue import BUILT_IN
+from autoflow.components.component import LEARNER, Component
+
+DOCS = Path(__file__).parent
+HEAD = """\
+# Components
+
+Generated from the catalogue by `docs/make.py`. Each parameter has its default and, in brackets, the
+range or options that are searched. Any of them can be [overridden](hdl.md#candidates). A component
+whose extra is not installed drops out of `"auto"`.
+"""
+FAMILIES = {
+    "operate": "Moving columns",
+    "impute": "Gaps",
+    "encode": "Categories, strings and dates",
+    "scale": "Numbers",
+    "expand": "Numbers",
+    "reduce": "Numbers",
+    "feature": "New features",
+    "formula": "New features",
+    "target": "The target",
+    LEARNER: "Learners",
+}
+
+
+def reference() -> str:
+    sections: dict[str, list[str]] = {title: [] for title in FAMILIES.values()}
+    for name, about in sorted(BUILT_IN.items()):
+        family = LEARNER if about.role == LEARNER else name.partition(".")[0]
+        sections[FAMILIES[family]].append(_row(about))
+    header = "| name | what it does | parameters |\n|---|---|---|\n"
+    return HEAD + "".join(f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items())
+
+
+def _row(about: Component) -> str:
+    notes = [about.factory.__doc__]
+    notes += [f"Kind: `{about.family}`."] if about.family else []
+    notes += ["Reads the target."] if about.reads_target else []
+    notes += [f"Needs the extra `{about.extra}`."] if about.extra else []
+    defaults = about.factory().get_params()
+    parameters = [_searched(name, space) for name, space in about.space.items()]
+    parameters += [f"`{k}={v!r}`" for k, v in defaults.items() if k not in about.space]
+    return f"| `{about.name}` | {' '.join(notes)} | {', '.join(parameters)} |\n"
+
+
+def _searched(name: str, space: dict[str, Any]) -> str:
+    values = (", " if space["_type"] == "choice" else " to ").join(map(str, space["_value"]))
+    return f"`{name}={space['_default']!r}` ({values}{', log' if 'log' in space['_type'] else ''})"
+
+
+def draw_pictures() -> None:
+    table, columns = DOCS.parent / "examples/data/titanic.csv", {"ignore": ["boat", "body"]}
+    space = HDL_Constructor().build(DataManager(table, "survived", columns))
+    space.draw().save(DOCS / "images/auto.svg")
+    model = AutoFlowClassifier(time_limit=None, max_trials=16, n_jobs=2)
+    model.fit(table, "survived", column_descriptions=columns)
+    model.best_workflow_.draw().save(DOCS / "images/workflow.svg")
+
+
+if __name__ == "__main__":
+    (DOCS / "components.md").write_text(reference(), encoding="utf-8")
+    draw_pictures()

@@ -1,0 +1,81 @@
+import doctest
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import ROOT
+from typer.testing import CliRunner
+
+from autoflow import pipeline
+from autoflow.cli import app
+from autoflow.components import catalogue
+from autoflow.hdl import hdl_constructor
+from autoflow.manager import data_manager
+from autoflow.search.limits import Limits
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def a_clone_with_short_searches(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(catalogue, "_registered", {})
+    short = Limits.read(None, 2, None, None, 1)
+    monkeypatch.setattr(Limits, "read", lambda *_: short)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_manuals_code_runs(page):
+    exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
+
+
+def test_the_manuals_commands_run():
+    for line in "".join(blocks(ROOT / "docs" / "command-line.md", "sh")).splitlines():
+        command, _, redirected = line.partition(" > ")
+        result = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        if redirected:
+            Path(redirected).write_text(result.stdout)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("titanic", "Test ROC AUC: 0.8"),
+        ("own_encoder", "name has Miss."),
+        ("formula", "pipeline = Pipeline("),
+        ("dirty_strings", "encode.target"),
+    ],
+)
+def test_the_examples_run(name, printed, capsys):
+    runpy.run_path(f"examples/{name}.py", run_name="__main__")
+    assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", [catalogue, data_manager, hdl_constructor, pipeline])
+def test_docstring_examples(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted and not failed
+
+
+def test_the_reference_is_up_to_date():
+    written = (ROOT / "docs" / "components.md").read_text(encoding="utf-8")
+    assert runpy.run_path(ROOT / "docs" / "make.py")["reference"]() == written, "run docs/make.py"
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text("utf-8")):
+            linked = page.parent / path if path else page
+            assert linked.exists(), (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [title.lower().replace(" ", "-") for title in headings]
