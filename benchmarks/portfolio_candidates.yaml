@@ -105,8 +105,8 @@
 - num->num: scale.min_max
   num,extra->target: {_name: kernel, metric_rounds: 3, bandwidth: 5.0, alpha: 0.002, metric_power: 0.45}
 - num->num: scale.robust
-  num,extra->target: {_name: kernel, kernel: rbf, metric_rounds: 1, metric: diagonal, bandwidth: 2.5, alpha: 0.3, n_centers: 1500}
-- num,extra->target: {_name: kernel, kernel: matern, metric_rounds: 1, bandwidth: 0.8, alpha: 0.01, n_centers: 12000, metric_power: 0.25}
+  num,extra->target: {_name: kernel, kernel: rbf, metric_rounds: 1, metric: diagonal, bandwidth: 2.5, alpha: 0.3, max_rows: 3000}
+- num,extra->target: {_name: kernel, kernel: matern, metric_rounds: 1, bandwidth: 0.8, alpha: 0.01, max_rows: 12000, metric_power: 0.25}
 - num,extra->target: knn
 - num->num: scale.quantile
   highC_cat,lowR_cat,num->extra: feature.codes|encode.target

@@ -16,7 +16,9 @@ from autoflow.components.learner import Effort, Learner, Range, Rows, from_score
 _METRIC_ROWS = 1_500
 _CALIBRATION_ROWS = 1_200
 _MAX_FULL_METRIC = 256
-_ROWS_PER_CENTER = 12
+_ROWS_PER_CENTER = 24
+# The approximation works in double precision, so this many fewer centers cost about the same.
+_EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
 
 
@@ -31,11 +33,11 @@ _CELLS_AT_ONCE = 60_000
         "metric_rounds": uniform(0, 4),
         "metric": choice("full", "diagonal", _when={"metric_rounds": [1, 2, 3, 4]}),
         "metric_power": uniform(0.15, 0.5, _when={"metric_rounds": [1, 2, 3, 4]}),
-        "n_centers": choice(1_500, 4_000, 12_000),
+        "max_rows": choice(3_000, 6_000, 12_000),
     },
 )
 class KernelRidge(Learner):
-    """Kernel ridge with a learnt metric. It keeps up to `n_centers` training rows."""
+    """Kernel ridge with a learnt metric. It keeps all rows up to `max_rows`, or else a sample."""
 
     kernel: str = "laplace"
     bandwidth: float = 2.0
@@ -43,11 +45,13 @@ class KernelRidge(Learner):
     metric_rounds: int = 2
     metric: str = "full"
     metric_power: float = 0.35
-    n_centers: int = 4_000
+    max_rows: int = 6_000
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         order = np.random.default_rng(effort.seed).permutation(len(train.X))
-        train = train.take(order[: _ROWS_PER_CENTER * self.n_centers])
+        is_exact = len(order) <= self.max_rows
+        n_centers = len(order) if is_exact else max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
+        train = train.take(order[: _ROWS_PER_CENTER * n_centers])
         self.n_classes_, self.range_ = train.target.n_classes, Range(train.X)
         X, Y = self.range_(train.X), train.target.as_matrix()
         weights = relative_weights(train.target)
@@ -58,18 +62,16 @@ class KernelRidge(Learner):
         for _ in range(self.metric_rounds):
             self._learn_metric(X[:_METRIC_ROWS], Y[:_METRIC_ROWS], weights[:_METRIC_ROWS])
         Z = self._project(X)
-        self.centers_ = Z[: self.n_centers].astype(np.float32)
-        solve = self._solve_exactly if len(Z) <= self.n_centers else self._solve_on_centers
+        self.centers_ = Z[:n_centers].astype(np.float32)
+        solve = self._solve_exactly if is_exact else self._solve_on_centers
         self.coefficients_, left_out = solve(Z, Y, weights)
         if self.n_classes_:
             last = slice(-len(left_out), None)
             self.link_ = _fit_link(left_out + self.mean_, train.target.values[last], weights[last])
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        Z, centers = (
-            self._project(self.range_(X) - self.origin_),
-            _padded(self.centers_.astype(float)),
-        )
+        Z = self._project(self.range_(X) - self.origin_)
+        centers = _padded(self.centers_.astype(float))
         step = max(8, _CELLS_AT_ONCE // len(centers))
         parts = [
             self._kernel(Z[at : at + step], centers) @ self.coefficients_
@@ -125,9 +127,10 @@ class KernelRidge(Learner):
         self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The Nyström approximation, for more rows than centers."""
-        centers = _padded(Z[: self.n_centers])
-        normal = self.alpha * self._kernel(Z[: self.n_centers], centers)
-        moments = np.zeros((self.n_centers, Y.shape[1]))
+        count = len(self.centers_)
+        centers = _padded(Z[:count])
+        normal = self.alpha * self._kernel(Z[:count], centers)
+        moments = np.zeros((count, Y.shape[1]))
         roots = np.sqrt(weights)[:, None]
         for at in range(0, len(Z), 2_000):
             rows = slice(at, at + 2_000)
@@ -139,13 +142,9 @@ class KernelRidge(Learner):
         coefficients = _solved(factor, moments)
         last = slice(-_CALIBRATION_ROWS, None)
         block = self._kernel(Z[last], centers)
-        leverage = (
-            linalg.solve_triangular(factor, (block * roots[last]).T, lower=True, check_finite=False)
-            ** 2
-        ).sum(axis=0)
-        return coefficients, Y[last] - (Y[last] - block @ coefficients) / np.maximum(
-            1 - leverage, 1e-3
-        )[:, None]
+        whitened = linalg.solve_triangular(factor, (block * roots[last]).T, lower=True)
+        unexplained = np.maximum(1 - (whitened**2).sum(axis=0), 1e-3)[:, None]
+        return coefficients, Y[last] - (Y[last] - block @ coefficients) / unexplained
 
     def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Stretch the directions in which the fitted function changes most."""
