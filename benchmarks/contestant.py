@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,25 +40,47 @@ class Race:
         return model.predict if self.task == "regression" else model.predict_proba
 
 
-# A predict function (class columns in sorted order) and a function that gives the saved bytes.
-Entry = tuple[Callable[[pd.DataFrame], Any], Callable[[], int]]
+class Entry(NamedTuple):
+    # Class columns come in sorted order.
+    predict: Callable[[pd.DataFrame], Any]
+    saved_bytes: Callable[[], int]
+    # Further figures of this system alone, from the test rows and their target.
+    own_figures: Callable[[pd.DataFrame, pd.Series], dict[str, float]] = lambda *_: {}
 
 
 def autoflow(race: Race) -> Entry:
+    import psutil
+
     from autoflow import AutoFlowClassifier, AutoFlowRegressor
 
+    psutil.cpu_percent()
+    start = time.perf_counter()
     model = race.pick(AutoFlowClassifier, AutoFlowClassifier, AutoFlowRegressor)(
         time_limit=race.budget,
         metric=race.pick("roc_auc", "neg_log_loss", "neg_root_mean_squared_error"),
         n_jobs=race.cores,
         verbose=0,
     ).fit(race.X, race.y)
+    busy, core_seconds = psutil.cpu_percent() / 100, race.cores * (time.perf_counter() - start)
 
     def size() -> int:
         model.save(race.scratch / "model")
         return (race.scratch / "model").stat().st_size
 
-    return race.predictor(model), size
+    def own_figures(X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
+        board, alone = model.leaderboard_, race.predictor(model.best_workflow_)(X)
+        figures = {
+            "best_workflow_error": error_of(race.task, np.unique(race.y), y, alone),
+            "trials": len(board),
+            "failed_trials": int((board.status == "failed").sum()),
+            "busy": busy,
+            "overhead": 1 - (board.fit_time.sum() + board.predict_time.sum()) / core_seconds,
+        }
+        if race.task == "regression":
+            figures["coverage"] = y.between(*model.predict_interval(X, 0.9).T).mean()
+        return figures
+
+    return Entry(race.predictor(model), size, own_figures)
 
 
 def autogluon(race: Race, preset: str) -> Entry:
@@ -77,7 +99,7 @@ def autogluon(race: Race, preset: str) -> Entry:
         predicted = race.predictor(model)(X)
         return predicted if race.task == "regression" else predicted.sort_index(axis=1)
 
-    return predict, model.disk_usage
+    return Entry(predict, model.disk_usage)
 
 
 def flaml(race: Race) -> Entry:
@@ -93,7 +115,7 @@ def flaml(race: Race) -> Entry:
         n_jobs=race.cores,
         verbose=0,
     )
-    return race.predictor(model), lambda: len(pickle.dumps(model))
+    return Entry(race.predictor(model), lambda: len(pickle.dumps(model)))
 
 
 def skrub(race: Race) -> Entry:
@@ -101,7 +123,7 @@ def skrub(race: Race) -> Entry:
 
     model = tabular_pipeline(race.pick("classifier", "classifier", "regressor"))
     model.fit(race.X, race.y)
-    return race.predictor(model), lambda: len(pickle.dumps(model))
+    return Entry(race.predictor(model), lambda: len(pickle.dumps(model)))
 
 
 def lightgbm(race: Race) -> Entry:
@@ -117,7 +139,7 @@ def lightgbm(race: Race) -> Entry:
         make_column_transformer((codes, strings), remainder="passthrough"),
         learner(n_jobs=race.cores, verbose=-1),
     ).fit(race.X, race.y)
-    return race.predictor(model), lambda: len(pickle.dumps(model))
+    return Entry(race.predictor(model), lambda: len(pickle.dumps(model)))
 
 
 SYSTEMS: dict[str, Callable[[Race], Entry]] = {
@@ -150,7 +172,7 @@ def measure(system: str, folder: Path, budget: float, cores: int) -> dict[str, f
     y, y_test = X.pop(about["target"]), X_test.pop(about["target"])
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(X, y, about["task"], budget, cores, Path(scratch))
-        (predict, size), fit_s = timed(SYSTEMS[system], race)
+        (predict, size, own_figures), fit_s = timed(SYSTEMS[system], race)
         predicted, batch_s = timed(predict, X_test)
         one_row_s = [timed(predict, X_test.iloc[[row]])[1] for row in range(ONE_ROW_CALLS)]
         return {
@@ -159,6 +181,7 @@ def measure(system: str, folder: Path, budget: float, cores: int) -> dict[str, f
             "predict_us_per_row": 1e6 * batch_s / len(X_test),
             "one_row_ms": 1e3 * statistics.median(one_row_s),
             "size_mb": size() / 1e6,
+            **own_figures(X_test, y_test),
         }
 
 

@@ -121,7 +121,7 @@
   target->target: target.log
   highC_cat->num: {_name: encode.tfidf, analyzer: char_wb, n_components: 48}
   highC_cat,lowR_cat,num->extra: encode.target
-  num,extra->target: {_name: mlp, width: 128, depth: 2, learning_rate: 0.002}
+  num,extra->target: {_name: mlp, width: 128, depth: 2, learning_rate: 0.002, batch_size: 128}
 - num->num: scale.power
   num,extra->target: {_name: mlp, width: 256, depth: 3, noise: 0.03, alpha: 0.003}
 - highC_cat,lowR_cat,num->extra: feature.codes|feature.pairs|encode.target

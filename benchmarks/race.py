@@ -14,9 +14,11 @@ import json
 import subprocess
 import sys
 import venv
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+import psutil
 from contestant import SYSTEMS
 from summary import write_summary
 
@@ -40,6 +42,22 @@ def python_for(system: str, environments: Path) -> str:
         subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
         (folder / "ready").touch()
     return str(python)
+
+
+def run_watched(command: list[str | Path]) -> dict[str, float]:
+    """A contestant's figures, with the peak of resident memory in all its processes."""
+    process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    peak = 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=0.25)
+    printed, errors = process.communicate()
+    if process.poll():
+        raise ChildProcessError(errors[-2000:])
+    return json.loads(printed.splitlines()[-1]) | {"peak_gb": peak / 1e9}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -70,11 +88,11 @@ def main() -> None:
             Path(__file__).parent / "contestant.py",
         ]
         command += [system, options.tables / table, str(budget), str(options.cores)]
-        finished = subprocess.run(command, capture_output=True, text=True, check=False)
-        if finished.returncode:
-            print(f"{system} failed on {table}:\n{finished.stderr[-2000:]}", flush=True)
+        try:
+            figures = run_watched(command)
+        except ChildProcessError as error:
+            print(f"{system} failed on {table}:\n{error}", flush=True)
             continue
-        figures = json.loads(finished.stdout.splitlines()[-1])
         runs.append({"table": table, "system": system, "budget": budget, **figures})
         pd.DataFrame(runs).to_csv(path, sep="\t", index=False, float_format="%.6g")
         print(system, budget, table, {k: round(v, 5) for k, v in figures.items()}, flush=True)

@@ -35,7 +35,9 @@ def reference() -> str:
         family = LEARNER if about.role == LEARNER else name.partition(".")[0]
         sections[FAMILIES[family]].append(_row(about))
     header = "| name | what it does | parameters |\n|---|---|---|\n"
-    return HEAD + "".join(f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items())
+    return HEAD + "".join(
+        f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items()
+    )
 
 
 def _row(about: Component) -> str:
