@@ -41,7 +41,7 @@ class LightGBM(Learner):
     num_leaves: int = 24
     min_child_samples: int = 15
     colsample_bytree: float = 0.6
-    subsample: float = 0.9
+    subsample: float = 1.0
     reg_lambda: float = 1.0
     extra_trees: bool = False
     cat_smooth: float = 10.0

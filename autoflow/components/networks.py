@@ -19,19 +19,19 @@ from autoflow.components.learner import (
 )
 from autoflow.components.step import sample_rows
 
-_BATCHES_A_ROUND = 16
+_BATCHES_A_ROUND = 12
 _MAX_ROUNDS = 400
 _WATCHED_ROWS = 2_000
 
 
 class _Network(Learner):
-    """A round is 16 batches, so that its time does not grow with the table."""
+    """A round is 12 batches, so that its time does not grow with the table."""
 
     n_rounds: int | None = None
     width: int = 128
     depth: int = 2
-    learning_rate: float = 0.003
-    batch_size: int = 128
+    learning_rate: float = 0.005
+    batch_size: int = 256
 
     rounds_parameter = "n_rounds"
 
@@ -111,6 +111,7 @@ SHAPE = {
     "width": choice(64, 128, 256),
     "depth": uniform(1, 3),
     "learning_rate": loguniform(0.0007, 0.015),
+    "batch_size": choice(64, 128, 256),
 }
 
 
