@@ -34,7 +34,7 @@ from autoflow.manager.problem import Problem
 from autoflow.search import portfolio
 from autoflow.search.folds import plan_folds
 from autoflow.search.job import Failure, Job, Task
-from autoflow.search.proposer import walk
+from autoflow.search.proposal import walk
 
 MOST_ROWS = 24_000
 MOST_FOLD_SECONDS = 4

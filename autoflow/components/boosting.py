@@ -7,10 +7,19 @@ from typing import Any
 import numpy as np
 
 from autoflow.components.component import BOOSTING, LEARNER, choice, component, loguniform, uniform
-from autoflow.components.learner import Effort, Learner, Rows, as_columns, relative_weights
+from autoflow.components.learner import (
+    Effort,
+    Learner,
+    Rows,
+    as_columns,
+    from_scores,
+    relative_weights,
+)
 
 BOOSTER = {"family": BOOSTING, "accepts_gaps": True, "accepts_native": True}
 MAX_ROUNDS = 3_000
+_TREES_AT_ONCE = 40
+_BATCH_ROWS = 200
 
 
 def _patience(learning_rate: float) -> int:
@@ -101,8 +110,19 @@ class LightGBM(Learner):
         self._booster = booster
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        predicted = self._booster.predict(X, num_iteration=self.rounds_, num_threads=1)
-        return as_columns(np.add(predicted, self.offset_), self.n_classes_)
+        if self.objective or len(X) < _BATCH_ROWS:
+            predicted = self._booster.predict(X, num_iteration=self.rounds_, num_threads=1)
+            return as_columns(np.add(predicted, self.offset_), self.n_classes_)
+        # A few trees at a time stay in the processor's cache, which nearly halves the time.
+        step = max(
+            1, max(_TREES_AT_ONCE, 2 * X.shape[1]) // self._booster.num_model_per_iteration()
+        )
+        rounds, X = min(self.rounds_, self._booster.current_iteration()), np.ascontiguousarray(X)
+        scores = sum(
+            self._booster.predict(X, at, min(step, rounds - at), raw_score=True, num_threads=1)
+            for at in range(0, rounds, step)
+        )
+        return from_scores(np.reshape(scores, (len(X), -1)) + self.offset_, self.n_classes_)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_booster"}

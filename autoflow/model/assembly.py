@@ -34,6 +34,9 @@ _MOST_FOR_OWN_METRIC = 8
 _PRICE_OF_A_MILLISECOND = 0.01
 # ...and by this for being there at all.
 _PRICE_OF_A_MEMBER = 0.0001
+# The share of its error that a lone fold model owes to the rows and the seed that it drew.
+_FOLD_VARIANCE = 0.1
+_USUAL_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -69,30 +72,25 @@ class Assembly:
         if wishes.most_members == 1 or self._loss.measure:
             trials = trials[: 1 if wishes.most_members == 1 else _MOST_FOR_OWN_METRIC]
         columns = np.array([self._loss.column(self._predicted[trial.number]) for trial in trials])
-        prices = np.array(
-            [
-                _price(trial, self._table.rows) if wishes.reads_clock else _PRICE_OF_A_MEMBER
-                for trial in trials
-            ]
-        )
+        fold_prices = np.array([_fold_price(t, self._table.rows) for t in trials])
+        fold_prices *= wishes.reads_clock
+        prices = _PRICE_OF_A_MEMBER + _USUAL_FOLDS * fold_prices
         weights = select(
             columns, self._loss, int(min(wishes.most_members, len(trials))), prices, wishes.seed
         )
-        chosen = [
-            (trials[at], weights[at]) for at in np.argsort(-weights, kind="stable") if weights[at]
+        chosen = [at for at in np.argsort(-weights, kind="stable") if weights[at]]
+        members = [
+            self._member(trials[at], _folds_worth_keeping(weights[at], fold_prices[at]))
+            for at in chosen
         ]
-        members = [self._member(trial) for trial, _ in chosen]
-        weights = np.array([weight for _, weight in chosen])
+        weights = weights[chosen]
         if math.isfinite(seconds):
             members = self._within(seconds, members, weights, wishes)
         return self._finish(members, weights[: len(members)], wishes.seed)
 
     def keep(self, weights: np.ndarray, folds: Sequence[int], seed: int) -> tuple[Model, Evidence]:
         """With all trials as members, at these weights and with at most so many fold models."""
-        members = [
-            Member(t.number, self._member(t).folds[:most]) for t, most in zip(self._trials, folds)
-        ]
-        return self._finish(members, weights, seed)
+        return self._finish(list(map(self._member, self._trials, folds)), weights, seed)
 
     def _finish(
         self, members: Sequence[Member], weights: np.ndarray, seed: int
@@ -142,10 +140,10 @@ class Assembly:
                 )
                 return members
 
-    def _member(self, trial: Trial) -> Member:
-        return Member(
-            trial.number, tuple(packed.unpack(self._steps) for packed in trial.models.values())
-        )
+    def _member(self, trial: Trial, most_folds: int | None) -> Member:
+        # Under time-ordered folds, the last have seen the most rows.
+        kept = list(trial.models.values())[::-1][:most_folds]
+        return Member(trial.number, tuple(packed.unpack(self._steps) for packed in kept))
 
     def _measure(self, predicted: np.ndarray) -> float:
         return self._metric(predicted, self._rows)
@@ -163,7 +161,12 @@ def _one_row_seconds(model: Model, row: Table) -> float:
     return median_seconds(lambda: model.predict(row))
 
 
-def _price(trial: Trial, rows: int) -> float:
+def _fold_price(trial: Trial, rows: int) -> float:
     # A batch is taken to be about as large as the training table, up to a point.
-    per_row = len(trial.models) * (trial.time_per_row + trial.one_row_time / min(rows, 1_000))
-    return _PRICE_OF_A_MEMBER + _PRICE_OF_A_MILLISECOND * 1e3 * per_row
+    per_row = trial.time_per_row + trial.one_row_time / min(rows, 1_000)
+    return _PRICE_OF_A_MILLISECOND * 1e3 * per_row
+
+
+def _folds_worth_keeping(weight: float, price: float) -> int | None:
+    """k fold models add weight² · variance / k to the error, and k · price. This k is the best."""
+    return max(2, math.ceil(weight * math.sqrt(_FOLD_VARIANCE / price))) if price else None

@@ -11,7 +11,7 @@ from autoflow.search.attempt import Attempt
 from autoflow.search.job import Job, Task
 from autoflow.search.ledger import Ledger
 from autoflow.search.metric import Metric
-from autoflow.search.proposer import Proposal
+from autoflow.search.proposal import Proposal
 from autoflow.search.trial import FAILED, Trial
 
 

@@ -12,37 +12,44 @@ from autoflow.search.folds import FoldPlan
 from autoflow.search.job import Failure
 from autoflow.search.ledger import Ledger
 from autoflow.search.metric import Metric
-from autoflow.search.proposer import Proposal
+from autoflow.search.proposal import Proposal
 from autoflow.search.trial import COMPLETE, FAILED, PRUNED, STOPPED
 from autoflow.workflow.fitter import Fit
 
 
 class Attempt:
-    def __init__(self, proposal: Proposal, ledger: Ledger, metric: Metric, may_prune: bool) -> None:
-        self.proposal, self.trial, self.metric, self.ledger = (
-            proposal,
-            proposal.trial,
-            metric,
-            ledger,
-        )
+    """If its first fold takes over `pause_above` seconds, it waits to be resumed or ended."""
+
+    def __init__(
+        self,
+        proposal: Proposal,
+        ledger: Ledger,
+        metric: Metric,
+        may_prune: bool,
+        pause_above: float = math.inf,
+    ) -> None:
+        self.proposal, self.trial = proposal, proposal.trial
+        self.metric, self.ledger = metric, ledger
         self.plan: FoldPlan = ledger.plan
         self.payload = pickling.dumps(self.trial.workflow)
         self.standing = ledger.standing()
         self.may_prune = may_prune and self.standing.is_a_field
+        self._pause_above, self.is_paused = pause_above, False
         self.fits: dict[int, Fit] = {}
         self.running = 0
         # Seconds that its finished tasks took, as the scheduler saw them.
         self.spent = 0.0
         first = self.plan.first
         # Code that has never run is tried on one worker, so that a hang cannot take them all.
-        ends = {1} if self.may_prune or not ledger.is_proven(self.trial) else set()
+        starts_alone = math.isfinite(pause_above) or not ledger.is_proven(self.trial)
+        ends = {1} if self.may_prune or starts_alone else set()
         ends |= {math.ceil(0.35 * first)} if self.may_prune else set()
         self._ends = sorted({*ends, first, len(self.plan.cuts)})
         self.waiting = list(range(self._ends.pop(0)))
 
     @property
     def is_over(self) -> bool:
-        return not self.waiting and not self.running
+        return not self.waiting and not self.running and not self.is_paused
 
     @property
     def folds_to_rank(self) -> int:
@@ -67,8 +74,12 @@ class Attempt:
         if self.is_over and not trial.status and self._ends:
             self._next_stage()
 
+    def resume(self) -> None:
+        self.is_paused = False
+        self.waiting = list(range(len(self.fits), self._ends.pop(0)))
+
     def end(self, status: str, failure: Failure | None = None) -> None:
-        self.waiting = []
+        self.waiting, self.is_paused = [], False
         if self.trial.status != FAILED:
             self.trial.status = status
             self.trial.error, self.trial.fatal = failure or ("", False)
@@ -105,12 +116,15 @@ class Attempt:
             # Only a likely member is worth a repeat.
             if not self.ledger.is_promising(self.trial, self.standing, top=0.1):
                 return
+        elif done == 1 and self.fold_seconds > self._pause_above:
+            self.is_paused = True
+            return
         elif self.may_prune and not self.ledger.is_promising(
             self.trial, self.standing, top=0.5 if done == 1 else 0.25
         ):
             self.end(PRUNED)
             return
-        self.waiting = list(range(done, self._ends.pop(0)))
+        self.resume()
 
     def _score(self) -> None:
         """The mean over the folds or, if one cannot be scored alone, the score of them all."""

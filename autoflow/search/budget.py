@@ -14,6 +14,7 @@ from autoflow.search.portfolio import Shape
 from autoflow.search.trial import Trial
 
 _MOST_FOR_REFIT = 0.08
+_SHARE_FOR_SCOUTING = 0.45
 
 
 class Budget:
@@ -25,6 +26,7 @@ class Budget:
         folds = ledger.plan.first
         # On a table where one good model takes most of the time, that is the best use of it.
         needed = folds * share_of_budget(shape.rows, shape.columns, 1, self.core_seconds)
+        self.scouts = limits.is_timed and folds > 2 and needed < 0.2
         share = float(np.clip(2 * needed, 0.22, 0.7))
         share = max(share, 0.9 / limits.trials)
         self.fold_seconds = share * self.core_seconds / max(folds, workers)
@@ -49,6 +51,11 @@ class Budget:
         refit = refit if refit < _MOST_FOR_REFIT * self.limits.time else 0
         size = sum(len(m.head) for n in ledger.weights for m in ledger.trials[n].models.values())
         return self.limits.time - self.elapsed - max(refit, self._to_assemble + 4e-9 * size)
+
+    @property
+    def is_scouting(self) -> bool:
+        """Whether new workflows on one fold still come before the other folds of the best."""
+        return self.elapsed < _SHARE_FOR_SCOUTING * self.limits.time
 
     @staticmethod
     def refit_seconds(trial: Trial) -> float:

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from autoflow.manager.schema import Schema
 from autoflow.search.portfolio import Shape, entries
+from autoflow.search.proposal import Proposal
 from autoflow.search.trial import Trial
 
 # Seconds for each distinct string, and to load the library. Each worker pays them once.
@@ -29,14 +30,17 @@ class Costs:
         self._times: dict[str, list[float]] = defaultdict(list)
         self._misses: dict[str, list[float]] = defaultdict(list)
 
-    def observe(self, trial: Trial, prior: float | None) -> None:
-        if trial.fold_time > 0:
-            self._times[trial.learner].append(trial.fold_time)
-            if prior:
-                self._misses[trial.learner].append(math.log(trial.fold_time / prior))
+    def observe(self, proposal: Proposal, fold_seconds: float) -> None:
+        trial = proposal.trial
+        if fold_seconds > 0:
+            self._times[trial.learner].append(fold_seconds)
+            if proposal.prior and not trial.train_rows:
+                self._misses[trial.learner].append(math.log(fold_seconds / proposal.prior))
 
-    def fold_seconds(self, trial: Trial, prior: float | None = None) -> float:
-        """`prior` is what the portfolio expects of this very workflow."""
+    def fold_seconds(self, proposal: Proposal) -> float:
+        trial, prior = proposal.trial, proposal.prior
+        if not math.isnan(proposal.seconds):
+            return proposal.seconds
         if prior is None and self._times[trial.learner]:
             return statistics.median(self._times[trial.learner])
         if prior is None:

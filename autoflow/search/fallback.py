@@ -14,7 +14,7 @@ from autoflow.search.costs import Costs
 from autoflow.search.job import Job, Task
 from autoflow.search.ledger import Ledger
 from autoflow.search.metric import Metric
-from autoflow.search.proposer import walk
+from autoflow.search.proposal import walk
 from autoflow.search.trial import Trial
 from hdl.walk import Question, defaults
 

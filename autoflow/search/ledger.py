@@ -12,6 +12,7 @@ from autoflow.ensemble.loss import Loss
 from autoflow.ensemble.selection import greedy
 from autoflow.manager.target import Target
 from autoflow.search.folds import FoldPlan
+from autoflow.search.previews import Previews
 from autoflow.search.trial import COMPLETE, FAILED, Choice, Trial
 
 _LEAST_RIVALS = 3
@@ -39,6 +40,7 @@ class Ledger:
         self.ranked: list[Trial] = []
         # A quick ensemble of the trials so far, by their numbers.
         self.weights: dict[int, float] = {}
+        self.previews = Previews(target.take(plan.rows([0])))
         self._loss = Loss(target.take(plan.rows(range(plan.first))))
         self._starts = np.cumsum([0] + [len(cut.valid) for cut in plan.cuts])
         self._columns: dict[int, np.ndarray] = {}

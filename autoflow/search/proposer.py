@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from autoflow.components.component import BOOSTING
 from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.search.agenda import Agenda
 from autoflow.search.costs import Costs
 from autoflow.search.ledger import Ledger
 from autoflow.search.portfolio import entries
+from autoflow.search.proposal import Proposal, defaults_but, like, walk
 from autoflow.search.study import Sampler
-from autoflow.search.trial import STOPPED, Answer, Trial
+from autoflow.search.trial import STOPPED, Trial
 from hdl.walk import Chooser, Question, defaults
 
 # A space with no more candidates than this has each tried once before anything else.
@@ -23,16 +23,6 @@ _SMALL_SPACE = 8
 _GUIDED_ATTEMPTS = 6
 _RANDOM_ATTEMPTS = 40
 _MOST_HASTE = 3.0
-
-
-@dataclass
-class Proposal:
-    trial: Trial
-    questions: Mapping[str, Question]
-    # Seconds for one fold: as the portfolio has it, and as now expected.
-    prior: float | None = None
-    seconds: float = math.nan
-    gain: float = 0.0
 
 
 class Proposer:
@@ -46,24 +36,31 @@ class Proposer:
         core_seconds: float | None,
         seed: int,
     ) -> None:
-        self._space, self._ledger, self._costs, self._core_seconds = (
-            space,
-            ledger,
-            costs,
-            core_seconds,
-        )
+        self._space, self._ledger = space, ledger
+        self._costs, self._core_seconds = costs, core_seconds
         self._random = np.random.default_rng([seed, len(ledger.trials)])
         self._sampler = Sampler(int(self._random.integers(2**31)))
         self._tried = {trial.key for trial in ledger.trials if trial.status != STOPPED}
+        self._first, self._last = self._introductions()
+        self._agenda = Agenda(space, ledger, costs, core_seconds)
         for trial in ledger.trials:
             self.tell(Proposal(trial, {}))
-        self._first, self._last = self._introductions()
-        self._portfolio = list(self._from_portfolio())
+
+    @property
+    def has_agenda(self) -> bool:
+        """Whether it has workflows to propose that need no complete trial to start from."""
+        return bool(self._first or self._agenda)
+
+    def preview(self, proposal: Proposal, seconds: float) -> None:
+        """Take in the trial's first fold. Only the first call for a trial counts."""
+        if preview := self._ledger.previews.add(proposal.trial):
+            self._agenda.follow_up(proposal, preview, seconds)
+            if self._core_seconds:
+                self._costs.observe(proposal, seconds)
 
     def tell(self, proposal: Proposal) -> None:
         self._sampler.tell(proposal.trial)
-        if self._core_seconds:
-            self._costs.observe(proposal.trial, proposal.prior)
+        self.preview(proposal, proposal.trial.fold_time)
 
     def propose(self, admit: Callable[[Proposal], Proposal | None]) -> Proposal | None:
         """The first new workflow that `admit` lets in, perhaps after making it cheaper."""
@@ -71,9 +68,9 @@ class Proposer:
             key = proposal.trial.key
             if key in self._tried or not self._ledger.allows(proposal.trial):
                 continue
-            if math.isnan(proposal.seconds):
-                proposal.seconds = self._costs.fold_seconds(proposal.trial, proposal.prior)
+            proposal.seconds = self._costs.fold_seconds(proposal)
             if admitted := admit(proposal):
+                self._agenda.begin(admitted.trial)
                 self._tried |= {key, admitted.trial.key}
                 return admitted
         return None
@@ -89,16 +86,14 @@ class Proposer:
         ):
             return proposal
         rate = min(answer.value * min(factor, _MOST_HASTE), answer.parameter.values[1])
-        faster = self._walk(_like(proposal.trial, {name: rate}), proposal.trial.origin)
+        faster = self._walk(like(proposal.trial, {name: rate}), proposal.trial.origin)
         faster.seconds = proposal.seconds * answer.value / rate if rate else proposal.seconds
         return faster
 
     def _candidates(self) -> Iterator[Proposal]:
         while self._first:
             yield self._first.pop(0)
-        while self._portfolio:
-            priorities = list(map(self._priority, self._portfolio))
-            yield self._portfolio.pop(int(np.argmax(priorities)))
+        yield from iter(self._agenda.pop, None)
         while self._last:
             proposal = self._last.pop(0)
             if all(trial.learner != proposal.trial.learner for trial in self._ledger.trials):
@@ -112,7 +107,8 @@ class Proposer:
         """A trial for each candidate, all else at its default: those to run first, and last."""
         space = self._space._space
         learners = [
-            self._walk(_but({"learner": c.label}), "default") for c in space.learner_edge.candidates
+            self._walk(defaults_but({"learner": c.label}), "default")
+            for c in space.learner_edge.candidates
         ]
         others, seen = [], set()
         for learner in learners:
@@ -123,7 +119,7 @@ class Proposer:
                         and (question.edge.key, label) not in seen
                     ):
                         seen.add((question.edge.key, label))
-                        others.append(self._walk(_like(learner.trial, {name: label}), "default"))
+                        others.append(self._walk(like(learner.trial, {name: label}), "default"))
         default = self._walk(defaults, "default")
         every = [default, *learners, *others]
         if len(every) <= _SMALL_SPACE + 1:
@@ -133,34 +129,6 @@ class Proposer:
         is_ours = default.trial.learner in known and len(learners) > _SMALL_SPACE / 2
         first = [default, *foreign] if foreign else []
         return first if is_ours else [default, *learners, *foreign], learners
-
-    def _from_portfolio(self) -> Iterator[Proposal]:
-        shape, seen = self._costs.shape, set()
-        learners = {candidate.name for candidate in self._space._space.learner_edge.candidates}
-        for entry in entries():
-            if entry.learner in learners:
-                proposal = self._walk(entry.answer, "portfolio")
-                proposal.prior, proposal.gain = entry.seconds(shape), entry.gain(shape)
-                if proposal.trial.key not in seen:
-                    seen.add(proposal.trial.key)
-                    yield proposal
-
-    def _priority(self, proposal: Proposal) -> float:
-        """Expected gain for each second, which is higher for a learner that is in the blend."""
-        trial, ledger = proposal.trial, self._ledger
-        gain = proposal.gain
-        if len(ledger.ranked) > 2 and any(
-            other.learner == trial.learner for other in ledger.trials
-        ):
-            gain *= 0.25 + 2 * sum(
-                w for n, w in ledger.weights.items() if ledger.trials[n].learner == trial.learner
-            )
-        if not self._core_seconds:
-            return gain
-        seconds = self._costs.fold_seconds(
-            trial, proposal.prior
-        ) * ledger.plan.first + 2 * self._costs.setup_seconds(trial)
-        return gain / (seconds + 0.02 * self._core_seconds)
 
     def _guided(self) -> Proposal:
         draw, ledger = self._random.random(), self._ledger
@@ -190,7 +158,7 @@ class Proposer:
 
     def _changed(self, parent: Trial, edges: int, parameters: int) -> Proposal:
         """A good trial with a few of its answers drawn anew."""
-        questions = self._walk(_like(parent, {}), "").questions
+        questions = self._walk(like(parent, {}), "").questions
         changes: dict[str, Any] = {}
         on_edges = [q for q in questions.values() if q.allowed and q.name != "learner"]
         on_steps = [q for q in questions.values() if q.step]
@@ -214,7 +182,7 @@ class Proposer:
                 ]
                 answer = others[self._random.integers(len(others))]
             changes[question.name] = answer
-        proposal = self._walk(_like(parent, changes), "optuna")
+        proposal = self._walk(like(parent, changes), "optuna")
         proposal.trial.train_rows = parent.train_rows
         proposal.seconds = 1.2 * parent.fold_time
         return proposal
@@ -227,32 +195,3 @@ class Proposer:
 
     def _walk(self, chooser: Chooser, origin: str) -> Proposal:
         return walk(self._space, chooser, origin)
-
-
-def walk(space: WorkflowSpace, chooser: Chooser, origin: str) -> Proposal:
-    answers, questions = {}, {}
-
-    def recording(question: Question) -> Any:
-        questions[question.name] = question
-        answer = answers[question.name] = Answer(question.parameter, chooser(question))
-        return answer.value
-
-    return Proposal(Trial(space._pick(recording), answers, origin), questions)
-
-
-def _but(wanted: Mapping[str, Any]) -> Chooser:
-    """The defaults, but for what is `wanted` and possible."""
-
-    def choose(question: Question) -> Any:
-        name = question.name
-        return (
-            wanted[name]
-            if name in wanted and question.admits(wanted[name])
-            else question.parameter.default
-        )
-
-    return choose
-
-
-def _like(trial: Trial, changes: Mapping[str, Any]) -> Chooser:
-    return _but({**{name: answer.value for name, answer in trial.answers.items()}, **changes})

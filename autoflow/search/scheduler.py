@@ -17,13 +17,17 @@ from autoflow.search.costs import Costs
 from autoflow.search.job import Failure, Task
 from autoflow.search.metric import Metric
 from autoflow.search.pools import Pool, Slot
-from autoflow.search.proposer import Proposal, Proposer
-from autoflow.search.trial import FAILED, STOPPED, Choice, Trial
+from autoflow.search.proposal import Proposal
+from autoflow.search.proposer import Proposer
+from autoflow.search.trial import FAILED, PRUNED, STOPPED, Choice, Trial
 
 _WATCH_SECONDS = 0.05
 # Learners other than boosting hold several dense copies of their rows.
 _MOST_DENSE_CELLS = 25_000_000
 _LEAST_THINNED_ROWS = 5_000
+# Shares of all the time. A trial this cheap runs on without a pause, and so does the first.
+_CHEAP, _CHEAP_FOR_THE_FIRST = 0.006, 0.05
+_LEAST_GAIN = 3e-4
 
 
 class _Running(NamedTuple):
@@ -93,6 +97,8 @@ class Scheduler:
                 attempt.end(STOPPED)
             if attempt.waiting:
                 return attempt
+        if not self._goes_on_scouting() and (attempt := self._resume_the_best()):
+            return attempt
         self._tell_finished()
         if not self._may_begin():
             return None
@@ -100,11 +106,50 @@ class Scheduler:
         if proposal is None:
             self._out_of_ideas = True
             return None
-        # The portfolio's entries differ in kind, so a cheap one is worth all its folds.
-        is_cheap = not self._limits.is_timed or proposal.seconds < 0.03 * self._budget.fold_seconds
-        may_prune = proposal.trial.origin not in ("portfolio", "default") or not is_cheap
-        self._attempts.append(Attempt(proposal, self._ledger, self._metric, may_prune))
+        self._attempts.append(self._attempt(proposal))
         return self._attempts[-1]
+
+    def _attempt(self, proposal: Proposal) -> Attempt:
+        budget, origin, pause_above = self._budget, proposal.trial.origin, math.inf
+        if budget.scouts and origin != "default":
+            share = _CHEAP if self._ledger.ranked or self._attempts else _CHEAP_FOR_THE_FIRST
+            pause_above = share * budget.core_seconds / self._ledger.plan.first
+        # The portfolio's entries differ in kind, so a cheap one is worth all its folds.
+        is_cheap = not self._limits.is_timed or proposal.seconds < 0.03 * budget.fold_seconds
+        may_prune = origin not in ("portfolio", "default") or not is_cheap
+        return Attempt(proposal, self._ledger, self._metric, may_prune, pause_above)
+
+    def _goes_on_scouting(self) -> bool:
+        return self._budget.is_scouting and self._proposer.has_agenda and self._may_begin()
+
+    def _resume_the_best(self) -> Attempt | None:
+        """The paused trial that adds most to the blend for its time. If none does, all end."""
+        paused = [attempt for attempt in self._attempts if attempt.is_paused]
+        if not paused:
+            return None
+        ledger, room = self._ledger, self._room()
+        members = [ledger.trials[number] for number in ledger.weights]
+        members += [
+            a.trial for a in self._attempts if not a.is_paused and len(a.fits) + a.running > 1
+        ]
+        worths = {}
+        for attempt, gain in zip(paused, ledger.previews.gains([a.trial for a in paused], members)):
+            seconds = attempt.folds_to_rank * attempt.fold_seconds
+            if not members or (gain > _LEAST_GAIN and seconds < room and self._can_finish(attempt)):
+                late = 1e-6 if seconds > room else 1
+                worths[attempt] = late * gain / (seconds + 0.2 * abs(room))
+        if worths:
+            best = max(worths, key=worths.__getitem__)
+            best.resume()
+            return best
+        for attempt in paused:
+            attempt.end(PRUNED)
+        return None
+
+    def _room(self) -> float:
+        """Core seconds that no trial under way has a claim on."""
+        queued = sum(a.folds_to_rank * a.fold_seconds for a in self._attempts if not a.is_paused)
+        return self._budget.left * self._budget.workers - queued
 
     def _may_begin(self) -> bool:
         has_room = self._limits.is_timed or len(self._attempts) < self._budget.workers
@@ -118,8 +163,7 @@ class Scheduler:
             trial.train_rows = trial.train_rows or _MOST_DENSE_CELLS // shape.width
         if not self._limits.is_timed:
             return proposal
-        queued = sum(attempt.folds_to_rank * attempt.fold_seconds for attempt in self._attempts)
-        room = (budget.left - self._costs.setup_seconds(trial)) * budget.workers - queued
+        room = self._room() - self._costs.setup_seconds(trial) * budget.workers
         share = min(budget.fold_seconds, 0.8 * room / max(self._ledger.plan.first, budget.workers))
         is_needed = not self._ledger.ranked and not self._attempts
         if share <= 0:
@@ -127,7 +171,9 @@ class Scheduler:
         if proposal.seconds > share:
             proposal = self._proposer.hastened(proposal, proposal.seconds / share)
         over, rows = proposal.seconds / share, trial.train_rows or shape.rows
-        if over > 2 and rows / over > _LEAST_THINNED_ROWS and (is_needed or over < 6):
+        # Late in the search, a thinned trial would only lose to those that had all the rows.
+        may_thin = is_needed or (over < 6 and not budget.scouts)
+        if over > 2 and rows / over > _LEAST_THINNED_ROWS and may_thin:
             proposal.trial.train_rows = int(1.5 * rows / over)
         elif over > (2 if trial.works_in_rounds else 1.2) and not is_needed:
             # A user's own candidate gets its turn: its cost is only a guess.
@@ -159,6 +205,8 @@ class Scheduler:
             task = self._release(future)
             if (error := future.exception()) is None:
                 task.attempt.record(task.fold, future.result())
+                if self._limits.is_timed and task.attempt.fits:
+                    self._proposer.preview(task.attempt.proposal, task.attempt.fold_seconds)
             else:
                 task.slot.restart()
                 task.attempt.record(task.fold, Failure(_cause_of_death(error), fatal=True))
