@@ -15,6 +15,7 @@ from autoflow.search.trial import Trial
 
 _MOST_FOR_REFIT = 0.08
 _SHARE_FOR_SCOUTING = 0.45
+_SECONDS_TO_UNPACK_A_BYTE = 2e-8
 
 
 class Budget:
@@ -50,7 +51,8 @@ class Budget:
         refit = self.refit_seconds(ledger.ranked[0]) if ledger.ranked else 0
         refit = refit if refit < _MOST_FOR_REFIT * self.limits.time else 0
         size = sum(len(m.head) for n in ledger.weights for m in ledger.trials[n].models.values())
-        return self.limits.time - self.elapsed - max(refit, self._to_assemble + 4e-9 * size)
+        to_assemble = self._to_assemble + _SECONDS_TO_UNPACK_A_BYTE * size
+        return self.limits.time - self.elapsed - max(refit, to_assemble)
 
     @property
     def is_scouting(self) -> bool:

@@ -19,6 +19,7 @@ _SPELLING = {
     "encode.string": (2e-4, 1.0),
     "encode.tfidf": (5e-5, 0.0),
 }
+NEED_SKRUB = frozenset(name for name, (_, to_load) in _SPELLING.items() if to_load)
 
 
 class Costs:
@@ -53,7 +54,5 @@ class Costs:
         return prior * math.exp((sum(own) + sum(every) / (len(every) + 2)) / (len(own) + 1))
 
     def setup_seconds(self, trial: Trial) -> float:
-        names = {step.name for edge in trial.workflow.edges for step in edge.candidates[0].steps}
-        return sum(
-            self._strings * each + once for name, (each, once) in _SPELLING.items() if name in names
-        )
+        costs = (_SPELLING[name] for name in trial.steps & _SPELLING.keys())
+        return sum(self._strings * each + once for each, once in costs)

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from autoflow.components.component import BOOSTING
+from autoflow.components.component import BOOSTING, FORESTS
 from autoflow.search.attempt import Attempt
 from autoflow.search.budget import Budget
 from autoflow.search.costs import Costs
@@ -28,6 +28,10 @@ _LEAST_THINNED_ROWS = 5_000
 # Shares of all the time. A trial this cheap runs on without a pause, and so does the first.
 _CHEAP, _CHEAP_FOR_THE_FIRST = 0.006, 0.05
 _LEAST_GAIN = 3e-4
+# Scouting ends early enough to finish about so many trials as dear as the best.
+_LEAST_MEMBERS = 2.3
+# A forest's later trees add little, so it gets only this part of a trial's share.
+_FOR_A_FOREST = 0.5
 
 
 class _Running(NamedTuple):
@@ -120,7 +124,12 @@ class Scheduler:
         return Attempt(proposal, self._ledger, self._metric, may_prune, pause_above)
 
     def _goes_on_scouting(self) -> bool:
-        return self._budget.is_scouting and self._proposer.has_agenda and self._may_begin()
+        if not (self._budget.is_scouting and self._proposer.has_agenda and self._may_begin()):
+            return False
+        previews = self._ledger.previews.by_key
+        paused = (attempt for attempt in self._attempts if attempt.is_paused)
+        best = min(paused, key=lambda attempt: previews[attempt.trial.key].loss, default=None)
+        return not best or self._room() > _LEAST_MEMBERS * best.folds_to_rank * best.fold_seconds
 
     def _resume_the_best(self) -> Attempt | None:
         """The paused trial that adds most to the blend for its time. If none does, all end."""
@@ -193,9 +202,10 @@ class Scheduler:
         waves = max(1, math.ceil(attempt.folds_to_rank / budget.workers))
         # A learner that stops at its deadline has still to predict, and to send its model.
         seconds = 0.85 * budget.left / waves
-        return Task(
-            attempt.payload, fold, trial.train_rows, self._threads, budget.fold_seconds, seconds
-        )
+        share = budget.fold_seconds
+        if trial.family == FORESTS and self._ledger.previews.by_key and budget.scouts:
+            share *= _FOR_A_FOREST
+        return Task(attempt.payload, fold, trial.train_rows, self._threads, share, seconds)
 
     def _collect(self, timeout: float = _WATCH_SECONDS) -> None:
         if not self._running:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import multiprocessing
 import os
 import time
 from collections import Counter
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.problem import Problem
 from autoflow.search.budget import Budget
 from autoflow.search.cluster import DaskPool
-from autoflow.search.costs import Costs
+from autoflow.search.costs import NEED_SKRUB, Costs
 from autoflow.search.fallback import quick_trial
 from autoflow.search.folds import plan_folds
 from autoflow.search.identity import identity_of
@@ -65,6 +66,7 @@ class Search(ExitStack):
         self._request, self._limits = request, request.limits
         self._refit: Future[Any] | None = None
         self._interrupted = False
+        self._background = self.enter_context(ThreadPoolExecutor(1))
 
     def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
         request, limits, target = self._request, self._limits, problem.target
@@ -201,6 +203,9 @@ class Search(ExitStack):
     def _record(self, trial: Trial) -> None:
         trial.finish_time = self._earlier + self._budget.elapsed
         let_go = self.ledger.add(trial)
+        if trial.number in self.ledger.weights and trial.steps & NEED_SKRUB:
+            # The member will be unpacked here, and there will be no second to spare then.
+            self._background.submit(importlib.import_module, "skrub")
         if self._store:
             self._store.add(trial, let_go)
 

@@ -76,6 +76,10 @@ class Trial:
         return {(edge.key, edge.candidates[0].label) for edge in self.workflow.edges}
 
     @property
+    def steps(self) -> set[str]:
+        return {step.name for edge in self.workflow.edges for step in edge.candidates[0].steps}
+
+    @property
     def foreign_choices(self) -> set[Choice]:
         """Those that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
