@@ -14,6 +14,7 @@ from autoflow.cli import app
 from autoflow.components import catalogue
 from autoflow.hdl import hdl_constructor
 from autoflow.manager import data_manager
+from autoflow.search import folds
 from autoflow.search.limits import Limits
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +24,10 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def three_folds(columns, target, groups, core_seconds, seed):
+    return folds._shuffled(3, target, groups, seed), 3
+
+
 @pytest.fixture(autouse=True)
 def a_clone_with_short_searches(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -30,6 +35,7 @@ def a_clone_with_short_searches(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "_registered", {})
     short = Limits.read(None, 2, None, None, 1)
     monkeypatch.setattr(Limits, "read", lambda *_: short)
+    monkeypatch.setattr(folds, "_by_size", three_folds)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)

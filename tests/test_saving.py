@@ -10,7 +10,7 @@ from golden.make import SEARCH, TARGETS
 from support import mixed_table, numbers, quick
 
 import hdl
-from autoflow import DataManager, HDL_Constructor, load, pickling
+from autoflow import DataManager, HDL_Constructor, load, pickling, read_table
 
 GOLDEN = sorted((Path(__file__).parent / "golden").glob("format*"))
 
@@ -115,7 +115,7 @@ class TestGoldenFiles:
     def test_store(self, folder, tmp_path):
         shutil.unpack_archive(folder / "store.zip", tmp_path)
         stored = {path: path.read_bytes() for path in tmp_path.glob("trials/*.pkl")}
-        rows = pd.read_csv(folder / "rows.csv", float_precision="round_trip")
+        rows = read_table(folder / "rows.csv")
         model = quick(**SEARCH, max_trials=len(stored) + 1, store=tmp_path).fit(
             rows, TARGETS["classification"](rows.pop("y"))
         )

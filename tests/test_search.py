@@ -67,6 +67,7 @@ def test_folds_follow_the_tables_size():
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_trials_that_hang_crash_or_hoard_are_failed_rows(n_jobs):
     X, y = numbers()
+    before = set(psutil.Process().children())
     space = {"num->target": [Hangs(), Crashes(), Hoards(), "linear"]}
     model = quick(space, max_trials=8, n_jobs=n_jobs, trial_time_limit=3, memory_limit="800MB").fit(
         X, y
@@ -79,11 +80,8 @@ def test_trials_that_hang_crash_or_hoard_are_failed_rows(n_jobs):
         and "memory_limit" in errors["Hoards"]
     )
     assert model.score(X, y) > 0.9
-    assert not [
-        child
-        for child in psutil.Process().children()
-        if "LokyProcess" in str(child.cmdline()) and "joblib" not in str(child.cmdline())
-    ]
+    left = set(psutil.Process().children()) - before
+    assert not [child for child in left if "LokyProcess" in str(child.cmdline())]
 
 
 def test_time_limit_ends_a_hang_on_one_core():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.components.component import BOOSTING
+from autoflow.components.component import BOOSTING, FOREIGN
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.search.agenda import Agenda
 from autoflow.search.costs import Costs
@@ -41,6 +41,7 @@ class Proposer:
         self._random = np.random.default_rng([seed, len(ledger.trials)])
         self._sampler = Sampler(int(self._random.integers(2**31)))
         self._tried = {trial.key for trial in ledger.trials if trial.status != STOPPED}
+        self._turn = len(ledger.trials)
         self._first, self._last = self._introductions()
         self._agenda = Agenda(space, ledger, costs, core_seconds)
         for trial in ledger.trials:
@@ -71,6 +72,7 @@ class Proposer:
             proposal.seconds = self._costs.fold_seconds(proposal)
             if admitted := admit(proposal):
                 self._agenda.begin(admitted.trial)
+                self._turn += 1
                 self._tried |= {key, admitted.trial.key}
                 return admitted
         return None
@@ -93,6 +95,9 @@ class Proposer:
     def _candidates(self) -> Iterator[Proposal]:
         while self._first:
             yield self._first.pop(0)
+        # The portfolio knows nothing of users' own parameters, so they get every other turn.
+        if self._agenda and self._turn % 2 and (parent := self._best_with_own_code()):
+            yield self._changed(parent, edges=0, parameters=2, only_foreign=True)
         yield from iter(self._agenda.pop, None)
         while self._last:
             proposal = self._last.pop(0)
@@ -130,6 +135,9 @@ class Proposer:
         first = [default, *foreign] if foreign else []
         return first if is_ours else [default, *learners, *foreign], learners
 
+    def _best_with_own_code(self) -> Trial | None:
+        return next((trial for trial in self._ledger.ranked if trial.foreign_choices), None)
+
     def _guided(self) -> Proposal:
         draw, ledger = self._random.random(), self._ledger
         if not ledger.weights or draw < 0.12:
@@ -156,12 +164,18 @@ class Proposer:
 
         return self._walk(choose, "optuna")
 
-    def _changed(self, parent: Trial, edges: int, parameters: int) -> Proposal:
+    def _changed(
+        self, parent: Trial, edges: int, parameters: int, only_foreign: bool = False
+    ) -> Proposal:
         """A good trial with a few of its answers drawn anew."""
         questions = self._walk(like(parent, {}), "").questions
         changes: dict[str, Any] = {}
         on_edges = [q for q in questions.values() if q.allowed and q.name != "learner"]
-        on_steps = [q for q in questions.values() if q.step]
+        on_steps = [
+            q
+            for q in questions.values()
+            if q.step and (q.step.component.role == FOREIGN or not only_foreign)
+        ]
         weights = np.array([3.0 if q.edge.is_learner else 1.0 for q in on_steps])
         drawn = [on_edges[at] for at in self._random.permutation(len(on_edges))[:edges]]
         if count := min(parameters, len(on_steps)):

@@ -9,10 +9,9 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from support import mixed_table, quick, space_around
 
-from autoflow import pickling
+from autoflow import pickling, read_table
 from autoflow.components.catalogue import BUILT_IN
 from autoflow.persistence import FORMAT
 
@@ -27,7 +26,7 @@ def main():
     X.join(y).round({"size": 2, "age": 1, "sparse": 2, "y": 2}).to_csv(
         folder / "rows.csv", index=False
     )
-    X = pd.read_csv(folder / "rows.csv", float_precision="round_trip")
+    X = read_table(folder / "rows.csv")
     y = X.pop("y")
     with tempfile.TemporaryDirectory() as store:
         model = quick(**SEARCH, max_trials=3, store=store).fit(X, TARGETS["classification"](y))
