@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -118,10 +119,11 @@ class LightGBM(Learner):
             1, max(_TREES_AT_ONCE, 2 * X.shape[1]) // self._booster.num_model_per_iteration()
         )
         rounds, X = min(self.rounds_, self._booster.current_iteration()), np.ascontiguousarray(X)
-        scores = sum(
+        parts: Iterable[Any] = (
             self._booster.predict(X, at, min(step, rounds - at), raw_score=True, num_threads=1)
             for at in range(0, rounds, step)
         )
+        scores = sum(parts)
         return from_scores(np.reshape(scores, (len(X), -1)) + self.offset_, self.n_classes_)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -101,8 +101,8 @@ class Scheduler:
                 attempt.end(STOPPED)
             if attempt.waiting:
                 return attempt
-        if not self._goes_on_scouting() and (attempt := self._resume_the_best()):
-            return attempt
+        if not self._goes_on_scouting() and (resumed := self._resume_the_best()):
+            return resumed
         self._tell_finished()
         if not self._may_begin():
             return None
