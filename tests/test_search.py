@@ -47,6 +47,13 @@ def test_conditions_and_defaults_reach_the_trials():
     assert all(len(params) == 2 for params in asked[1:])
 
 
+def test_a_choice_that_changes_nothing_is_run_on_one_fold():
+    idle = {"_type": "loguniform", "_value": [1, 100]}
+    space = {"num->target": {"_name": "lightgbm", "_vanilla": True, "cat_smooth": idle}}
+    board = quick(space, max_trials=6).fit(*numbers()).leaderboard_.sort_values("trial")
+    assert board.folds.tolist() == [3, 3, 3, 1, 1, 1]
+
+
 def test_folds_follow_the_tables_size():
     def plan(rows):
         return plan_folds(

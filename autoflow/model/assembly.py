@@ -31,12 +31,11 @@ _MOST_ROWS = 40_000
 _MOST_CELLS = 400_000
 _MOST_FOR_OWN_METRIC = 8
 # A member must lower the error by this share for each millisecond that it adds to a row...
-_PRICE_OF_A_MILLISECOND = 0.01
+_PRICE_OF_A_MILLISECOND = 0.06
 # ...and by this for being there at all.
 _PRICE_OF_A_MEMBER = 0.0001
 # The share of its error that a lone fold model owes to the rows and the seed that it drew.
 _FOLD_VARIANCE = 0.1
-_USUAL_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Assembly:
         columns = np.array([self._loss.column(self._predicted[trial.number]) for trial in trials])
         fold_prices = np.array([_fold_price(t, self._table.rows) for t in trials])
         fold_prices *= wishes.reads_clock
-        prices = _PRICE_OF_A_MEMBER + _USUAL_FOLDS * fold_prices
+        prices = _PRICE_OF_A_MEMBER + fold_prices
         weights = select(
             columns, self._loss, int(min(wishes.most_members, len(trials))), prices, wishes.seed
         )
@@ -169,4 +168,4 @@ def _fold_price(trial: Trial, rows: int) -> float:
 
 def _folds_worth_keeping(weight: float, price: float) -> int | None:
     """k fold models add weight² · variance / k to the error, and k · price. This k is the best."""
-    return max(2, math.ceil(weight * math.sqrt(_FOLD_VARIANCE / price))) if price else None
+    return max(2, round(weight * math.sqrt(_FOLD_VARIANCE / price))) if price else None

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from autoflow.components.component import FORESTS
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.search.costs import Costs
 from autoflow.search.ledger import Ledger
@@ -43,6 +44,7 @@ class Agenda:
         self._space, self._ledger, self._costs = space, ledger, costs
         self._core_seconds, self._previews = core_seconds, ledger.previews
         self._seen: set[Choice] = {c for trial in ledger.trials for c in trial.choices}
+        self._families = {trial.family for trial in ledger.trials}
         self._items: dict[str, _Item] = {}
         # Each learner's first workflow.
         self._firsts: dict[str, Proposal] = {}
@@ -68,6 +70,7 @@ class Agenda:
 
     def begin(self, trial: Trial) -> None:
         self._seen |= trial.choices
+        self._families.add(trial.family)
 
     def follow_up(self, proposal: Proposal, preview: Preview, seconds: float) -> None:
         """`seconds` is what its first fold took."""
@@ -129,7 +132,9 @@ class Agenda:
             return item.gain
         new = {key for key, _ in trial.choices - self._seen}
         gain = math.sqrt(item.gain * _USUAL_GAIN) + _GAIN_OF_A_NEW_STEP * len(new)
-        if trial.workflow.learner_edge.key in new:
+        # One forest says much of another.
+        is_known = trial.family == FORESTS and FORESTS in self._families
+        if trial.workflow.learner_edge.key in new and not is_known:
             return gain + _GAIN_OF_A_NEW_LEARNER
         own = self._previews.of_learner(trial.learner)
         if not own:

@@ -116,6 +116,9 @@ class Attempt:
             # Only a likely member is worth a repeat.
             if not self.ledger.is_promising(self.trial, self.standing, top=0.1):
                 return
+        elif done == 1 and self.may_prune and self.standing.has_twin_of(self.trial):
+            self.end(PRUNED)
+            return
         elif done == 1 and self.fold_seconds > self._pause_above:
             self.is_paused = True
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from autoflow.search.trial import Trial
 _MOST_FOR_REFIT = 0.08
 _SHARE_FOR_SCOUTING = 0.45
 _SECONDS_TO_UNPACK_A_BYTE = 2e-8
+# A member whose fold models are large enough to matter is slow, and so keeps few of them.
+_LARGE_FOLDS_KEPT = 3
 
 
 class Budget:
@@ -50,7 +53,8 @@ class Budget:
         ledger = self.ledger
         refit = self.refit_seconds(ledger.ranked[0]) if ledger.ranked else 0
         refit = refit if refit < _MOST_FOR_REFIT * self.limits.time else 0
-        size = sum(len(m.head) for n in ledger.weights for m in ledger.trials[n].models.values())
+        kept = (islice(ledger.trials[n].models.values(), _LARGE_FOLDS_KEPT) for n in ledger.weights)
+        size = sum(len(model.head) for models in kept for model in models)
         to_assemble = self._to_assemble + _SECONDS_TO_UNPACK_A_BYTE * size
         return self.limits.time - self.elapsed - max(refit, to_assemble)
 

@@ -31,6 +31,10 @@ class Standing(NamedTuple):
     def is_a_field(self) -> bool:
         return len(self.rivals) >= _LEAST_RIVALS
 
+    def has_twin_of(self, trial: Trial) -> bool:
+        """A choice that this table gives nothing to act on changes no prediction."""
+        return any(np.array_equal(r.predicted[0], trial.predicted[0]) for r in self.rivals)
+
 
 class Ledger:
     def __init__(self, plan: FoldPlan, target: Target) -> None:

@@ -28,6 +28,7 @@ _LEAST_THINNED_ROWS = 5_000
 # Shares of all the time. A trial this cheap runs on without a pause, and so does the first.
 _CHEAP, _CHEAP_FOR_THE_FIRST = 0.006, 0.05
 _LEAST_GAIN = 3e-4
+_STAGES = 3
 # Scouting ends early enough to finish about so many trials as dear as the best.
 _LEAST_MEMBERS = 2.3
 # A forest's later trees add little, so it gets only this part of a trial's share.
@@ -121,6 +122,8 @@ class Scheduler:
         # The portfolio's entries differ in kind, so a cheap one is worth all its folds.
         is_cheap = not self._limits.is_timed or proposal.seconds < 0.03 * budget.fold_seconds
         may_prune = origin not in ("portfolio", "default") or not is_cheap
+        # Near the end, folds that waited for the verdict on the first would come too late.
+        may_prune &= budget.scouts or _STAGES * proposal.seconds < budget.left
         return Attempt(proposal, self._ledger, self._metric, may_prune, pause_above)
 
     def _goes_on_scouting(self) -> bool:
