@@ -23,14 +23,21 @@ _LARGE_FOLDS_KEPT = 3
 
 class Budget:
     def __init__(
-        self, limits: Limits, started: float, workers: int, ledger: Ledger, shape: Shape
+        self,
+        limits: Limits,
+        started: float,
+        workers: int,
+        ledger: Ledger,
+        shape: Shape,
+        is_stored: bool,
     ) -> None:
         self.limits, self.started, self.workers, self.ledger = limits, started, workers, ledger
         self.core_seconds = limits.time * workers
         folds = ledger.plan.first
         # On a table where one good model takes most of the time, that is the best use of it.
         needed = folds * share_of_budget(shape.rows, shape.columns, 1, self.core_seconds)
-        self.scouts = limits.is_timed and folds > 2 and needed < 0.2
+        # A trial that waits after its first fold is not yet in the store, and a kill would lose it.
+        self.scouts = limits.is_timed and folds > 2 and needed < 0.2 and not is_stored
         share = float(np.clip(2 * needed, 0.22, 0.7))
         share = max(share, 0.9 / limits.trials)
         self.fold_seconds = share * self.core_seconds / max(folds, workers)

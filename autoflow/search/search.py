@@ -104,7 +104,9 @@ class Search(ExitStack):
         self._costs = Costs(
             Shape.of(schema, target, max(len(cut.train) for cut in plan.cuts)), schema
         )
-        self._budget = Budget(limits, request.started, workers, self.ledger, self._costs.shape)
+        self._budget = Budget(
+            limits, request.started, workers, self.ledger, self._costs.shape, bool(self._store)
+        )
 
     def run(self) -> str:
         """Afterwards the ledger's shortlist is not empty. Returns a warning, if one is due."""
