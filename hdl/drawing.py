@@ -56,19 +56,28 @@ def draw(
     for group, names in columns.items():
         picture.box(group, [group, *column_lines(names)])
     picture.box(TARGET, [TARGET], **END_STYLE)
+    looped = {edge.heads[0] for edge in edges if edge.in_place}
+
+    def arrow(tail: str, head: str, lines: Sequence[str] = (), **style: str) -> None:
+        # Graphviz puts a loop and its label on the right, and would run other arrows through them.
+        if tail != head:
+            style |= {"tailport": "s"} if tail in looped else {}
+            style |= {"headport": "n"} if head in looped else {}
+        picture.arrow(tail, head, lines, **style)
+
     for group in first_groups:
-        picture.arrow(SOURCE, group, [f"data_manager: {group}"], fontcolor="#7a7a7a")
+        arrow(SOURCE, group, [f"data_manager: {group}"], fontcolor="#7a7a7a")
     drawn = {*columns, TARGET}
     for edge in edges:
         tails = [tail for tail in edge.tails if tail in drawn]
         if len(tails) > 1:
             picture.box(edge.key, [], shape="point", width="0.08", height="0.08")
             for tail in tails:
-                picture.arrow(tail, edge.key, arrowhead="none")
+                arrow(tail, edge.key, arrowhead="none")
             tails = [edge.key]
         for head in filter(drawn.__contains__, edge.heads):
             lines = textwrap.wrap(edge_label(edge, head), LINE_WIDTH, break_long_words=False)
-            picture.arrow(tails[0], head, [*lines, *(notes or {}).get(edge.key, ())])
+            arrow(tails[0], head, [*lines, *(notes or {}).get(edge.key, ())])
     return picture
 
 

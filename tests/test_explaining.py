@@ -79,6 +79,22 @@ def test_edge_worth_finds_the_edge_that_matters(table):
     assert row.worth == pytest.approx(np.ptp(model.leaderboard_.score))
 
 
+def test_an_edge_gets_no_credit_for_a_change_of_learner(table):
+    X, y = table
+    space = {
+        "num->num": [
+            {"_name": "scale.standard", "_for": ["linear"]},
+            {"_name": "scale.robust", "_for": ["linear"]},
+            {"_name": "operate.keep_going", "_for": ["knn"]},
+        ],
+        "num->target": ["linear", "knn"],
+    }
+    model = quick(space, regression=True, max_trials=2).fit(X[["size", "code"]], y)
+    worth = model.edge_worth().set_index("edge")
+    assert worth.verdict["num->num"] == "unknown"
+    assert worth.alternative["num->target"] == "knn"
+
+
 def test_permutation_importance_is_in_the_users_columns(classifier):
     X, y = mixed_table(seed=1)
     found = classifier.permutation_importance(X, np.where(y > 0, "yes", "no"), n_repeats=3)

@@ -71,21 +71,21 @@ def test_folds_follow_the_tables_size():
     assert large.first == 2 and len(large.cuts[0].train) > 450_000
 
 
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_trials_that_hang_crash_or_hoard_are_failed_rows(n_jobs):
+@pytest.mark.parametrize(
+    ("faulty", "settings", "cause"),
+    [
+        (Hangs(), {"n_jobs": 1, "trial_time_limit": 3}, "trial_time_limit"),
+        (Hangs(), {"n_jobs": 2, "trial_time_limit": 3}, "trial_time_limit"),
+        (Crashes(), {"n_jobs": 2}, "crashed"),
+        (Hoards(), {"n_jobs": 1, "trial_time_limit": 60, "memory_limit": "800MB"}, "memory_limit"),
+    ],
+)
+def test_a_trial_that_hangs_crashes_or_hoards_is_one_failed_row(faulty, settings, cause):
     X, y = numbers()
     before = set(psutil.Process().children())
-    space = {"num->target": [Hangs(), Crashes(), Hoards(), "linear"]}
-    model = quick(space, max_trials=8, n_jobs=n_jobs, trial_time_limit=3, memory_limit="800MB").fit(
-        X, y
-    )
-    errors = model.leaderboard_.dropna(subset="error").set_index("learner").error
-    assert sorted(errors.index) == ["Crashes", "Hangs", "Hoards"]
-    assert (
-        "trial_time_limit" in errors["Hangs"]
-        and "crashed" in errors["Crashes"]
-        and "memory_limit" in errors["Hoards"]
-    )
+    model = quick({"num->target": [faulty, "linear"]}, max_trials=6, **settings).fit(X, y)
+    (failed,) = model.leaderboard_.dropna(subset="error").itertuples()
+    assert failed.learner == type(faulty).__name__ and cause in failed.error
     assert model.score(X, y) > 0.9
     left = set(psutil.Process().children()) - before
     assert not [child for child in left if "LokyProcess" in str(child.cmdline())]

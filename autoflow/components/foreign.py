@@ -145,6 +145,7 @@ class ForeignLearner:
     """Hands the estimator a DataFrame of numbers, with the safe names x0, x1, ..."""
 
     stops_early = False
+    precision = float
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

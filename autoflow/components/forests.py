@@ -34,6 +34,7 @@ class _Forest(Learner):
     max_leaf_nodes: int | None = None
 
     stem: ClassVar[str]
+    precision = np.float32
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         from sklearn import ensemble

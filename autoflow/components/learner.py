@@ -47,6 +47,8 @@ class Learner(Algorithm):
     component: ClassVar[Component]
     # The parameter that counts rounds. While it is None, early stopping on a holdout finds it.
     rounds_parameter: ClassVar[str] = ""
+    # What it trains in. Single precision spares it a copy of twice the size.
+    precision: ClassVar[type] = float
 
     @property
     def stops_early(self) -> bool:
@@ -95,9 +97,14 @@ class Range:
     """Holds a smooth learner's input near what it learnt from, so that its output stays finite."""
 
     def __init__(self, X: np.ndarray) -> None:
-        X = np.nan_to_num(X)
-        low, high = X.min(axis=0), X.max(axis=0)
+        low, high = np.nan_to_num(np.array([X.min(axis=0), X.max(axis=0)], float))
+        # Only the columns with gaps are copied, since X may be most of the worker's memory.
+        for at in np.flatnonzero(np.isnan(X).any(axis=0)):
+            filled = np.nan_to_num(X[:, at])
+            low[at], high[at] = filled.min(), filled.max()
         self.low, self.high = np.maximum(2 * low - high, -1e15), np.minimum(2 * high - low, 1e15)
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(np.where(np.isnan(X), 0, X), self.low), self.high)
+    def __call__(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
+        bounded: np.ndarray = np.clip(X, self.low, self.high, out=np.empty(X.shape, dtype))
+        np.copyto(bounded, np.clip(0, self.low, self.high), where=np.isnan(bounded))
+        return bounded

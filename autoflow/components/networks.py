@@ -34,6 +34,7 @@ class _Network(Learner):
     batch_size: int = 256
 
     rounds_parameter = "n_rounds"
+    precision = np.float32
 
     def _train(
         self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
@@ -51,8 +52,8 @@ class _Network(Learner):
         self.center_, self.scale_ = center_and_scale(train.target)
         if holdout:
             holdout = holdout.take(sample_rows(len(holdout.X), _WATCHED_ROWS, effort.seed))
-            holdout = holdout._replace(X=self._bounded(holdout.X).astype(np.float32))
-        train = train._replace(X=self._bounded(train.X).astype(np.float32))
+            holdout = holdout._replace(X=self._bounded(holdout.X, np.float32))
+        train = train._replace(X=self._bounded(train.X, np.float32))
         average: list[np.ndarray] = []
         best, self.rounds_ = np.inf, 0
         for done, weights in enumerate(self._train(train, self._rounds(len(y), effort), effort), 1):
@@ -67,8 +68,8 @@ class _Network(Learner):
     def infer(self, X: np.ndarray) -> np.ndarray:
         return self._forward(self._bounded(X), self.weights_)
 
-    def _bounded(self, X: np.ndarray) -> np.ndarray:
-        bounded = self.range_(X)
+    def _bounded(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
+        bounded = self.range_(X, dtype)
         for at, levels in self.native_.items():
             bounded[:, at] = np.nan_to_num(X[:, at], nan=levels)
         return bounded

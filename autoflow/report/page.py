@@ -104,7 +104,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return ""
-        return f"{value:,.0f}" if abs(float(value)) >= 10_000 else f"{value:.4g}"
+        return f"{value:,.0f}" if abs(float(value)) >= 1_000 else f"{value:.4g}"
     return "" if value is None else str(value)
 
 

@@ -45,13 +45,13 @@ class Head:
                 train, watched = _split_off(train, effort.seed)
         self.learner.learn(train, watched, effort)
 
-    def matrix(self, table: Table) -> np.ndarray:
+    def matrix(self, table: Table, dtype: type = float) -> np.ndarray:
         blocks = table.select(self.distinct).blocks
         parts = [block.numbers() for block in blocks] or [np.empty((table.rows, 0))]
         return (
-            np.asarray(parts[0], float)
+            np.asarray(parts[0], dtype)
             if len(parts) == 1
-            else np.concatenate(parts, axis=1, dtype=float)
+            else np.concatenate(parts, axis=1, dtype=dtype)
         )
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -74,7 +74,7 @@ class Head:
 
     def _rows(self, table: Table, target: Target, native: dict[int, int]) -> Rows:
         """As the learner sees them: only the classes that it has rows of, numbered from 0."""
-        X, y = self.matrix(table), target.values
+        X, y = self.matrix(table, self.learner.precision), target.values
         if not target.n_classes:
             for step in self.target_steps:
                 y = np.ravel(step.transform(_shaped(step, y)))
