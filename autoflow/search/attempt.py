@@ -62,6 +62,10 @@ class Attempt:
         times = [fit.fold_time for fit in self.fits.values()]
         return statistics.mean(times) if times else self.proposal.seconds
 
+    @property
+    def predict_seconds(self) -> float:
+        return max((fit.predict_time for fit in self.fits.values()), default=0.0)
+
     def record(self, fold: int, result: Fit | Failure) -> None:
         if isinstance(result, Failure):
             self.end(FAILED, result)

@@ -204,7 +204,7 @@ class Scheduler:
         budget, trial = self._budget, attempt.trial
         waves = max(1, math.ceil(attempt.folds_to_rank / budget.workers))
         # A learner that stops at its deadline has still to predict, and to send its model.
-        seconds = 0.85 * budget.left / waves
+        seconds = 0.85 * budget.left / waves - attempt.predict_seconds
         share = budget.fold_seconds
         if trial.family == FORESTS and self._ledger.previews.by_key and budget.scouts:
             share *= _FOR_A_FOREST
