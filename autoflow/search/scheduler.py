@@ -25,6 +25,8 @@ _WATCH_SECONDS = 0.05
 # Learners other than boosting hold several dense copies of their rows.
 _MOST_DENSE_CELLS = 25_000_000
 _LEAST_THINNED_ROWS = 5_000
+# Boosting gains for longer on many rows, and being cut short costs more than learning too fast.
+_MANY_ROWS, _MORE_ROUNDS = 50_000, 2.5
 # Shares of all the time. A trial this cheap runs on without a pause, and so does the first.
 _CHEAP, _CHEAP_FOR_THE_FIRST = 0.006, 0.05
 _LEAST_GAIN = 3e-4
@@ -180,8 +182,9 @@ class Scheduler:
         is_needed = not self._ledger.ranked and not self._attempts
         if share <= 0:
             return proposal if is_needed else None
-        if proposal.seconds > share:
-            proposal = self._proposer.hastened(proposal, proposal.seconds / share)
+        needed = proposal.seconds * (_MORE_ROUNDS if shape.rows > _MANY_ROWS else 1)
+        if needed > share:
+            proposal = self._proposer.hastened(proposal, needed / share)
         over, rows = proposal.seconds / share, trial.train_rows or shape.rows
         # Late in the search, a thinned trial would only lose to those that had all the rows.
         may_thin = is_needed or (over < 6 and not budget.scouts)
