@@ -64,6 +64,7 @@ def test_another_encoding_is_asked_for(tmp_path, encoding):
         ("a,a\n1,2\n3,4\n", r"more than once: \['a'\]"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "do not line up"),
         ("a,b,c\nx,2,1\ny,4,1\nTotal,6,2\n", "looks like a total"),
+        ("```csv\na,b,c\nx,2,1\ny,4,1\n```\n", "total or a note"),
         ("", "no table"),
     ],
 )

@@ -56,6 +56,22 @@ def test_useless_columns_are_set_aside(values, why):
     assert why in manager.describe().why[0]
 
 
+def test_other_spellings_of_numbers():
+    frame = pd.DataFrame({"a": ["1.5-", "(2)", "\u22123", "\uff14\uff0e\uff15"]})
+    read = DataManager(frame)._schema.read(frame).to_frame()
+    assert read.a.tolist() == [-1.5, -2, -3, 4.5]
+
+
+def test_a_stray_word_among_numbers_is_named(recwarn):
+    prices = [f"{number}.5" for number in range(40)]
+    DataManager(pd.DataFrame({"zip": [*map(str, range(10_000, 10_040)), "00501"]}))
+    DataManager(pd.DataFrame({"a": [*prices, "about 3"]}), column_descriptions={"num": "a"})
+    assert not any("as categories" in str(warning.message) for warning in recwarn)
+    with pytest.warns(UserWarning, match="'about 3' is not, so it is read as categories"):
+        manager = DataManager(pd.DataFrame({"a": [*prices, "about 3"]}))
+    assert manager.column2feature_groups == {"a": "cat"}
+
+
 def test_descriptions():
     X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (20, 6)), columns=list("abcdef"))
     manager = DataManager(

@@ -131,7 +131,8 @@ def _data_rows(named: Sequence[tuple[str, pa.Array]]) -> np.ndarray:
         *others, last = np.flatnonzero(kept)
         first_cell = named[0][1][int(last)].as_py()
         is_total = first_cell.lower().rstrip(":") in _TOTALS
-        is_note = filled[last] == 1 and " " in first_cell and filled[others].min() > 2
+        is_no_id = " " in first_cell or (first_cell and not any(map(str.isalnum, first_cell)))
+        is_note = filled[last] == 1 and is_no_id and filled[others].min() > 2
         if (is_total or is_note) and pc.sum(pc.equal(named[0][1], first_cell)).as_py() == 1:
             raise ValueError(
                 f"the last row, {first_cell[:60]!r}, looks like a total or a note, not data. "

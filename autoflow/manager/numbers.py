@@ -23,6 +23,7 @@ _SPACES = " \u00a0\u202f"
 _CURRENCY = "[$€£¥₹]"
 _UNIT = re.compile(rf"{_CURRENCY}|%$|(?<=\d[{_SPACES}])[^\W\d]{{1,12}}$")
 _SAMPLE = 200
+_NUMBERS_FOR_A_STRAY = 20
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,23 @@ def readings(texts: pa.Array, decimals: str = ".,") -> Iterator[tuple[NumberStyl
                 yield style, numbers
 
 
+def strays(texts: pa.Array) -> list[str]:
+    """The few of these distinct `texts` that keep the rest from being numbers, if they are few."""
+    if len(texts) < _NUMBERS_FOR_A_STRAY or NumberStyle().parse(texts[:_SAMPLE])[1].mean() > 0.5:
+        return []
+    unread = texts.filter(NumberStyle().parse(texts)[1]).to_pylist()
+    are_codes = any(text.isdigit() for text in unread)
+    return [] if are_codes or len(unread) * _NUMBERS_FOR_A_STRAY > len(texts) else unread
+
+
 def _respell(texts: pa.Array) -> pa.Array:
-    """Typographic and accountants' minus signs, and true and false."""
+    """Full-width digits, typographic and accountants' minus signs, and true and false."""
+    is_wide = pc.match_substring_regex(texts, "[\uff10-\uff19]")
+    texts = pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKC"), texts)
     for pattern, plain in (
         ("^\u2212", "-"),
         (r"^\((.*)\)$", r"-\1"),
+        (r"^(.*\d)-$", r"-\1"),
         ("(?i)^true$", "1"),
         ("(?i)^false$", "0"),
     ):

@@ -14,7 +14,7 @@ from autoflow.manager.cells import as_texts, to_numbers
 from autoflow.manager.codebook import factorize, level_of
 from autoflow.manager.dates import DateStyle, find_style
 from autoflow.manager.limits import check_cell_length
-from autoflow.manager.numbers import NumberStyle, readings
+from autoflow.manager.numbers import NumberStyle, readings, strays
 
 # The kind that a column gets when its user puts it in a built-in group.
 KIND_OF_GROUP = {
@@ -121,6 +121,12 @@ def _find_style(
         raise ValueError(
             f"Column {blank.label!r} is described as dates, but no one format reads all of it "
             f"(it starts with {texts[:3].to_pylist()}). Convert it with pandas.to_datetime."
+        )
+    if stray := strays(texts):
+        _warn(
+            blank,
+            f"nearly all values are numbers, but {stray[0]!r} is not, so it is read as categories. "
+            'Mend such cells, or settle it with column_descriptions ("num" or "cat")',
         )
     return None, ""
 
