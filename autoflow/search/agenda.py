@@ -131,9 +131,12 @@ class Agenda:
         if not self._seen:
             return item.gain
         new = {key for key, _ in trial.choices - self._seen}
-        gain = math.sqrt(item.gain * _USUAL_GAIN) + _GAIN_OF_A_NEW_STEP * len(new)
+        gain = math.sqrt(item.gain * _USUAL_GAIN)
+        # With time for only a few trials, new steps and more trees are not worth a gamble.
+        is_pressed = self._core_seconds and self._ledger.plan.first <= 2
+        gain += 0 if is_pressed else _GAIN_OF_A_NEW_STEP * len(new)
         # One forest says much of another.
-        is_known = trial.family == FORESTS and FORESTS in self._families
+        is_known = trial.family == FORESTS and (is_pressed or FORESTS in self._families)
         if trial.workflow.learner_edge.key in new and not is_known:
             return gain + _GAIN_OF_A_NEW_LEARNER
         own = self._previews.of_learner(trial.learner)
