@@ -47,5 +47,5 @@ def _plot(systems: pd.DataFrame) -> Figure:
     axes.axhline(1, color="grey", linewidth=0.8, linestyle=":")
     axes.set(xscale="log", xlabel="median seconds to fit")
     axes.set(ylabel="test error / best peer's (geometric mean)")
-    axes.legend(frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure
