@@ -12,23 +12,15 @@ import numpy as np
 import optuna
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.exceptions import NotFittedError
 
 from autoflow import persistence, training
-from autoflow.explain import columns, edges
 from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
-from autoflow.manager.frames import as_frame, column_or_values
-from autoflow.manager.table import Table
-from autoflow.manager.target import CLASSIFICATION, REGRESSION, read_target_as
-from autoflow.model.drawing import draw_ensemble
-from autoflow.model.outcome import Fitted, Record
 from autoflow.search.leaderboard import leaderboard
-from autoflow.search.limits import cores_for, positive
-from autoflow.search.metric import Metric
 from autoflow.search.study import study_of
+from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.workflow import Workflow
-from hdl.picture import Picture
 
 _PARAMETERS = """
 
@@ -66,7 +58,7 @@ _PARAMETERS = """
     """
 
 
-class _AutoFlow(BaseEstimator):
+class _AutoFlow(Inspection, BaseEstimator):
     _task: str
 
     def __init__(
@@ -144,60 +136,6 @@ class _AutoFlow(BaseEstimator):
         """Write the model to one file, which `load` reads."""
         persistence.save(path, self._portable_settings(), self._searched, self._fitted)
 
-    def draw(self) -> Picture:
-        """The ensemble as a `graphviz.Digraph`: members, their shared steps and their weights."""
-        return draw_ensemble(self._fitted.model, self._searched.trials)
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML file that shows what was searched, chosen and measured."""
-        from autoflow.report.page import write_report
-
-        write_report(path, self._searched, self._fitted)
-
-    def edge_worth(self) -> pd.DataFrame:
-        """For each edge of the best workflow, how much higher it scored than another choice."""
-        return edges.edge_worth(self._searched)
-
-    def permutation_importance(self, X: Any, y: Any = None, *, n_repeats: int = 5) -> pd.DataFrame:
-        """How far the score on unseen rows falls when a column is shuffled, with its spread."""
-        positive("n_repeats", n_repeats, whole=True)
-        frame, model = as_frame(X), self._fitted.model
-        values = column_or_values(
-            frame, self._searched.target_name if y is None else y, "the target"
-        )[0]
-        metric = Metric(self.metric, read_target_as(values, model.classes), frame)
-        return columns.permutation_importance(
-            model, self._read(frame), metric, n_repeats, 0, self._threads
-        )
-
-    def explain(self, row: Any, *, background: Any = None, label: Any = None) -> pd.DataFrame:
-        """Each column's Shapley `contribution` to one row's prediction. Needs the extra `shap`.
-
-        They add up from `attrs["baseline"]`, the prediction for a typical row or the mean over the
-        `background` rows, to `attrs["prediction"]`. A classifier explains the probability of
-        `label`, by default the predicted class.
-        """
-        model = self._fitted.model
-        is_one = isinstance(row, pd.Series) or (
-            isinstance(row, Mapping) and not any(map(np.ndim, row.values()))
-        )
-        frame = as_frame([dict(row)] if is_one else row)
-        if len(frame) != 1:
-            raise ValueError(f"explain takes one row, not {len(frame)}. Pass X.iloc[[position]].")
-        output = (
-            None
-            if label is None or model.classes is None
-            else int(read_target_as(pd.Series([label]), model.classes).values[0])
-        )
-        return columns.contributions(
-            model,
-            frame,
-            None if background is None else as_frame(background),
-            output,
-            0,
-            self._threads,
-        )
-
     @property
     def leaderboard_(self) -> pd.DataFrame:
         """A row for each trial, best first."""
@@ -273,29 +211,6 @@ class _AutoFlow(BaseEstimator):
     def _portable_settings(self) -> dict[str, Any]:
         settings = self.get_params(deep=False) | {"client": None}
         return settings | {"cv": None} if hasattr(self.cv, "__next__") else settings
-
-    @property
-    def _searched(self) -> Record:
-        if not hasattr(self, "_record"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._record
-
-    @property
-    def _fitted(self) -> Fitted:
-        if self._searched and self._parts is None:
-            raise NotFittedError("This model was loaded with fitted=False. Call refit(X, y) first.")
-        return self._parts
-
-    @property
-    def _threads(self) -> int:
-        return cores_for(self.n_jobs)
-
-    def _read(self, X: Any) -> Table:
-        return self._fitted.model.schema.read(as_frame(X))
-
-    def _predict(self, X: Any) -> np.ndarray:
-        table = self._read(X)
-        return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)
 
 
 class AutoFlowClassifier(ClassifierMixin, _AutoFlow):

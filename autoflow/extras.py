@@ -8,6 +8,7 @@ MODULES = {
     "catboost": "catboost",
     "dask": "distributed",
     "shap": "shap",
+    "text": "tokenizers",
     "torch": "torch",
     "xgboost": "xgboost",
 }

@@ -21,7 +21,7 @@ from typing import Any
 
 from autoflow import pickling
 from autoflow.hdl.workflow_space import written
-from autoflow.model.outcome import Fitted, Record
+from autoflow.outcome import Fitted, Record
 
 FORMAT = 1
 _LIBRARIES = (

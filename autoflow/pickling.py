@@ -15,7 +15,9 @@ import cloudpickle
 
 # Where a class or function that stored files mention now lives: (module, name) -> (module, name).
 # The golden files in the tests fail to load until a rename is entered here.
-MOVED: dict[tuple[str, str], tuple[str, str]] = {}
+MOVED: dict[tuple[str, str], tuple[str, str]] = {
+    ("autoflow.model.outcome", name): ("autoflow.outcome", name) for name in ("Record", "Fitted")
+}
 
 
 class _Unpickler(pickle.Unpickler):

@@ -16,7 +16,8 @@ from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.profile import KIND_OF_GROUP, profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table, concatenate
-from autoflow.manager.target import Target, read_target
+from autoflow.manager.target import read_target
+from autoflow.task.target import Target
 from autoflow.workflow.fitted import FittedStep, first_groups
 from autoflow.workflow.head import Head
 from hdl.candidates import Step

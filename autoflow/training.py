@@ -19,17 +19,18 @@ from autoflow.hdl.hdl_constructor import HDL_Constructor, presets
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import Problem
 from autoflow.manager.schema import Schema
-from autoflow.manager.target import Target, warn_of_leaks
+from autoflow.manager.target import warn_of_leaks
 from autoflow.model.assembly import Assembly, Wishes, median_seconds
-from autoflow.model.outcome import Fitted, Record
 from autoflow.model.retraining import retrained
+from autoflow.outcome import Fitted, Record
 from autoflow.search.folds import plan_folds
 from autoflow.search.job import Failure, Job, Task
 from autoflow.search.ledger import Ledger
 from autoflow.search.limits import Limits, cores_for, positive
-from autoflow.search.metric import Metric
 from autoflow.search.search import UNTIMED_CORE_SECONDS, Request, Search
 from autoflow.search.trial import Trial
+from autoflow.task.metric import Metric
+from autoflow.task.target import Target
 from autoflow.workflow.fitted import Packed
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
 

@@ -8,8 +8,9 @@ from support import quick
 from autoflow.ensemble.loss import Loss
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stack import fit_stack
-from autoflow.manager.target import Target
 from autoflow.model import assembly
+from autoflow.task.target import Target
+from autoflow.task.task import Task
 
 RANDOM = np.random.default_rng
 
@@ -24,7 +25,9 @@ def test_selection_takes_members_that_differ_and_are_worth_their_price():
 
 def test_a_second_level_is_kept_only_where_it_wins():
     logits = RANDOM(0).normal(0, 2, 4000)
-    loss = Loss(Target((RANDOM(1).random(4000) < expit(logits)).astype(int), np.arange(2)))
+    loss = Loss(
+        Target((RANDOM(1).random(4000) < expit(logits)).astype(int), Task.of_classes(np.arange(2)))
+    )
     right, timid = (np.column_stack([expit(-z), expit(z)]) for z in (logits, logits / 3))
     assert fit_stack(right, [right], loss) is None
     assert fit_stack(timid, [timid], loss)(timid, [timid]) == pytest.approx(right, abs=0.05)

@@ -1,15 +1,15 @@
 import numpy as np
 
-from autoflow.manager.target import Target
 from autoflow.search.previews import Previews
 from autoflow.search.trial import Answer, Trial
+from autoflow.task.target import Target
 
 RANDOM = np.random.default_rng(0)
 TRUTH, ONE_ERROR, ANOTHER_ERROR = RANDOM.normal(size=(3, 2_000))
 
 
 def previewed(**errors):
-    previews, trials = Previews(Target(TRUTH, None)), []
+    previews, trials = Previews(Target(TRUTH)), []
     for name, error in errors.items():
         trial = Trial(None, {"learner": Answer(None, name)}, "portfolio")
         trial.predicted[0], trial.fold_scores[0] = (TRUTH + error)[:, None], -np.std(error)

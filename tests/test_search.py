@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from support import Crashes, Hangs, Hoards, numbers, output_of, python, quick, wait_until
 
 from autoflow import load
-from autoflow.manager.target import Target
 from autoflow.search import limits
 from autoflow.search.folds import plan_folds
+from autoflow.task.target import Target
+from autoflow.task.task import Task
 
 
 def test_parallel_runs_are_equal(table):
@@ -59,7 +60,7 @@ def test_folds_follow_the_tables_size():
         return plan_folds(
             None,
             pd.DataFrame(np.zeros((rows, 20))),
-            Target(np.arange(rows) % 2, np.arange(2)),
+            Target(np.arange(rows) % 2, Task.of_classes(np.arange(2))),
             None,
             120,
             0,

@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 from sklearn.base import clone
 
-from autoflow.components import (  # noqa: F401 (importing a family adds it to BUILT_IN)
-    boosting,
-    categories,
-    dates,
-    features,
-    forests,
-    formula,
-    impute,
-    kernel,
-    linear,
-    neighbours,
-    networks,
-    numbers,
-    operate,
-    scale,
-    strings,
-    supervised,
-    targets,
-)
+from autoflow import components
 from autoflow.components.component import BUILT_IN, DENSE, FOREIGN, FORESTS, Component
 from autoflow.manager.table import NUMBER
 from hdl.candidates import Step
 from hdl.errors import HDLError, located, nearest
 from hdl.parameters import in_condition_order, parse_parameters
+
+# Importing a family adds it to BUILT_IN.
+for _module in pkgutil.iter_modules(components.__path__):
+    importlib.import_module(f"{components.__name__}.{_module.name}")
 
 ALIASES = {"operate.merge": "operate.keep_going"}
 _registered: dict[str, Component] = {}

@@ -20,7 +20,7 @@ from autoflow.components.step import MAX_CELLS
 from autoflow.manager.codebook import in_order
 from autoflow.manager.frames import as_frame
 from autoflow.manager.table import GAP, NATIVE, NUMBER, STRING, UNIT, Block, unique_names
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 # Histogram learners hold a category's code in one byte.
 MAX_NATIVE_LEVELS = 250

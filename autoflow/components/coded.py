@@ -11,7 +11,7 @@ from autoflow.components.step import TableStep
 from autoflow.manager.codebook import level_of
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import CODED, GAP, NUMBER, STRING, Block, Table, merge
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 def categories(kind: str, profile: Profile | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
@@ -40,6 +40,14 @@ class Component:
     family: str = ""
     accepts_gaps: bool = False
     accepts_native: bool = False
+    accepts_sparse: bool = False
+    # A step: a constrained column leaves it in the same order, and feeds nothing else. A learner
+    # or a target step: it can promise the task's monotonic constraints.
+    keeps_order: bool = False
+    # Whether it has an ONNX form.
+    portable: bool = True
+    # Whether it works only with a time column.
+    needs_time: bool = False
     extra: str = ""
     # Parameters of which only one may be set.
     exclusive: tuple[str, ...] = ()
@@ -60,12 +68,24 @@ def built_in(name: str) -> Component:
 class Algorithm(BaseEstimator):
     """A scikit-learn estimator whose annotated attributes are its parameters."""
 
+    # The attributes that it learns, each with its meaning, beside those of its base classes. With
+    # its catalogue name and its parameters they are all that is saved, so they hold only data.
+    learnt: ClassVar[Mapping[str, str]] = {}
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         dataclass(cls, repr=False, eq=False)  # type: ignore[call-overload]
 
     def check(self) -> None:
         """Raise ValueError if the parameters cannot work together."""
+
+    def check_learnt(self) -> None:
+        """Raise ValueError if what a file says that it learnt cannot be so."""
+
+    @classmethod
+    def all_learnt(cls) -> dict[str, str]:
+        declared = (vars(base).get("learnt", {}) for base in reversed(cls.__mro__))
+        return {name: meaning for own in declared for name, meaning in own.items()}
 
 
 def component(name: str, role: str, **about: Any) -> Callable[[Class], Class]:

@@ -10,7 +10,7 @@ from autoflow.components.component import STEP, component, uniform
 from autoflow.components.step import TableStep, sample_rows
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import DATE, NUMBER, UNIT, Block, Table, merge
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 PARTS = ("elapsed_days", "year", "month", "day", "day_of_year", "weekday", "hour", "minute")
 PERIODS = {"day_of_year": 365.25, "weekday": 7, "hour": 24}

@@ -13,7 +13,7 @@ from autoflow.components.numbers import column_means, relevance
 from autoflow.components.step import MAX_CELLS, NumberStep, TableStep, own_numbers
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST, NUMBER, STRING, Block, Column, Table, merge
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 def integer_codes(kind: str, profile: Profile | None) -> bool:

@@ -19,7 +19,7 @@ from autoflow.manager.dates import DateStyle
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import BUILT_IN_GROUPS
 from autoflow.manager.table import DATE, NATIVE, NUMBER, STRING, Block, Column, Table, concatenate
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 def prepared(estimator: Any, seed: int, threads: int = 1) -> Any:

@@ -15,7 +15,7 @@ from autoflow.components.component import STEP, component
 from autoflow.components.step import MAX_CELLS, TableStep
 from autoflow.manager.cells import finite
 from autoflow.manager.table import NUMBER, Block, Table
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from hdl.errors import nearest
 
 FUNCTIONS = frozenset(

@@ -10,7 +10,7 @@ from autoflow.components.coded import row_counts
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.step import TableStep, numbers, sample_rows
 from autoflow.manager.table import GAP, NUMBER, UNIT, Block, Table, merge
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 FLAGS = {"add_indicator": choice(True, False)}
 _SAMPLE = 50_000

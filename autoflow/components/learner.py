@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from autoflow.components.component import Algorithm, Component
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 class Rows(NamedTuple):

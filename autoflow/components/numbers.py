@@ -16,7 +16,7 @@ from autoflow.components.step import (
     sample_rows,
 )
 from autoflow.manager.table import NUMBER, UNIT, Block, Column, Table, merge
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _SAMPLE = 10_000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from autoflow.components.component import ROUTE, SPLIT, Algorithm, component
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import CODED, DATE, Table
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 @component("operate.drop", ROUTE)

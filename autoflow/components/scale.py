@@ -11,7 +11,7 @@ from autoflow.components.component import STEP, choice, component
 from autoflow.components.step import NumberStep, sample_rows
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import DATE, NUMBER, Block, Column
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _SAMPLE = 20_000
 

@@ -15,7 +15,8 @@ from autoflow.manager.frames import as_frame
 from autoflow.manager.profile import Profile, profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import NUMBER, NUMERIC, Block, Column, Table, concatenate, merge
-from autoflow.manager.target import Target, infer_task, read_target
+from autoflow.manager.target import infer_task, read_target
+from autoflow.task.target import Target
 
 # No step makes a wider output than this many cells allow, whatever its parameters say.
 MAX_CELLS = 100_000_000

@@ -11,7 +11,7 @@ from autoflow.components.coded import CategoryStep, categories, commonest
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.step import MAX_CELLS
 from autoflow.manager.table import NUMBER, UNIT, Block
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 SPELLING = {"takes": categories, "fills_gaps": True}
 _BATCH = 5_000

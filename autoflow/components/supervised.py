@@ -10,7 +10,7 @@ from autoflow.components.coded import CategoryStep, Lookup, categories
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.step import MAX_CELLS, sample_rows
 from autoflow.manager.table import NUMBER, UNIT, Block
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _INNER_FOLDS = 8
 SUPERVISED = {"takes": categories, "fills_gaps": True, "reads_target": True}

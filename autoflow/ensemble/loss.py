@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 # The score of a matrix of predictions for the target's rows. Higher is better.
 Measure = Callable[[np.ndarray], float]

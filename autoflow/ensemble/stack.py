@@ -9,7 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from autoflow.ensemble.loss import LEAST_PROBABILITY, Loss
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _FOLDS = 3
 _LEAST_ROWS = 60

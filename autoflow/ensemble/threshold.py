@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from autoflow.ensemble.loss import Measure
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 def tune_class_scales(probabilities: np.ndarray, target: Target, measure: Measure) -> np.ndarray:

@@ -9,7 +9,7 @@ from autoflow import extras
 from autoflow.components.step import sample_rows
 from autoflow.manager.table import Table
 from autoflow.model.model import Model
-from autoflow.search.metric import Metric
+from autoflow.task.metric import Metric
 
 _MOST_ROWS = 2_000
 _MOST_BACKGROUND_ROWS = 20

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from autoflow.model.outcome import Record
+from autoflow.outcome import Record
 from autoflow.search.trial import COMPLETE, Trial
 from hdl.edges import Edge
 

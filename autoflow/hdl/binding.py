@@ -22,7 +22,7 @@ from autoflow.components.component import (
     STEP,
     TARGET_STEP,
 )
-from autoflow.manager.target import CLASSIFICATION, REGRESSION
+from autoflow.task.task import CLASSIFICATION, REGRESSION
 from hdl.candidates import Candidate, Step, labelled
 from hdl.edges import TARGET, Edge
 from hdl.errors import HDLError, located, nearest

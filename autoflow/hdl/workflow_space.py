@@ -14,7 +14,7 @@ import hdl
 from autoflow.components import catalogue
 from autoflow.hdl.flow import Flow, Guide, Routes
 from autoflow.manager.schema import Schema
-from autoflow.manager.target import CLASSIFICATION
+from autoflow.task.task import CLASSIFICATION
 from hdl import drawing, walk
 from hdl.candidates import Candidate, Step
 from hdl.edges import TARGET, Edge

@@ -11,7 +11,8 @@ import pandas as pd
 
 from autoflow.manager.data_manager import check_not_empty, described_places, find_target
 from autoflow.manager.frames import as_frame, column_or_values
-from autoflow.manager.target import Target, check_learnable, read_target
+from autoflow.manager.target import check_learnable, read_target
+from autoflow.task.target import Target
 
 
 @dataclass(frozen=True, eq=False)

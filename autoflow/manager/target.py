@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,46 +14,12 @@ from autoflow.manager.limits import MAX_CLASSES
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import profile_column
 from autoflow.manager.table import CODED, LARGEST, Table
+from autoflow.task.target import Target
+from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
 
-CLASSIFICATION = "classification"
-REGRESSION = "regression"
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_INFERRED_CLASSES = 20
 _LEAK_SAMPLE = 5_000
-
-
-@dataclass(frozen=True)
-class Target:
-    """`values` are positions in `classes`, or the numbers themselves if there are no classes."""
-
-    values: np.ndarray
-    classes: np.ndarray | None = None
-    weights: np.ndarray | None = None
-
-    @property
-    def task(self) -> str:
-        return REGRESSION if self.classes is None else CLASSIFICATION
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
-
-    @property
-    def n_outputs(self) -> int:
-        """How many functions a learner must fit: two classes need only one."""
-        return self.n_classes if self.n_classes > 2 else 1
-
-    def take(self, rows: np.ndarray) -> Target:
-        weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights)
-
-    def firsts(self) -> np.ndarray:
-        """The first row of each class, or just the first row."""
-        return np.unique(self.values, return_index=True)[1] if self.n_classes else np.zeros(1, int)
-
-    def as_matrix(self) -> np.ndarray:
-        """What a perfect model would predict: a column for each class, or one of numbers."""
-        return np.eye(self.n_classes)[self.values] if self.n_classes else self.values[:, None]
 
 
 def infer_task(y: pd.Series) -> str:
@@ -80,7 +46,7 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
             f"{y.iloc[positions.argmin()]!r} is none of the model's classes: "
             f"{classes.tolist()[:20]}."
         )
-    return Target(positions, classes)
+    return Target(positions, Task.of_classes(classes))
 
 
 def check_learnable(target: Target) -> None:
@@ -143,7 +109,7 @@ def _read_labels(y: pd.Series) -> Target:
         classes, order = np.unique(found.infer_objects().to_numpy(), return_inverse=True)
     except TypeError:
         raise ValueError("The target mixes strings and numbers. Give it one type.") from None
-    return Target(order[codes], classes)
+    return Target(order[codes], Task.of_classes(classes))
 
 
 def _read_numbers(y: pd.Series, role: str) -> np.ndarray:

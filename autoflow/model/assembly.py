@@ -22,8 +22,8 @@ from autoflow.manager.table import Table
 from autoflow.model.evidence import Evidence, evidence_of
 from autoflow.model.model import Member, Model, interval_features
 from autoflow.search.folds import FoldPlan
-from autoflow.search.metric import Metric
 from autoflow.search.trial import Trial
+from autoflow.task.metric import Metric
 from autoflow.workflow.fitted import FittedStep
 
 # Enough to fix a dozen weights.

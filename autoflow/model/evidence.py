@@ -8,7 +8,7 @@ import numpy as np
 
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.loss import Measure
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _CURVE_POINTS = 101
 _MOST_CURVES = 10

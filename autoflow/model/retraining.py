@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from autoflow.search.attempt import Attempt
 from autoflow.search.job import Job, Task
 from autoflow.search.ledger import Ledger
-from autoflow.search.metric import Metric
 from autoflow.search.proposal import Proposal
 from autoflow.search.trial import FAILED, Trial
+from autoflow.task.metric import Metric
 
 
 def retrained(

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from autoflow import pickling
 from autoflow.explain.edges import edge_worth, remarks
 from autoflow.model.drawing import draw_ensemble
-from autoflow.model.outcome import Fitted, Record
+from autoflow.outcome import Fitted, Record
 from autoflow.search.leaderboard import leaderboard
 from hdl.picture import Picture
 

@@ -11,9 +11,9 @@ from autoflow import pickling
 from autoflow.search.folds import FoldPlan
 from autoflow.search.job import Failure
 from autoflow.search.ledger import Ledger
-from autoflow.search.metric import Metric
 from autoflow.search.proposal import Proposal
 from autoflow.search.trial import COMPLETE, FAILED, PRUNED, STOPPED
+from autoflow.task.metric import Metric
 from autoflow.workflow.fitter import Fit
 
 

@@ -13,9 +13,9 @@ from autoflow.search.attempt import Attempt
 from autoflow.search.costs import Costs
 from autoflow.search.job import Job, Task
 from autoflow.search.ledger import Ledger
-from autoflow.search.metric import Metric
 from autoflow.search.proposal import walk
 from autoflow.search.trial import Trial
+from autoflow.task.metric import Metric
 from hdl.walk import Question, defaults
 
 _QUICKEST = (

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn import model_selection
 
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from autoflow.workflow.fitter import Cut
 
 Pair = tuple[np.ndarray, np.ndarray]

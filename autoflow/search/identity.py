@@ -13,7 +13,7 @@ from autoflow.components.component import FOREIGN
 from autoflow.components.step import digest
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.table import Table
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 
 def identity_of(

@@ -15,7 +15,7 @@ from autoflow import pickling
 from autoflow.components.learner import Effort
 from autoflow.components.step import sample_rows
 from autoflow.manager.table import Table
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from autoflow.workflow.fitter import Cut, Fit, Fitter
 
 _CACHE_BYTES = 300_000_000

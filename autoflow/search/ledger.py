@@ -10,10 +10,10 @@ import numpy as np
 
 from autoflow.ensemble.loss import Loss
 from autoflow.ensemble.selection import greedy
-from autoflow.manager.target import Target
 from autoflow.search.folds import FoldPlan
 from autoflow.search.previews import Previews
 from autoflow.search.trial import COMPLETE, FAILED, Choice, Trial
+from autoflow.task.target import Target
 
 _LEAST_RIVALS = 3
 _KEPT_BY_SCORE = 14

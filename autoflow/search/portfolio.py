@@ -14,7 +14,7 @@ import numpy as np
 
 import hdl
 from autoflow.manager.schema import Schema
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from hdl.walk import Question
 
 PATH = Path(__file__).with_name("portfolio.json")

@@ -9,8 +9,8 @@ import numpy as np
 
 from autoflow.ensemble.loss import Loss
 from autoflow.ensemble.selection import greedy
-from autoflow.manager.target import Target
 from autoflow.search.trial import Trial
+from autoflow.task.target import Target
 
 _SHARES = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.75, 1], np.float32)[:, None]
 # What a trial that equals the leader is taken to add, even if one fold does not show it.

@@ -15,11 +15,11 @@ from autoflow.search.attempt import Attempt
 from autoflow.search.budget import Budget
 from autoflow.search.costs import Costs
 from autoflow.search.job import Failure, Task
-from autoflow.search.metric import Metric
 from autoflow.search.pools import Pool, Slot
 from autoflow.search.proposal import Proposal
 from autoflow.search.proposer import Proposer
 from autoflow.search.trial import FAILED, PRUNED, STOPPED, Choice, Trial
+from autoflow.task.metric import Metric
 
 _WATCH_SECONDS = 0.05
 # Learners other than boosting hold several dense copies of their rows.

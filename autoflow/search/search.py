@@ -26,7 +26,6 @@ from autoflow.search.identity import identity_of
 from autoflow.search.job import Job, Task
 from autoflow.search.ledger import Ledger
 from autoflow.search.limits import Limits, free_bytes
-from autoflow.search.metric import Metric
 from autoflow.search.pools import InlinePool, Pool, ProcessPool
 from autoflow.search.portfolio import Shape
 from autoflow.search.progress import Progress
@@ -34,6 +33,7 @@ from autoflow.search.proposer import Proposer
 from autoflow.search.scheduler import Scheduler
 from autoflow.search.store import Store
 from autoflow.search.trial import FAILED, Trial
+from autoflow.task.metric import Metric
 from autoflow.workflow.fitted import Packed
 from autoflow.workflow.fitter import Fit
 

@@ -15,7 +15,7 @@ from autoflow.components.component import FOREIGN
 from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
-from autoflow.manager.target import CLASSIFICATION
+from autoflow.task.task import CLASSIFICATION
 from hdl.candidates import Step
 from hdl.space import Space
 

@@ -13,7 +13,7 @@ from autoflow.components.foreign import ForeignStep
 from autoflow.components.operate import Split
 from autoflow.components.step import TableStep
 from autoflow.manager.table import Table, concatenate
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from autoflow.workflow.head import Head
 from autoflow.workflow.plan import Ref
 

@@ -16,7 +16,7 @@ from autoflow.components import catalogue
 from autoflow.components.learner import Effort
 from autoflow.components.step import digest
 from autoflow.manager.table import Table, concatenate
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
 from autoflow.workflow.head import Head
 from autoflow.workflow.plan import Operation, Ref, plan_of

@@ -12,7 +12,7 @@ from autoflow.components.component import Algorithm
 from autoflow.components.foreign import ForeignLearner, prepared
 from autoflow.components.learner import Effort, Learner, Rows
 from autoflow.manager.table import NATIVE, STRING, Table
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 
 _OWN_HOLDOUT = 0.15
 
@@ -79,7 +79,8 @@ class Head:
             for step in self.target_steps:
                 y = np.ravel(step.transform(_shaped(step, y)))
             return Rows(X, replace(target, values=y), native)
-        rows = Rows(X, Target(self.present.searchsorted(y), self.present, target.weights), native)
+        task = replace(target.task, classes=self.present)
+        rows = Rows(X, replace(target, values=self.present.searchsorted(y), task=task), native)
         known = np.isin(y, self.present)
         return rows if known.all() else rows.take(np.flatnonzero(known))
 

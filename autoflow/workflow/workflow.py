@@ -15,7 +15,8 @@ from autoflow.hdl.workflow_space import written
 from autoflow.manager.frames import as_frame, column_or_values
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
-from autoflow.manager.target import CLASSIFICATION, REGRESSION, read_target
+from autoflow.manager.target import read_target
+from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.code import write_code
 from autoflow.workflow.fitted import FoldModel, gather
 from autoflow.workflow.fitter import Fitter

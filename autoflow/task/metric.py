@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from autoflow.manager.target import Target
+from autoflow.task.target import Target
 from hdl.errors import nearest
 
 LOG_LOSS, RMSE = "neg_log_loss", "neg_root_mean_squared_error"

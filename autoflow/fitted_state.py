@@ -1,0 +1,43 @@
+"""What an estimator holds after `fit`, and the one way from new rows to its predictions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from autoflow.manager.frames import as_frame
+from autoflow.manager.table import Table
+from autoflow.outcome import Fitted, Record
+from autoflow.search.limits import cores_for
+
+
+class FittedState:
+    metric: Any
+    n_jobs: int
+    _record: Record
+    _parts: Fitted | None
+
+    @property
+    def _searched(self) -> Record:
+        if not hasattr(self, "_record"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._record
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self._searched or self._parts is None:
+            raise NotFittedError("This model was loaded with fitted=False. Call refit(X, y) first.")
+        return self._parts
+
+    @property
+    def _threads(self) -> int:
+        return cores_for(self.n_jobs)
+
+    def _read(self, X: Any) -> Table:
+        return self._fitted.model.schema.read(as_frame(X))
+
+    def _predict(self, X: Any) -> np.ndarray:
+        table = self._read(X)
+        return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)

@@ -1,0 +1,85 @@
+"""One value that says what is predicted and how it is judged."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autoflow.records import record
+from autoflow.task.losses import LogLoss, Loss, SquaredError
+
+CLASSIFICATION = "classification"
+REGRESSION = "regression"
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+@record("task")
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A prediction is a matrix: a column of probabilities for each class, or one of numbers."""
+
+    classes: np.ndarray | None = None
+    loss: Loss = field(default_factory=SquaredError)
+    # No number is predicted below this.
+    floor: float = -math.inf
+    # Columns go by their names in the schema. With a time column, later rows are to be predicted.
+    time_column: str | None = None
+    monotonic: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of_classes(cls, classes: np.ndarray) -> Task:
+        return cls(classes, LogLoss())
+
+    @property
+    def kind(self) -> str:
+        return self.pick(CLASSIFICATION, REGRESSION)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def n_outputs(self) -> int:
+        """How many functions a learner must fit: two classes need only one."""
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def width(self) -> int:
+        """The columns of a prediction."""
+        return self.n_classes or 1
+
+    def pick(self, for_classes: A, for_numbers: B) -> A | B:
+        return for_numbers if self.classes is None else for_classes
+
+    def from_scores(self, scores: np.ndarray) -> np.ndarray:
+        """Predictions from a learner's `n_outputs` columns of raw scores, or from one a class."""
+        if self.classes is None:
+            return self.loss.from_scores(scores)
+        if scores.shape[1] == 1:
+            scores = scores * np.array([0.0, 1.0])
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def bounded(self, predicted: np.ndarray) -> np.ndarray:
+        return np.maximum(predicted, self.floor) if math.isfinite(self.floor) else predicted
+
+    def objective(self, library: str) -> dict[str, Any]:
+        """The parameters that make "lightgbm", "xgboost" or "catboost" learn this task."""
+        if self.classes is None:
+            return self.loss.objective(library)
+        count = self.n_classes
+        two, many = {
+            "lightgbm": ({"objective": "binary"}, {"objective": "multiclass", "num_class": count}),
+            "xgboost": (
+                {"objective": "binary:logistic"},
+                {"objective": "multi:softprob", "num_class": count},
+            ),
+            "catboost": ({"loss_function": "Logloss"}, {"loss_function": "MultiClass"}),
+        }[library]
+        return dict(many if count > 2 else two)
