@@ -52,7 +52,7 @@ class KernelRidge(Learner):
         is_exact = len(order) <= self.max_rows
         n_centers = len(order) if is_exact else max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
         train = train.take(order[: _ROWS_PER_CENTER * n_centers])
-        self.n_classes_, self.range_ = train.target.n_classes, Range(train.X)
+        self.n_classes_, self.range_ = train.target.n_classes, Range.of(train.X)
         X, Y = self.range_(train.X), train.target.as_matrix()
         weights = relative_weights(train.target)
         weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)

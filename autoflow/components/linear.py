@@ -18,7 +18,7 @@ class Linear(Learner):
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         from sklearn.linear_model import LogisticRegression, Ridge
 
-        self.n_classes_, self.range_ = train.target.n_classes, Range(train.X)
+        self.n_classes_, self.range_ = train.target.n_classes, Range.of(train.X)
         logistic = LogisticRegression(C=self.C, max_iter=self.max_iter)
         model = logistic if self.n_classes_ else Ridge(alpha=1 / self.C)
         model.fit(self.range_(train.X), train.target.values, relative_weights(train.target))

@@ -26,7 +26,7 @@ class Neighbours(Learner):
         from sklearn.neighbors import NearestNeighbors
 
         train = train.take(sample_rows(len(train.X), self.max_rows, effort.seed))
-        self.range_ = Range(train.X)
+        self.range_ = Range.of(train.X)
         # Equal rows become one, so that no tie decides which of them are neighbours.
         points, point_of = np.unique(self.range_(train.X), axis=0, return_inverse=True)
         weights = relative_weights(train.target)

@@ -47,7 +47,7 @@ class _Network(Learner):
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         self.n_classes_, self.native_ = train.target.n_classes, train.native
-        self.range_ = Range(train.X)
+        self.range_ = Range.of(train.X)
         y = train.target.values
         self.center_, self.scale_ = center_and_scale(train.target)
         if holdout:
@@ -69,7 +69,7 @@ class _Network(Learner):
         return self._forward(self._bounded(X), self.weights_)
 
     def _bounded(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
-        bounded = self.range_(X, dtype)
+        bounded = self.range_.for_training(X, dtype)
         for at, levels in self.native_.items():
             bounded[:, at] = np.nan_to_num(X[:, at], nan=levels)
         return bounded
