@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+
+from autoflow.records import record
 
 if TYPE_CHECKING:
     from autoflow.manager.profile import Profile
@@ -17,6 +20,7 @@ UNIT = "unit"  # numbers that are on a small scale already, which scalers leave 
 DATE = "date"  # wall-clock seconds since 1970
 STRING = "string"  # categories and text that are not encoded yet
 NATIVE = "native"  # categories that a learner takes as they are
+SPARSE = "sparse"  # thousands of small numbers that are mostly zero, such as the counts of words
 
 NUMERIC = frozenset({NUMBER, UNIT, DATE})
 CODED = frozenset({STRING, NATIVE})
@@ -25,6 +29,7 @@ GAP = -1
 LARGEST = 1e30
 
 
+@record("column")
 class Column(NamedTuple):
     """Two columns of equal `lineage` hold the same values.
 
@@ -42,12 +47,24 @@ class Block(NamedTuple):
 
     A coded block holds positions in each column's `levels`, and GAP. A level keeps its code between
     fit and predict, and unseen levels follow the known ones, so encoders need only look up by code.
+
+    A SPARSE block holds a SciPy CSR array, and one Column that stands for all its terms.
     """
 
     kind: str
     columns: tuple[Column, ...]
-    values: np.ndarray
+    values: Any
     levels: tuple[Any, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        values = self.values
+        parts = (values.data, values.indices, values.indptr) if self.kind == SPARSE else (values,)
+        return sum(part.nbytes for part in parts)
+
+    def take(self, rows: np.ndarray) -> Block:
+        taken = self.values[rows] if self.kind == SPARSE else self.values.take(rows, axis=0)
+        return self._replace(values=taken)
 
     def select(self, positions: Sequence[int] | np.ndarray) -> Block:
         columns = tuple(self.columns[at] for at in positions)
@@ -61,6 +78,27 @@ class Block(NamedTuple):
 
     def numbers(self) -> np.ndarray:
         return np.where(self.values == GAP, np.nan, self.values) if self.levels else self.values
+
+
+@dataclass(frozen=True, eq=False)
+class WideMatrix:
+    """A learner's input with sparse terms. They stay apart, as dense products are far quicker."""
+
+    dense: np.ndarray
+    terms: Any
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> WideMatrix:
+        return WideMatrix(self.dense[rows], self.terms[rows])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.dense.shape[0], self.dense.shape[1] + self.terms.shape[1]
+
+    def tocsr(self) -> sparse.csr_array:
+        return sparse.hstack([sparse.csr_array(self.dense), self.terms], format="csr")
 
 
 # For each block that is kept: its position, and its columns' positions (None for all).
@@ -78,11 +116,23 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        return sum(block.values.nbytes for block in self.blocks)
+        return sum(block.nbytes for block in self.blocks)
 
     def take(self, rows: np.ndarray) -> Table:
-        taken = (block._replace(values=block.values.take(rows, axis=0)) for block in self.blocks)
-        return Table(tuple(taken), len(rows))
+        return Table(tuple(block.take(rows) for block in self.blocks), len(rows))
+
+    def matrix(self, dtype: type = float) -> Any:
+        """What a learner gets: an array, or a WideMatrix if any block is sparse."""
+        numbers = [block.numbers() for block in self.blocks if block.kind != SPARSE]
+        terms = [block.values for block in self.blocks if block.kind == SPARSE]
+        if not terms:
+            return _side_by_side(numbers or [np.empty((self.rows, 0))], dtype)
+        if not sparse.issparse(terms[0]):  # in an ONNX graph, which has only dense tensors
+            return _side_by_side(numbers + terms, dtype)
+        return WideMatrix(
+            _side_by_side(numbers or [np.empty((self.rows, 0))], dtype),
+            terms[0] if len(terms) == 1 else sparse.hstack(terms, format="csr"),
+        )
 
     def where(self, keep: Callable[[Block, Column], bool]) -> Selection:
         """Decided at fit. Blocks are laid out alike at predict, so `select` only has to cut."""
@@ -111,8 +161,8 @@ class Table:
 
     def to_frame(self, index: pd.Index | None = None) -> pd.DataFrame:
         index = pd.RangeIndex(self.rows) if index is None else index
-        parts = [_series(block, at) for block in self.blocks for at in range(len(block.columns))]
-        names = unique_names(column.name for column in self.columns)
+        parts = [part for block in self.blocks for part in _all_series(block)]
+        names = unique_names(name for block in self.blocks for name in _names(block))
         frame = pd.DataFrame(dict(zip(names, parts)), index=pd.RangeIndex(self.rows))
         return frame.set_axis(index)
 
@@ -142,6 +192,26 @@ def unique_names(names: Iterable[str]) -> list[str]:
             unique = f"{name}_{count}"
         result[unique] = None
     return list(result)
+
+
+def _side_by_side(parts: Sequence[np.ndarray], dtype: type) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0].astype(dtype, copy=False)
+    return np.concatenate(parts, axis=1, dtype=dtype)
+
+
+def _names(block: Block) -> list[str]:
+    if block.kind == SPARSE:
+        return [f"{block.columns[0].name}_{at}" for at in range(block.values.shape[1])]
+    return [column.name for column in block.columns]
+
+
+def _all_series(block: Block) -> list[Any]:
+    if block.kind == SPARSE:
+        terms = block.values.tocsc()
+        columns = (terms[:, at : at + 1].toarray()[:, 0] for at in range(terms.shape[1]))
+        return [pd.arrays.SparseArray(column, fill_value=0.0) for column in columns]
+    return [_series(block, at) for at in range(len(block.columns))]
 
 
 def _series(block: Block, at: int) -> Any:
