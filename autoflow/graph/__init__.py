@@ -1,0 +1,26 @@
+"""Runs plain NumPy code on lazy tensors, to turn it into ONNX with standard operators.
+
+ndonnx and spox were the alternatives. Neither answers NumPy's own functions, so every step would
+have needed a second predict code.
+"""
+
+from autoflow.graph import elementwise, reducing, shaping  # noqa: F401 (they fill the registry)
+from autoflow.graph.builder import Graph, NoOnnxForm
+from autoflow.graph.lookups import ranks, smallest, take
+from autoflow.graph.runner import Compiled, Session
+from autoflow.graph.shaping import per_row
+from autoflow.graph.tensor import Tensor, node, nodes
+
+__all__ = [
+    "Compiled",
+    "Graph",
+    "NoOnnxForm",
+    "Session",
+    "Tensor",
+    "node",
+    "nodes",
+    "per_row",
+    "ranks",
+    "smallest",
+    "take",
+]

@@ -1,0 +1,115 @@
+"""Look-ups and searches, which take arrays and tensors alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autoflow.graph.shaping import gather
+from autoflow.graph.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
+
+_AT_MOST, _BELOW = 0, 1
+
+
+def take(table: np.ndarray, positions: Any) -> Any:
+    """`table[positions]`, which NumPy cannot hand over to a tensor."""
+    if isinstance(positions, Tensor):
+        return gather(as_operand(table), positions, 0)
+    return table.take(positions, axis=0)
+
+
+def smallest(values: Any, count: int) -> tuple[Any, Any]:
+    """The `count` least values along the last axis, and their positions, in no set order.
+
+    Of equal values the first are taken.
+    """
+    if isinstance(values, Tensor):
+        shape = (*values.shape[:-1], count)
+        outputs = [(values.dtype, shape), (np.int64, shape)]
+        least, at = nodes("TopK", [values, whole_numbers(count)], outputs, largest=0, sorted=0)
+        return least, at
+    last = np.partition(values, count - 1, axis=-1)[..., count - 1 : count]
+    chosen = values <= last
+    tied = np.nonzero(chosen.sum(axis=-1) > count)
+    if len(tied[0]):
+        below, equal = values[tied] < last[tied], values[tied] == last[tied]
+        room = count - below.sum(axis=-1, keepdims=True)
+        chosen[tied] = below | (equal & (equal.cumsum(axis=-1) <= room))
+    at = (np.flatnonzero(chosen) % values.shape[-1]).reshape(*values.shape[:-1], count)
+    return np.take_along_axis(values, at, -1), at
+
+
+def ranks(knots: Sequence[np.ndarray], values: Any, side: Any = "left") -> Any:
+    """`searchsorted` of each column of `values` in its own sorted `knots`. NaN goes last."""
+    if not isinstance(values, Tensor):
+        found = np.empty(values.shape, np.int64)
+        for at, own in enumerate(knots):
+            found[:, at] = own.searchsorted(values[:, at], side)
+        return found
+    return _search_trees(knots, values.astype(float), side).astype(np.int64)
+
+
+def _search_trees(knots: Sequence[np.ndarray], values: Tensor, side: str) -> Any:
+    """ONNX has no binary search, but one operator of balanced trees does it for all columns."""
+    counts = np.array([len(own) for own in knots])
+    searched = np.flatnonzero(counts)
+    if not len(searched):
+        return np.zeros_like(values)
+    # A node for each knot, and a leaf for each rank. A node halves the knots from low to high.
+    starts = np.cumsum(counts) - counts
+    column = np.repeat(np.arange(len(counts)), counts)
+    children = np.empty((2, len(column)), np.int64)
+    is_leaf = np.empty(children.shape, np.int64)
+    low, high = starts[searched], (starts + counts)[searched]
+    roots = (low + high) // 2
+    while len(low):
+        middle = (low + high) // 2
+        low, high = np.array([low, middle + 1]), np.array([middle, high])
+        is_leaf[:, middle] = low == high
+        children[:, middle] = np.where(low == high, low + column[middle], (low + high) // 2)
+        low, high = low[low < high], high[low < high]
+    leaf_column = np.repeat(np.arange(len(counts)), counts + 1)
+    return node(
+        "TreeEnsemble",
+        [values],
+        float,
+        values.shape,
+        n_targets=len(counts),
+        tree_roots=roots.tolist(),
+        nodes_featureids=column.tolist(),
+        nodes_splits=np.concatenate(knots, dtype=float),
+        nodes_modes=np.full(len(column), _AT_MOST if side == "left" else _BELOW, np.uint8),
+        nodes_truenodeids=children[0].tolist(),
+        nodes_trueleafs=is_leaf[0].tolist(),
+        nodes_falsenodeids=children[1].tolist(),
+        nodes_falseleafs=is_leaf[1].tolist(),
+        leaf_targetids=leaf_column.tolist(),
+        leaf_weights=np.concatenate([np.arange(count + 1.0) for count in counts]),
+    )
+
+
+@traces(np.searchsorted)
+def _searchsorted(knots: np.ndarray, values: Tensor, side: str = "left") -> Any:
+    return ranks([np.asarray(knots)], values.reshape(-1, 1), side).reshape(values.shape)
+
+
+@traces(np.interp)
+def _interp(x: Tensor, knots: Any, heights: Any) -> Any:
+    knots, heights = np.asarray(knots, float), np.asarray(heights, float)
+    widths = np.diff(knots)
+    slopes = np.append(np.diff(heights) / np.where(widths > 0, widths, 1), 0)
+    x = np.clip(x.astype(float), knots[0], knots[-1])
+    piece = _searchsorted(knots[1:], x, "right")
+    return take(heights, piece) + take(slopes, piece) * (x - take(knots, piece))
+
+
+@traces(np.isin)
+def _isin(x: Tensor, members: Any) -> Any:
+    keys = as_operand(np.unique(members), object if x.dtype == object else float)
+    flags = {"values_tensor": np.ones(len(keys), np.int64), "default_tensor": whole_numbers(0)}
+    found = node(
+        "LabelEncoder", [x.astype(keys.dtype)], np.int64, x.shape, keys_tensor=keys, **flags
+    )
+    return found.astype(bool)
