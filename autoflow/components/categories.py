@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from autoflow import graph
 from autoflow.components.coded import (
     CategoryStep,
     Lookup,
@@ -34,6 +36,8 @@ def _names(block: Block, at: int, codes: np.ndarray) -> list[str]:
 class LabelEncoder(CategoryStep):
     """Numbers sorted categories from 1, with 0 for unknown. Has `mapping_`, `inverse_transform`."""
 
+    learnt = {"categories_": "each column's categories, in the order of their numbers"}
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         self.columns_ = tuple(self._made(column.name, column) for column in block.columns)
         self.categories_ = {}
@@ -44,7 +48,7 @@ class LabelEncoder(CategoryStep):
             names = self.categories_[column.name] = in_order(list(code_of))
             ordered = [code_of[name] for name in names]
             tables.append(renumbering(len(block.levels[at]), ordered, np.nan, 0, first=1))
-        self.lookup_ = Lookup(tables)
+        self.lookup_ = Lookup.of(tables)
 
     @property
     def mapping_(self) -> dict[str, dict[str, int]]:
@@ -75,6 +79,8 @@ class OneHotEncoder(CategoryStep):
     min_count: int = 1
     max_levels: int = 100
 
+    learnt = {"categories_": "each column's categories that have a column of their own"}
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         most = min(self.max_levels, max(2, MAX_CELLS // block.values.size))
         self.categories_ = {}
@@ -85,11 +91,10 @@ class OneHotEncoder(CategoryStep):
             # All else points past the last column, which is cut off.
             tables.append(renumbering(len(block.levels[at]), kept, -1, -1, first=len(columns)))
             columns += [self._made(f"{column.name}={name}", column) for name in names]
-        self.columns_, self.lookup_ = tuple(columns), Lookup(tables)
+        self.columns_, self.lookup_ = tuple(columns), Lookup.of(tables)
 
     def _encode(self, block: Block) -> Block:
-        hot = np.zeros((len(block.values), len(self.columns_) + 1), np.float32)
-        np.put_along_axis(hot, self.lookup_(block.values), 1, axis=1)
+        hot = graph.scatter(self.lookup_(block.values), 1, len(self.columns_) + 1)
         return Block(UNIT, self.columns_, hot[:, :-1])
 
     def inverse_transform(self, X: Any) -> pd.DataFrame:
@@ -106,13 +111,17 @@ class OneHotEncoder(CategoryStep):
 class _Regrouper(CategoryStep):
     """Keeps some levels, and gives all others, seen or not, one level behind them."""
 
+    learnt = {"levels_": "each column's levels that are kept, and last the one for all others"}
+
     def _keep(self, block: Block, most: int, min_count: float, token: str) -> None:
         kept = [commonest(block, at, most, min_count) for at in range(len(block.columns))]
         self.levels_ = tuple(
             unique_names([*_names(block, at, k), token]) for at, k in enumerate(kept)
         )
         sizes = map(len, block.levels)
-        self.lookup_ = Lookup([renumbering(size, k, GAP, len(k)) for size, k in zip(sizes, kept)])
+        self.lookup_ = Lookup.of(
+            [renumbering(size, k, GAP, len(k)) for size, k in zip(sizes, kept)]
+        )
 
     def _encode(self, block: Block) -> Block:
         return super()._encode(block)._replace(levels=self.levels_)
@@ -160,7 +169,7 @@ class RareEncoder(_Regrouper):
 
 
 def count_lookup(block: Block) -> Lookup:
-    return Lookup([row_counts(block, at).astype(np.float32) for at in range(len(block.columns))])
+    return Lookup.of([row_counts(block, at).astype(np.float32) for at in range(len(block.columns))])
 
 
 @component(
@@ -178,9 +187,7 @@ class CountEncoder(CategoryStep):
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
         self.columns_ = tuple(self._made(f"{c.name}_count", c) for c in block.columns)
-        self.lookup_ = count_lookup(block)
-        return self._encode(block, own=1)
-
-    def _encode(self, block: Block, own: int = 0) -> Block:
-        counts = self.lookup_(block.values) - own
-        return Block(NUMBER, self.columns_, np.log1p(counts) if self.log else counts)
+        counts = count_lookup(block)
+        as_given = np.log1p if self.log else np.positive
+        self.lookup_ = replace(counts, table=as_given(counts.table))
+        return Block(NUMBER, self.columns_, as_given(counts(block.values) - 1))

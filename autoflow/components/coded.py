@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from autoflow import graph
+from autoflow.components.ragged import Ragged
 from autoflow.components.step import TableStep
 from autoflow.manager.codebook import level_of
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import CODED, GAP, NUMBER, STRING, Block, Table, merge
+from autoflow.records import record
 from autoflow.task.target import Target
 
 
@@ -18,18 +23,53 @@ def categories(kind: str, profile: Profile | None) -> bool:
     return kind == STRING or (kind == NUMBER and profile is not None and profile.is_own_category)
 
 
+@record("look-up")
+@dataclass(frozen=True, eq=False)
 class Lookup:
     """For each column, a table with a row for gaps, for each level, and for unseen levels."""
 
-    def __init__(self, tables: Sequence[np.ndarray]) -> None:
-        lengths = np.array([len(table) for table in tables])
-        self.unseen = (lengths - 2).astype(np.int32)
-        self.first = (np.cumsum(lengths) - lengths + 1).astype(np.int32)
-        self.table = np.concatenate(tables)
+    # The columns' tables, one after another.
+    table: np.ndarray
+    # For each column: the row of its first level, and the code from which levels are unseen.
+    first: np.ndarray
+    unseen: np.ndarray
+
+    @classmethod
+    def of(cls, tables: Sequence[np.ndarray]) -> Lookup:
+        lengths = np.array([len(table) for table in tables], np.int32)
+        first = np.cumsum(lengths, dtype=np.int32) - lengths + 1
+        return cls(np.concatenate(tables), first, lengths - 2)
+
+    def check_saved(self) -> None:
+        last = self.first.astype(np.int64) + self.unseen
+        if (self.first < 1).any() or (self.unseen < 0).any() or (last >= len(self.table)).any():
+            raise ValueError("A look-up points outside its table.")
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
-        found = self.table.take(np.minimum(codes, self.unseen) + self.first, axis=0)
-        return found.reshape(len(codes), int(np.prod(found.shape[1:])))
+        found = graph.take(self.table, np.minimum(codes, self.unseen) + self.first)
+        return found.reshape(codes.shape[0], int(np.prod(found.shape[1:])))
+
+
+@dataclass(frozen=True, eq=False)
+class TracedLevels:
+    """A traced column's levels: how many are known, their names if kept, and the cells as text."""
+
+    count: int
+    names: Sequence[str] | None = None
+    cells: graph.Tensor | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def strings_of(block: Block, at: int) -> graph.Tensor:
+    """A traced column's cells as they are spelled, with "" for gaps."""
+    levels = block.levels[at]
+    if not isinstance(levels, TracedLevels):
+        return graph.take(np.array([*map(str, levels), ""], object), block.values[:, at])
+    if levels.cells is None:
+        raise graph.NoOnnxForm(f"the spelling of {block.columns[at].name!r} does not reach it")
+    return levels.cells
 
 
 def row_counts(block: Block, at: int) -> np.ndarray:
@@ -52,30 +92,42 @@ def renumbering(size: int, kept: Any, gap: float, other: float, first: int = 0) 
     return table
 
 
+@record("number coder")
+@dataclass(frozen=True, eq=False)
 class NumberCoder:
     """Gives codes to the numbers of a block, as if they were categories."""
 
-    def __init__(self, block: Block) -> None:
+    known: Ragged
+
+    @classmethod
+    def of(cls, block: Block) -> NumberCoder:
         # Single precision, so that a scaled value finds its level in a batch of any size.
-        self.known = [np.unique(v[~np.isnan(v)].astype(np.float32)) for v in block.values.T]
-        if np.nanmax(np.abs(block.values), initial=0) > 2**24:
-            self.known = [np.unique(values[~np.isnan(values)]) for values in block.values.T]
-        self.levels = tuple(_Spelled(known) for known in self.known)
+        precision = float if np.nanmax(np.abs(block.values), initial=0) > 2**24 else np.float32
+        return cls(
+            Ragged.of([np.unique(v[~np.isnan(v)].astype(precision)) for v in block.values.T])
+        )
+
+    @cached_property
+    def levels(self) -> tuple[_Spelled, ...]:
+        return tuple(map(_Spelled, self.known.each))
 
     def __call__(self, block: Block) -> Block:
-        codes = np.empty(block.values.shape, np.int32)
-        for at, known in enumerate(self.known):
-            codes[:, at] = positions_in(known, block.values[:, at].astype(known.dtype))
-        codes[np.isnan(block.values)] = GAP
+        codes = codes_in(self.known.each, block.values.astype(self.known.values.dtype))
+        codes = np.where(np.isnan(block.values), GAP, codes)
         return Block(STRING, block.columns, codes, self.levels)
 
 
+def codes_in(known: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Each value's position in its column's sorted `known`, or the position after the last."""
+    counts = np.array([len(own) for own in known], np.int32)
+    at = graph.ranks(known, values).astype(np.int32)
+    padded = np.concatenate([*known, np.zeros(1, values.dtype)])
+    found = graph.take(padded, at + (np.cumsum(counts, dtype=np.int32) - counts))
+    return np.where(found == values, at, counts)
+
+
 def positions_in(known: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Each value's position in the sorted `known`, or the position after the last."""
-    if not len(known):
-        return np.zeros(len(values), np.int32)
-    at = known.searchsorted(values)
-    return np.where(known.take(at, mode="clip") == values, at, len(known))
+    return codes_in([known], values[:, None])[:, 0]
 
 
 class _Spelled(Sequence[str]):
@@ -94,6 +146,12 @@ class _Spelled(Sequence[str]):
 class CategoryStep(TableStep):
     """Gets all its columns as one coded block."""
 
+    learnt = {
+        "coders_": "for each block of numbers that it takes, their known values",
+        "lookup_": "what each category becomes",
+        "columns_": "the columns that it makes",
+    }
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block | None:
         """Learn. Return the training rows' output only if it differs from `_encode`'s."""
         raise NotImplementedError
@@ -104,7 +162,7 @@ class CategoryStep(TableStep):
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self.columns_: Any = ()
         self.lookup_: Any = None
-        self.coders_ = [None if b.kind in CODED else NumberCoder(b) for b in table.blocks]
+        self.coders_ = [None if b.kind in CODED else NumberCoder.of(b) for b in table.blocks]
         block = self._coded(table)
         return [self._fit(block, target, seed) or self._encode(block)]
 

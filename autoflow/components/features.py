@@ -147,7 +147,7 @@ class Aggregates(TableStep):
             counts = row_counts(keys, at)
             sums = np.column_stack([np.bincount(codes + 1, v, len(counts)) for v in filled.T])
             tables.append((sums + overall) / (counts[:, None] + 1))
-        self.lookup_ = Lookup(tables)
+        self.lookup_ = Lookup.of(tables)
         self.columns_ = tuple(
             self._made(f"{number.name}_{what}_by_{key.name}", number, key)
             for what in ("mean", "above_mean")

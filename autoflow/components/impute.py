@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from autoflow.components.coded import row_counts
+from autoflow import graph
+from autoflow.components.coded import TracedLevels, row_counts
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.step import TableStep, numbers, sample_rows
-from autoflow.manager.table import GAP, NUMBER, UNIT, Block, Table, merge
+from autoflow.manager.profile import Profile
+from autoflow.manager.table import GAP, NUMBER, SPARSE, UNIT, Block, Table, merge
 from autoflow.task.target import Target
 
 FLAGS = {"add_indicator": choice(True, False)}
 _SAMPLE = 50_000
+_FAR = 1e200
+
+
+def may_have_gaps(kind: str, profile: Profile | None) -> bool:
+    return kind != SPARSE
 
 
 class _Imputer(TableStep):
+    learnt = {
+        "fills_": "for each block, what fills each column's gaps",
+        "columns_": "for each block, its columns once filled",
+        "flagged_": "for each block, the positions of the columns whose gaps are flagged",
+        "flags_": "for each block, the columns of those flags",
+    }
+
     def _fill_for(self, block: Block, seed: int) -> np.ndarray:
         raise NotImplementedError
 
     def _filled(self, block: Block, fill: np.ndarray) -> Block:
         gaps = _gaps(block)
-        return block._replace(values=np.where(gaps, fill, block.values)) if gaps.any() else block
+        if isinstance(gaps, np.ndarray) and not gaps.any():
+            return block  # A search's cache then holds the values once.
+        return block._replace(values=np.where(gaps, fill.astype(block.values.dtype), block.values))
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self.fills_ = [self._fill_for(block, seed) for block in table.blocks]
@@ -52,7 +69,9 @@ class _Imputer(TableStep):
 @component(
     "impute.fill_cat",
     STEP,
+    takes=may_have_gaps,
     fills_gaps=True,
+    keeps_order=True,
     space={"strategy": choice("constant", "most_frequent")},
 )
 class FillCategories(_Imputer):
@@ -73,14 +92,22 @@ class FillCategories(_Imputer):
         return np.array([c.argmax() if c.any() else GAP for c in counts], np.int32)
 
     def _filled(self, block: Block, fill: np.ndarray) -> Block:
-        block = super()._filled(block, fill)
+        filled = super()._filled(block, fill)
         if not block.levels:
-            return block
+            return filled
         # The new level goes in front, since unseen levels take the codes behind the known ones.
-        added = fill == GAP
-        token = np.array([str(self.fill_value)], object)
-        levels = [np.append(token, old) if new else old for old, new in zip(block.levels, added)]
-        return block._replace(values=block.values + added, levels=tuple(levels))
+        levels = tuple(self._levels(block, at, code) for at, code in enumerate(fill))
+        return filled._replace(values=filled.values + (fill == GAP).astype(np.int32), levels=levels)
+
+    def _levels(self, block: Block, at: int, fill: int) -> Any:
+        old, token = block.levels[at], str(self.fill_value)
+        if not isinstance(old, TracedLevels):
+            return np.append(np.array([token], object), old) if fill == GAP else old
+        if old.cells is None or (old.names is None and fill != GAP):
+            return TracedLevels(len(old) + int(fill == GAP))
+        names = old.names and ([token, *old.names] if fill == GAP else old.names)
+        cells: Any = np.where(old.cells == "", names[max(fill, 0)] if names else token, old.cells)
+        return TracedLevels(len(old) + int(fill == GAP), names, cells)
 
 
 @component(
@@ -88,6 +115,7 @@ class FillCategories(_Imputer):
     STEP,
     takes=numbers,
     fills_gaps=True,
+    keeps_order=True,
     space={"strategy": choice("median", "mean", "constant"), **FLAGS},
 )
 class FillNumbers(_Imputer):
@@ -117,15 +145,21 @@ class FillFromNeighbours(_Imputer):
     add_indicator: bool = True
     max_rows: int = 1000
 
+    learnt = {
+        "scale_": "what each column is divided by, after its mean in `fills_` is taken from it",
+        "rows_": "the kept rows on that scale, with their gaps",
+        "loose_ties_": "whether NumPy's partition picks among equally near rows, not their order",
+    }
+
     def _fill_for(self, block: Block, seed: int) -> np.ndarray:
-        from sklearn.impute import KNNImputer
         from sklearn.preprocessing import StandardScaler
 
         values = block.values[sample_rows(len(block.values), self.max_rows, seed)].astype(float)
         values[:, np.isnan(values).all(axis=0)] = 0
-        self.scaler_ = StandardScaler().fit(values)
-        self.imputer_ = KNNImputer(n_neighbors=self.n_neighbors).fit(self.scaler_.transform(values))
-        return self.scaler_.mean_
+        scaler = StandardScaler().fit(values)
+        self.scale_, self.rows_ = scaler.scale_, scaler.transform(values).astype(np.float32)
+        self.loose_ties_ = False
+        return scaler.mean_
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         return super()._learn(_as_one_block(table), target, seed)
@@ -134,14 +168,41 @@ class FillFromNeighbours(_Imputer):
         return super()._apply(_as_one_block(table))
 
     def _filled(self, block: Block, fill: np.ndarray) -> Block:
-        gaps = _gaps(block)
-        rows = gaps.any(axis=1)
-        if not rows.any():
-            return block
         values = block.values.astype(float)
-        found = self.imputer_.transform(self.scaler_.transform(values[rows]))
-        values[gaps] = self.scaler_.inverse_transform(found)[gaps[rows]]
-        return block._replace(values=values)
+        rows = np.flatnonzero(np.isnan(values).any(axis=1))
+        scaled = (values[rows] - fill) / self.scale_
+        if self.loose_ties_:
+            found = self._loosely_estimated(scaled)
+        else:
+            found = graph.in_batches(self._estimated, scaled, 1 + 4_000 // len(fill))
+        cells = rows[:, None] * len(fill) + np.arange(len(fill))
+        found = np.where(np.isnan(scaled), found * self.scale_ + fill, values[rows])
+        return block._replace(values=graph.put(values, cells.ravel(), found.ravel()))
+
+    def _estimated(self, scaled: np.ndarray) -> np.ndarray:
+        """Each gap gets the mean of the nearest rows that have its column, or else 0."""
+        has, kept = ~np.isnan(self.rows_.T), np.nan_to_num(self.rows_.T.astype(float))
+        (width, count), gaps = kept.shape, np.isnan(scaled)
+        x, present = np.clip(np.nan_to_num(scaled), -1e6, 1e6), (~gaps).astype(float)
+        squares = np.hstack([x * x, x, present]) @ np.vstack([has, -2 * kept, kept * kept])
+        shared = present @ has.astype(float)
+        # Rounded, so that rows which are equally near stay so whichever library multiplies.
+        distances = np.where(shared > 0, np.rint(squares / np.maximum(shared, 1) * 1e6), _FAR)
+        cells = np.flatnonzero(gaps)
+        column = cells % width
+        offered = distances[cells // width] + graph.take(np.where(has, 0, _FAR), column)
+        nearest, at = graph.smallest(offered, min(self.n_neighbors, count))
+        counted = (nearest < _FAR).astype(float)
+        sums = (graph.take(kept.ravel(), column[:, None] * count + at) * counted).sum(axis=1)
+        return graph.put(scaled, cells, sums / np.maximum(counted.sum(axis=1), 1))
+
+    def _loosely_estimated(self, scaled: Any) -> np.ndarray:
+        from sklearn.impute import KNNImputer
+
+        if isinstance(scaled, graph.Tensor):
+            raise graph.NoOnnxForm("it was fitted by a release that left ties to chance")
+        imputer = KNNImputer(n_neighbors=self.n_neighbors).fit(self.rows_)
+        return imputer.transform(scaled) if len(scaled) else scaled
 
 
 def _as_one_block(table: Table) -> Table:

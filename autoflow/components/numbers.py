@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
+from autoflow import graph
 from autoflow.components.component import STEP, choice, component, loguniform, uniform
+from autoflow.components.ragged import Ragged
 from autoflow.components.step import (
     MAX_CELLS,
     NumberStep,
@@ -30,9 +33,11 @@ def relevance(values: np.ndarray, target: Target, seed: int) -> np.ndarray:
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     rows = sample_rows(len(values), 3_000, seed)
-    forest = ExtraTreesClassifier if target.n_classes else ExtraTreesRegressor
+    forest = target.task.pick(ExtraTreesClassifier, ExtraTreesRegressor)
     model = forest(30, min_samples_leaf=5, max_features=0.3, random_state=seed)
-    return model.fit(values[rows], target.values[rows]).feature_importances_
+    center, scale = target.task.loss.units(target.values)
+    y = target.task.pick(target.values[rows], (target.values[rows] - center) / scale)
+    return model.fit(values[rows], y).feature_importances_
 
 
 @component(
@@ -49,34 +54,66 @@ class Splines(NumberStep):
     n_knots: int = 6
     degree: int = 1
 
-    def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
-        each = self.n_knots + self.degree
-        self.expanded_ = min(50, max(1, MAX_CELLS // 4 // (table.rows * each)))
-        return super()._learn(table, target, seed)
+    learnt = {
+        "means_": "what fills each column's gaps",
+        "knots_": "the knots of the first columns; the others pass unexpanded",
+    }
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
+        cells = len(block.values) * (self.n_knots + self.degree)
+        expanded = min(50, max(1, MAX_CELLS // 4 // cells))
         sample = block.values[sample_rows(len(block.values), _SAMPLE, seed)]
         self.means_ = column_means(sample)
         sample = np.where(np.isnan(sample), self.means_, sample)
-        self.knots_ = []
-        for values, column in zip(sample.T[: self.expanded_], block.columns):
+        each = []
+        for values, column in zip(sample.T[:expanded], block.columns):
             knots = np.unique(np.quantile(values, np.linspace(0, 1, self.n_knots)))
-            knots = np.append(knots, 2 * abs(knots[0]) + 1) if len(knots) == 1 else knots
-            self.knots_.append(np.pad(knots, self.degree, mode="edge"))
-            yield from self._numbered(column, "spline", len(knots) + self.degree - 1)
-        yield from block.columns[self.expanded_ :]
+            each.append(np.append(knots, 2 * abs(knots[0]) + 1) if len(knots) == 1 else knots)
+            yield from self._numbered(column, "spline", len(each[-1]) + self.degree - 1)
+        self.knots_ = Ragged.of(each)
+        vars(self).pop("_polynomials", None)
+        yield from block.columns[expanded:]
 
-    def _compute(self, values: np.ndarray) -> np.ndarray:
+    def check_learnt(self) -> None:
+        if self.taken_ and not 0 <= self.degree < len(self.columns_):
+            raise ValueError("The splines' degree does not fit their columns.")
+
+    @cached_property
+    def _polynomials(self) -> np.ndarray:
+        """Between two knots, `degree + 1` splines are not 0. Each is a polynomial over (0, 1)."""
         from scipy.interpolate import BSpline
 
-        values = np.where(np.isnan(values), self.means_, values)
-        bases = [
-            BSpline.construct_fast(knots, np.eye(len(knots) - self.degree - 1), self.degree)(
-                np.clip(column, knots[0], knots[-1])
+        order = self.degree + 1
+        points = (np.arange(order) + 0.5) / order
+        heights = []
+        for knots in self.knots_.each:
+            # The last knot starts no piece, but has a place so that pieces count as knots do.
+            x = knots[:-1, None] + np.diff(knots)[:, None] * points
+            found = BSpline.design_matrix(
+                x.ravel(), np.pad(knots, self.degree, "edge"), self.degree
             )
-            for column, knots in zip(values.T, self.knots_)
-        ]
-        return np.hstack([*bases, values[:, self.expanded_ :]], dtype=np.float32)
+            heights += [found.data.reshape(-1, order, order), np.zeros((1, order, order))]
+        return np.linalg.solve(np.vander(points), np.concatenate(heights)).swapaxes(0, 1).copy()
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        return graph.in_batches(
+            self._expand, np.where(np.isnan(values), self.means_, values), 4_096
+        )
+
+    def _expand(self, values: np.ndarray) -> np.ndarray:
+        knots, counts = self.knots_.values, self.knots_.counts
+        first, expanded = np.cumsum(counts) - counts, len(counts)
+        x = np.clip(values[:, :expanded], knots[first], knots[first + counts - 1])
+        piece = graph.ranks([own[1:-1] for own in self.knots_.each], x, "right") + first
+        along = (x - graph.take(knots, piece)) / graph.take(np.diff(knots), piece)
+        heights = graph.take(self._polynomials[0], piece)
+        for coefficients in self._polynomials[1:]:
+            heights = heights * along[:, :, None] + graph.take(coefficients, piece)
+        order, flat = self.degree + 1, (-1, expanded * (self.degree + 1))
+        places = piece[:, :, None] + (np.arange(expanded)[:, None] * (order - 2) + np.arange(order))
+        width = len(self.columns_) - (values.shape[1] - expanded)
+        bases = graph.scatter(places.reshape(flat), heights.reshape(flat), width)
+        return np.hstack([bases, values[:, expanded:]], dtype=np.float32)
 
 
 @component(
@@ -92,6 +129,11 @@ class PrincipalComponents(NumberStep):
 
     n_components: int = 16
     whiten: bool = False
+
+    learnt = {
+        "means_": "what is taken from each column, and fills its gaps",
+        "axes_": "the matrix that the columns are then multiplied by",
+    }
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
         from sklearn.decomposition import PCA
@@ -115,12 +157,19 @@ class PrincipalComponents(NumberStep):
 
 
 @component(
-    "reduce.select", STEP, takes=numbers, reads_target=True, space={"fraction": uniform(0.1, 0.95)}
+    "reduce.select",
+    STEP,
+    takes=numbers,
+    reads_target=True,
+    keeps_order=True,
+    space={"fraction": uniform(0.1, 0.95)},
 )
 class SelectFeatures(TableStep):
     """Keeps the `fraction` of the numbers that a small forest finds most useful."""
 
     fraction: float = 0.5
+
+    learnt = {"kept_": "the columns that it keeps, in the form of `taken_`"}
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         assert target is not None

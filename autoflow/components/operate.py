@@ -21,6 +21,8 @@ class KeepGoing(Algorithm):
 class Split(Algorithm):
     """Decides by the columns' profiles, which describe the whole training table, not a fold."""
 
+    learnt = {"sides_": "the columns of each side: for each block its position, and theirs in it"}
+
     def goes_first(self, kind: str, profile: Profile | None) -> bool:
         raise NotImplementedError
 

@@ -1,19 +1,21 @@
-"""Scalers. What scikit-learn fits is then applied directly, which is far quicker for one row."""
+"""Scalers. Each maps a column by a rising function of that column alone."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import special
 
+from autoflow import graph
 from autoflow.components.component import STEP, choice, component
+from autoflow.components.ragged import Ragged
 from autoflow.components.step import NumberStep, sample_rows
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import DATE, NUMBER, Block, Column
 from autoflow.task.target import Target
 
 _SAMPLE = 20_000
+_LEAST_POWER = 1e-8
 
 
 def unscaled(kind: str, profile: Profile | None) -> bool:
@@ -31,6 +33,10 @@ class _Scaler(NumberStep):
         self._measure(values)
         return map(self._changed, block.columns)
 
+
+class _AffineScaler(_Scaler):
+    learnt = {"center_": "what is taken from each column", "scale_": "what it is then divided by"}
+
     def _standardize(self, values: np.ndarray) -> None:
         from sklearn.preprocessing import StandardScaler
 
@@ -41,16 +47,16 @@ class _Scaler(NumberStep):
         return (values - self.center_) / self.scale_
 
 
-@component("scale.standard", STEP, takes=unscaled)
-class StandardScaler(_Scaler):
+@component("scale.standard", STEP, takes=unscaled, keeps_order=True)
+class StandardScaler(_AffineScaler):
     """Mean 0 and variance 1."""
 
     def _measure(self, values: np.ndarray) -> None:
         self._standardize(values)
 
 
-@component("scale.min_max", STEP, takes=unscaled)
-class MinMaxScaler(_Scaler):
+@component("scale.min_max", STEP, takes=unscaled, keeps_order=True)
+class MinMaxScaler(_AffineScaler):
     """From 0 to 1 over the training rows."""
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
@@ -60,8 +66,10 @@ class MinMaxScaler(_Scaler):
         return map(self._changed, block.columns)
 
 
-@component("scale.robust", STEP, takes=unscaled, space={"squash": choice(3.0, 6.0, None)})
-class RobustScaler(_Scaler):
+@component(
+    "scale.robust", STEP, takes=unscaled, keeps_order=True, space={"squash": choice(3.0, 6.0, None)}
+)
+class RobustScaler(_AffineScaler):
     """Median 0 and a quartile range of 1, with outliers bent smoothly to within `squash`."""
 
     squash: float | None = 3.0
@@ -83,6 +91,7 @@ class RobustScaler(_Scaler):
     "scale.quantile",
     STEP,
     takes=unscaled,
+    keeps_order=True,
     space={"output_distribution": choice("normal", "uniform")},
 )
 class QuantileScaler(_Scaler):
@@ -91,24 +100,33 @@ class QuantileScaler(_Scaler):
     output_distribution: str = "normal"
     n_quantiles: int = 64
 
+    learnt = {"knots_": "each column's quantiles", "ranks_": "what they become, with lines between"}
+
     def _measure(self, values: np.ndarray) -> None:
+        from scipy import special
+
         levels = np.linspace(0, 1, self.n_quantiles)
         normal = self.output_distribution == "normal"
         ranks = special.ndtri(np.clip(levels, 0.002, 0.998)) if normal else levels
-        self.curves_ = []
+        curves = []
         for quantiles in np.nanquantile(values, levels, axis=0).T:
             # Tied values share their mean rank.
             knots, tie = np.unique(quantiles, return_inverse=True)
-            self.curves_.append((knots, np.bincount(tie, ranks) / np.bincount(tie)))
+            curves.append((knots, np.bincount(tie, ranks) / np.bincount(tie)))
+        self.knots_, self.ranks_ = map(Ragged.of, zip(*curves))
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.column_stack([np.interp(v, *curve) for v, curve in zip(values.T, self.curves_)])
-        return np.where(np.isnan(values), np.nan, scaled)
+        return graph.interp(self.knots_.each, self.ranks_.each, values)
 
 
-@component("scale.power", STEP, takes=unscaled)
-class PowerScaler(_Scaler):
+@component("scale.power", STEP, takes=unscaled, keeps_order=True)
+class PowerScaler(_AffineScaler):
     """A Yeo-Johnson power that makes each column more normal, then mean 0 and variance 1."""
+
+    learnt = {
+        "before_": "the centres and scales before the power",
+        "powers_": "each column's power",
+    }
 
     def _measure(self, values: np.ndarray) -> None:
         from sklearn.preprocessing import PowerTransformer
@@ -122,7 +140,9 @@ class PowerScaler(_Scaler):
     def _bent(self, values: np.ndarray) -> np.ndarray:
         standard = np.clip((values - self.before_[0]) / self.before_[1], -1e3, 1e3)
         powers = np.where(standard >= 0, self.powers_, 2 - self.powers_)
-        return np.sign(standard) * special.boxcox1p(np.abs(standard), powers)
+        # The curve tends to a logarithm as the power tends to 0.
+        powers = np.where(np.abs(powers) < _LEAST_POWER, _LEAST_POWER, powers)
+        return np.sign(standard) * np.expm1(powers * np.log1p(np.abs(standard))) / powers
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
         return super()._compute(self._bent(values))

@@ -46,6 +46,11 @@ class TableStep(TransformerMixin, Algorithm):
     """Workflows call `learn` and `apply` on tables; `fit` and `transform` take DataFrames."""
 
     component: ClassVar[Component]
+    learnt = {
+        "taken_": "the columns that it works on: for each block its position, and theirs in it",
+        "passed_": "the columns that pass it by, in the same form",
+        "schema_": "how it reads a DataFrame, if it was fitted on its own",
+    }
 
     def learn(self, table: Table, target: Target | None, seed: int) -> Table:
         """Fit, and return the training rows' output, which is cross-fitted where it must be."""
@@ -107,6 +112,8 @@ class TableStep(TransformerMixin, Algorithm):
 
 class NumberStep(TableStep):
     """Turns one matrix of numbers into another."""
+
+    learnt = {"columns_": "the columns that it makes"}
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
         """Learn, and name the output's columns."""

@@ -84,7 +84,7 @@ class TargetEncoder(CategoryStep):
             scale[outputs:] = 3
             crossed = (crossed - center) / scale
             tables = [(table - middle) / scale for table, middle in zip(tables, center)]
-        self.lookup_ = Lookup([table.astype(np.float32) for table in tables])
+        self.lookup_ = Lookup.of([table.astype(np.float32) for table in tables])
         self.columns_ = tuple(self._made(f"{c.name}_{p}", c) for c in block.columns for p in parts)
         return Block(NUMBER, self.columns_, crossed.reshape(len(y), -1).astype(np.float32))
 
@@ -96,6 +96,8 @@ class EmbeddingEncoder(CategoryStep):
     """A vector for each category: the main axes of the target's spread in it. Has `vectors_`."""
 
     embedding_dim: int = 4
+
+    learnt = {"categories_": "each column's categories, in the order of their vectors"}
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
         from sklearn.decomposition import PCA
@@ -119,7 +121,7 @@ class EmbeddingEncoder(CategoryStep):
             center = crossed.mean(axis=0)
             tables.append(((table - center) @ axes).astype(np.float32))
             encoded.append(((crossed - center) @ axes).astype(np.float32))
-        self.lookup_ = Lookup(tables)
+        self.lookup_ = Lookup.of(tables)
         self.categories_ = {c.name: list(map(str, v)) for c, v in zip(block.columns, block.levels)}
         dim = self.embedding_dim
         self.columns_ = tuple(new for c in block.columns for new in self._numbered(c, "emb", dim))

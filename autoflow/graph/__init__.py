@@ -6,9 +6,9 @@ have needed a second predict code.
 
 from autoflow.graph import elementwise, reducing, shaping  # noqa: F401 (they fill the registry)
 from autoflow.graph.builder import Graph, NoOnnxForm
-from autoflow.graph.lookups import ranks, smallest, take
+from autoflow.graph.lookups import interp, put, ranks, scatter, smallest, take, translate
 from autoflow.graph.runner import Compiled, Session
-from autoflow.graph.shaping import per_row
+from autoflow.graph.shaping import in_batches, per_row
 from autoflow.graph.tensor import Tensor, node, nodes
 
 __all__ = [
@@ -17,10 +17,15 @@ __all__ = [
     "NoOnnxForm",
     "Session",
     "Tensor",
+    "in_batches",
+    "interp",
     "node",
     "nodes",
     "per_row",
+    "put",
     "ranks",
+    "scatter",
     "smallest",
     "take",
+    "translate",
 ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.graph.shaping import gather
+from autoflow.graph.shaping import gather, per_row
 from autoflow.graph.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
 
 _AT_MOST, _BELOW = 0, 1
@@ -18,6 +18,42 @@ def take(table: np.ndarray, positions: Any) -> Any:
     if isinstance(positions, Tensor):
         return gather(as_operand(table), positions, 0)
     return table.take(positions, axis=0)
+
+
+def put(values: Any, positions: Any, cells: Any) -> Any:
+    """A copy of `values` with `cells` at the flat `positions`."""
+    if isinstance(values, Tensor):
+        inputs = [values.ravel(), positions, cells.astype(values.dtype)]
+        return node("ScatterElements", inputs, values.dtype, (None,)).reshape(values.shape)
+    changed = values.copy()
+    changed.put(positions, cells)
+    return changed
+
+
+def scatter(positions: Any, cells: Any, width: int) -> Any:
+    """Rows of `width` zeros in single precision, with each row's `cells` at its `positions`."""
+    if isinstance(positions, Tensor):
+        if np.ndim(cells) == 0:
+            cells = np.full_like(positions, cells, np.float32)
+        inputs = [per_row(np.zeros(width, np.float32), positions), positions]
+        inputs.append(cells.astype(np.float32))
+        return node("ScatterElements", inputs, np.float32, (None, width), axis=1)
+    rows = np.zeros((len(positions), width), np.float32)
+    np.put_along_axis(rows, positions, cells, axis=1)
+    return rows
+
+
+def translate(x: Tensor, keys: np.ndarray, values: np.ndarray, default: Any) -> Any:
+    """For each cell of a tensor, the value of the key that it equals."""
+    return node(
+        "LabelEncoder",
+        [x.astype(keys.dtype)],
+        values.dtype,
+        x.shape,
+        keys_tensor=keys,
+        values_tensor=values,
+        default_tensor=np.array([default], values.dtype),
+    )
 
 
 def smallest(values: Any, count: int) -> tuple[Any, Any]:
@@ -95,21 +131,27 @@ def _searchsorted(knots: np.ndarray, values: Tensor, side: str = "left") -> Any:
     return ranks([np.asarray(knots)], values.reshape(-1, 1), side).reshape(values.shape)
 
 
+def interp(knots: Sequence[np.ndarray], heights: Sequence[np.ndarray], values: Any) -> Any:
+    """`numpy.interp` of each column of `values` on its own curve. NaN stays NaN."""
+    if not isinstance(values, Tensor):
+        found = np.column_stack([np.interp(*curve) for curve in zip(values.T, knots, heights)])
+        return np.where(np.isnan(values), np.nan, found)
+    counts = np.array([len(own) for own in knots])
+    ends, x, y = np.cumsum(counts), np.concatenate(knots), np.concatenate(heights)
+    widths = np.diff(x, append=x[-1])
+    slopes = np.diff(y, append=y[-1]) / np.where(widths > 0, widths, np.inf)
+    values = np.clip(values.astype(float), x[ends - counts], x[ends - 1])
+    piece = ranks([own[1:] for own in knots], values, "right") + (ends - counts)
+    return take(slopes, piece) * (values - take(x, piece)) + take(y, piece)
+
+
 @traces(np.interp)
 def _interp(x: Tensor, knots: Any, heights: Any) -> Any:
-    knots, heights = np.asarray(knots, float), np.asarray(heights, float)
-    widths = np.diff(knots)
-    slopes = np.append(np.diff(heights) / np.where(widths > 0, widths, 1), 0)
-    x = np.clip(x.astype(float), knots[0], knots[-1])
-    piece = _searchsorted(knots[1:], x, "right")
-    return take(heights, piece) + take(slopes, piece) * (x - take(knots, piece))
+    curve = [np.asarray(knots, float)], [np.asarray(heights, float)]
+    return interp(*curve, x.reshape(-1, 1)).reshape(x.shape)
 
 
 @traces(np.isin)
 def _isin(x: Tensor, members: Any) -> Any:
     keys = as_operand(np.unique(members), object if x.dtype == object else float)
-    flags = {"values_tensor": np.ones(len(keys), np.int64), "default_tensor": whole_numbers(0)}
-    found = node(
-        "LabelEncoder", [x.astype(keys.dtype)], np.int64, x.shape, keys_tensor=keys, **flags
-    )
-    return found.astype(bool)
+    return translate(x, keys, np.ones(len(keys), np.int64), 0).astype(bool)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,19 @@ def per_row(constant: Any, like: Any) -> Any:
     rows = node("Shape", [like], np.int64, (1,), end=1)
     shape = np.concatenate([rows, whole_numbers(*constant.shape)])
     return node("Expand", [constant[None], shape], constant.dtype, (None, *constant.shape))
+
+
+def in_batches(function: Callable[[Any], Any], values: Any, rows: int) -> Any:
+    """`function(values)`, on so many rows at a time. Whoever runs a graph cuts its batches."""
+    if isinstance(values, Tensor) or len(values) <= rows:
+        return function(values)
+    starts = range(0, len(values), rows)
+    return np.concatenate([function(values[start : start + rows]) for start in starts])
+
+
+@traces(np.flatnonzero)
+def _flatnonzero(x: Tensor) -> Any:
+    return node("NonZero", [x.astype(bool).ravel()], np.int64, (1, None)).ravel()
 
 
 @traces(np.full_like)
