@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from autoflow.manager.frames import as_frame
 from autoflow.manager.table import Table
 from autoflow.outcome import Fitted, Record
 from autoflow.search.limits import cores_for
+from autoflow.task.metric import Metric
+from autoflow.task.target import Target
 
 
 class FittedState:
@@ -34,6 +37,11 @@ class FittedState:
     @property
     def _threads(self) -> int:
         return cores_for(self.n_jobs)
+
+    def _metric_for(self, target: Target, frame: pd.DataFrame, metric: Any = None) -> Metric:
+        """The model's own metric, or another, for these rows."""
+        metric = self.metric if metric is None else metric
+        return Metric(metric, target, frame, getattr(self, "pos_label", None))
 
     def _read(self, X: Any) -> Table:
         return self._fitted.model.schema.read(as_frame(X))

@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 import hdl
 from autoflow import DataManager, HDL_Constructor, pickling, read_table
 from autoflow.components.step import digest
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy
 from autoflow.manager.problem import Problem
 from autoflow.search import portfolio
@@ -53,7 +53,7 @@ class Run:
 @dataclass
 class Results:
     shape: portfolio.Shape
-    loss: Loss
+    loss: Objective
     runs: list[Run | None]
 
     def error(self, chosen: list[int]) -> float:
@@ -77,7 +77,7 @@ def evaluate(folder: Path, candidates: list[dict[str, Any]], cache: Path) -> Res
     plan = plan_folds(5, frame, problem.target, None, 120, 0)
     cuts = plan.cuts[: 5 if len(frame) < 4_000 else 3 if len(frame) < 10_000 else 2]
     job = Job(space._schema.read(frame), tuple(space._schema.groups), problem.target, cuts, 0)
-    loss = Loss(problem.target.take(plan.rows(range(len(cuts)))))
+    loss = Objective(problem.target.take(plan.rows(range(len(cuts)))))
     runs = []
     for candidate in candidates:
         trial = walk(space, portfolio.Entry(hdl.parse(candidate)).answer, "").trial

@@ -5,9 +5,9 @@ from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score
 from support import quick
 
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
-from autoflow.ensemble.stack import fit_stack
+from autoflow.ensemble.stacking import fit_stack
 from autoflow.model import assembly
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -17,7 +17,7 @@ RANDOM = np.random.default_rng
 
 def test_selection_takes_members_that_differ_and_are_worth_their_price():
     errors = RANDOM(0).normal(size=(3, 2000)).astype(np.float32) * np.float32([[1], [1], [30]])
-    loss = Loss(Target(RANDOM(1).normal(size=2000)))
+    loss = Objective(Target(RANDOM(1).normal(size=2000)))
     assert select(errors, loss, 3, np.zeros(3), 0) == pytest.approx([0.5, 0.5, 0], abs=0.06)
     assert select(errors, loss, 3, np.array([0, 0.9, 0]), 0).tolist() == [1, 0, 0]
     assert np.count_nonzero(select(errors, loss, 1, np.zeros(3), 0)) == 1
@@ -25,7 +25,7 @@ def test_selection_takes_members_that_differ_and_are_worth_their_price():
 
 def test_a_second_level_is_kept_only_where_it_wins():
     logits = RANDOM(0).normal(0, 2, 4000)
-    loss = Loss(
+    loss = Objective(
         Target((RANDOM(1).random(4000) < expit(logits)).astype(int), Task.of_classes(np.arange(2)))
     )
     right, timid = (np.column_stack([expit(-z), expit(z)]) for z in (logits, logits / 3))

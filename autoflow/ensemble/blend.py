@@ -8,26 +8,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoflow.ensemble.stack import Stack
+from autoflow.records import record
 
 
+@record("blend")
 @dataclass(frozen=True)
 class Blend:
     weights: np.ndarray
     stack: Stack | None = None
+    # The label is the class whose probability, times its scale, is highest.
     class_scales: np.ndarray | None = None
 
     def combine(self, members: Sequence[np.ndarray]) -> np.ndarray:
-        mean = np.tensordot(self.weights, np.asarray(members), 1)
+        mean = weighted_sum(self.weights, members)
         return self.stack(mean, members) if self.stack else mean
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's position in the classes."""
-        scales = 1 if self.class_scales is None else self.class_scales
-        return (probabilities * scales).argmax(axis=1)
+        if probabilities.shape[1] == 2:
+            threshold = 0.5 if self.threshold is None else self.threshold
+            return (probabilities[:, 1] > threshold).astype(np.int64)
+        scaled = probabilities if self.class_scales is None else probabilities * self.class_scales
+        return np.argmax(scaled, axis=1)
 
     @property
     def threshold(self) -> float | None:
-        """The probability of the second of two classes above which it is predicted, if tuned."""
+        """The probability of the second of two classes above which it is predicted, if set."""
         scales = self.class_scales
         return float(scales[0] / scales.sum()) if scales is not None and len(scales) == 2 else None
 
@@ -36,7 +42,16 @@ class Blend:
         if self.stack:
             lines.append("linear stack" if self.stack.reads_members else "calibrated")
         if self.class_scales is not None:
-            lines.append(
-                f"threshold {self.threshold:.3g}" if self.threshold else "tuned class thresholds"
-            )
+            threshold = self.threshold
+            lines.append("tuned thresholds" if threshold is None else f"threshold {threshold:.3g}")
         return lines
+
+    def check_saved(self) -> None:
+        inputs = len(self.stack.coefficients) if self.stack else 2
+        if self.weights.ndim != 1 or inputs not in (2, 2 + len(self.weights)):
+            raise ValueError("The blend's second level does not fit its weights.")
+
+
+def weighted_sum(weights: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
+    first, *others = (float(weight) * part for weight, part in zip(weights, parts))
+    return sum(others, first)

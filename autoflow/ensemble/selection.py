@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 
 _ROUNDS = 16
 _MOST_BAGS = 24
@@ -12,12 +12,14 @@ _CELLS_IN_ALL_BAGS = 3_000_000
 _SHARE_OF_CANDIDATES = 0.6
 
 
-def greedy(columns: np.ndarray, loss: Loss, counts: np.ndarray | None = None) -> np.ndarray:
+def greedy(
+    columns: np.ndarray, objective: Objective, counts: np.ndarray | None = None
+) -> np.ndarray:
     """Adds, again and again, the candidate that helps most. Returns the best round's weights."""
     total, picks = np.zeros(columns.shape[1], np.float32), []
     losses = []
     for done in range(1, _ROUNDS + 1):
-        tried = loss((columns + total) / np.float32(done), counts)
+        tried = objective((columns + total) / np.float32(done), counts)
         picks.append(int(tried.argmin()))
         losses.append(tried[picks[-1]])
         total += columns[picks[-1]]
@@ -25,30 +27,34 @@ def greedy(columns: np.ndarray, loss: Loss, counts: np.ndarray | None = None) ->
     return np.bincount(kept, minlength=len(columns)) / len(kept)
 
 
-def select(columns: np.ndarray, loss: Loss, most: int, prices: np.ndarray, seed: int) -> np.ndarray:
+def select(
+    columns: np.ndarray, objective: Objective, most: int, prices: np.ndarray, seed: int
+) -> np.ndarray:
     """Weights for at most `most` candidates. Each must lower the loss by its price, as a share."""
     random = np.random.default_rng(seed)
-    weights = _bagged(columns, loss, random, _SHARE_OF_CANDIDATES)
+    weights = _bagged(columns, objective, random, _SHARE_OF_CANDIDATES)
     while (members := np.flatnonzero(weights)).size > 1:
         own = weights[members, None].astype(np.float32)
         blend = (own * columns[members]).sum(axis=0)
         others = own.T * (1 - np.eye(len(members), dtype=np.float32))
-        losses = loss(np.vstack([others / others.sum(axis=1)[:, None] @ columns[members], blend]))
+        losses = objective(
+            np.vstack([others / others.sum(axis=1)[:, None] @ columns[members], blend])
+        )
         worth = (losses[:-1] - losses[-1]) / (abs(losses[-1]) + 1e-12) - prices[members]
         if worth.min() >= 0 and len(members) <= most:
             break
         weights[members[worth.argmin()]] = 0
         weights /= weights.sum()
-    weights[members] = _bagged(columns[members], loss, random, 1)
+    weights[members] = _bagged(columns[members], objective, random, 1)
     return weights
 
 
 def _bagged(
-    columns: np.ndarray, loss: Loss, random: np.random.Generator, share: float
+    columns: np.ndarray, objective: Objective, random: np.random.Generator, share: float
 ) -> np.ndarray:
     """Each bag sees a `share` of the candidates, and the rows reweighted at random."""
-    if loss.measure or len(columns) == 1:
-        return greedy(columns, loss)
+    if objective.measure or len(columns) == 1:
+        return greedy(columns, objective)
     weights = np.zeros(len(columns))
     bags = int(np.clip(_CELLS_IN_ALL_BAGS // columns.size, 2, _MOST_BAGS))
     for bag in range(bags):
@@ -56,5 +62,5 @@ def _bagged(
         size = len(columns) if bag == 0 else max(2, round(share * len(columns)))
         drawn = random.choice(len(columns), size, replace=False)
         counts = random.exponential(np.ones(columns.shape[1]))
-        weights[drawn] += greedy(columns[drawn], loss, counts)
+        weights[drawn] += greedy(columns[drawn], objective, counts)
     return weights / bags

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from autoflow.ensemble.loss import Measure
+from autoflow.ensemble.objective import Measure
 from autoflow.task.target import Target
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from autoflow.components.step import sample_rows
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.intervals import Intervals
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
-from autoflow.ensemble.stack import fit_stack
+from autoflow.ensemble.stacking import fit_stack
 from autoflow.ensemble.threshold import tune_class_scales
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
@@ -59,8 +59,8 @@ class Assembly:
         self._rows = rows[kept]
         self._predicted = {t.number: plan.out_of_fold(t.predicted, folds)[kept] for t in trials}
         self._target = metric.target.take(self._rows)
-        is_own = not self._target.n_classes and not metric.is_squared_error
-        self._loss = Loss(self._target, self._measure if is_own else None)
+        is_own = not metric.is_its_loss
+        self._loss = Objective(self._target, self._measure if is_own else None)
         self._steps: dict[str, FittedStep] = {}
 
     def choose(self, wishes: Wishes, read_seconds: float) -> tuple[Model, Evidence]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoflow.ensemble.blend import Blend
-from autoflow.ensemble.loss import Measure
+from autoflow.ensemble.objective import Measure
 from autoflow.task.target import Target
 
 _CURVE_POINTS = 101

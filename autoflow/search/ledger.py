@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy
 from autoflow.search.folds import FoldPlan
 from autoflow.search.previews import Previews
@@ -45,7 +45,7 @@ class Ledger:
         # A quick ensemble of the trials so far, by their numbers.
         self.weights: dict[int, float] = {}
         self.previews = Previews(target.take(plan.rows([0])))
-        self._loss = Loss(target.take(plan.rows(range(plan.first))))
+        self._loss = Objective(target.take(plan.rows(range(plan.first))))
         self._starts = np.cumsum([0] + [len(cut.valid) for cut in plan.cuts])
         self._columns: dict[int, np.ndarray] = {}
         self._blend: np.ndarray | None = None
@@ -99,7 +99,7 @@ class Ledger:
         rivals = [sum(rival.fold_scores[fold] for fold in folds) for rival in standing.rivals[:24]]
         if sum(trial.fold_scores[fold] for fold in folds) >= np.quantile(rivals, 1 - top):
             return True
-        loss = Loss(self.target.take(self.plan.rows(folds)))
+        loss = Objective(self.target.take(self.plan.rows(folds)))
         own = loss.column(np.concatenate([trial.predicted[fold] for fold in folds]))
         blend = np.concatenate(
             [standing.blend[self._starts[f] : self._starts[f + 1]] for f in folds]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autoflow.ensemble.loss import Loss
+from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy
 from autoflow.search.trial import Trial
 from autoflow.task.target import Target
@@ -30,7 +30,7 @@ class Preview:
 class Previews:
     def __init__(self, target: Target) -> None:
         """`target` holds the rows that the first fold validates on."""
-        self._loss = Loss(target)
+        self._loss = Objective(target)
         # Roughly the share by which two losses differ through chance.
         self.noise = len(target.values) ** -0.5
         self.by_key: dict[str, Preview] = {}

@@ -87,7 +87,7 @@ class Search(ExitStack):
         self.ledger = Ledger(plan, target)
         if self._store:
             identity = identity_of(
-                self.table, target, problem.groups, space, request.preset, metric.scorer, cv
+                self.table, target, problem.groups, space, request.preset, metric._scorer, cv
             )
             self.space, plan = self._store.adopt(identity, space, plan)
             if self.space is not space:

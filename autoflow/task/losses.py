@@ -1,17 +1,20 @@
 """The losses that models are fitted by. Each is one object, with its link and its domain.
 
-A new loss needs a class here and an entry in `loss_for`.
+A new loss needs a class here and an entry in `suspects`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from autoflow.records import record
+
+# A metric of true and predicted numbers. Higher is better.
+Score = Callable[[np.ndarray, np.ndarray], float]
 
 LEAST_PROBABILITY = 1e-6
 # The least prediction under a log link, as a share of the target's mean.
@@ -207,7 +210,7 @@ class SquaredLogError(Loss):
         return "squared log error"
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        return np.square(np.log1p(predicted) - np.log1p(y))
+        return np.square(np.log1p(np.maximum(predicted, 1e-9 - 1)) - np.log1p(y))
 
     def outside(self, y: np.ndarray) -> tuple[np.ndarray, str]:
         return y <= -1, "-1 or less"
@@ -299,26 +302,18 @@ class Tweedie(Loss):
         return options[int(np.argmin(losses))]
 
 
-def loss_for(function: str, options: Mapping[str, Any]) -> Loss | None:
-    """The loss behind a regression metric of scikit-learn's, from its name and its arguments."""
-    match function:
-        case "mean_squared_error" | "root_mean_squared_error":
-            return SquaredError()
-        case "r2_score" | "explained_variance_score":
-            return SquaredError()
-        case "mean_absolute_error" | "median_absolute_error" | "d2_absolute_error_score":
-            return Pinball()
-        case "mean_pinball_loss" | "d2_pinball_score":
-            return Pinball(float(np.clip(options.get("alpha", 0.5), 1e-3, 1 - 1e-3)))
-        case "mean_absolute_percentage_error":
-            return PercentageError()
-        case "mean_squared_log_error" | "root_mean_squared_log_error":
-            return SquaredLogError()
-        case "mean_poisson_deviance":
-            return Tweedie(1.0)
-        case "mean_gamma_deviance":
-            return Tweedie(2.0)
-        case "mean_tweedie_deviance" | "d2_tweedie_score":
-            power = float(options.get("power", 0))
-            return Tweedie(power) if power >= 1 else SquaredError() if power == 0 else None
-    return None
+def suspects(score: Score, y: np.ndarray) -> list[Loss]:
+    """Each loss, with the level or power that would explain `score`. `y` is positive and rises."""
+    perfect = score(y, y)
+
+    def cost(row: int, factor: float) -> float:
+        return perfect - score(y, np.where(np.arange(len(y)) == row % len(y), y * factor, y))
+
+    found: list[Loss] = [SquaredError(), Pinball(), PercentageError(), SquaredLogError()]
+    under, over, small = cost(-1, 0.5), cost(-1, 1.5), cost(0, 1.5)
+    if under > 0 and over > 0:
+        found.append(Pinball(float(np.clip(round(under / (under + over), 6), 1e-3, 1 - 1e-3))))
+    if over > 0 and small > 0:
+        power = round(2 - float(np.log(over / small) / np.log(y[-1] / y[0])), 6)
+        found += [Tweedie(power)] if power >= 1 else []
+    return found

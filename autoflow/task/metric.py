@@ -2,74 +2,79 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
-from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from autoflow.exceptions import DataWarning
+from autoflow.task.losses import LogLoss, Loss, SquaredError
+from autoflow.task.recognition import loss_behind
+from autoflow.task.scorers import (
+    LOG_LOSS,
+    OF_ONE_CLASS,
+    RMSE,
+    Numbers,
+    Probabilities,
+    positive_class,
+    scorer_for,
+)
 from autoflow.task.target import Target
-from hdl.errors import nearest
 
-LOG_LOSS, RMSE = "neg_log_loss", "neg_root_mean_squared_error"
-_SQUARED_ERRORS = (RMSE, "neg_mean_squared_error", "r2", "explained_variance")
 _PROBE_ROWS = 500
-
-
-class _Replay(BaseEstimator):
-    """Stands in for a model, and answers a scorer with predictions that were made before."""
-
-    def __init__(self, predicted: np.ndarray, classes: np.ndarray | None) -> None:
-        self.predicted, self.classes = predicted, classes
-
-
-class _ReplayRegressor(RegressorMixin, _Replay):
-    def predict(self, X: Any) -> np.ndarray:
-        return self.predicted[:, 0]
-
-
-class _ReplayClassifier(ClassifierMixin, _Replay):
-    gave_probabilities = False
-
-    @property
-    def classes_(self) -> Any:
-        return self.classes
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predicted.argmax(axis=1)]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        self.gave_probabilities = True
-        return self.predicted / self.predicted.sum(axis=1, keepdims=True)
 
 
 class Metric:
     """Higher is better. One that cannot score the target is refused here, before any trial."""
 
-    def __init__(self, metric: Any, target: Target, frame: pd.DataFrame) -> None:
-        metric = metric if metric is not None else LOG_LOSS if target.n_classes else RMSE
-        self.target, self.frame, self.labels = target, frame, target.classes
-        self.scorer = _scorer(metric)
-        function = getattr(self.scorer, "_score_func", self.scorer)
-        self.name = (
-            metric
-            if isinstance(metric, str)
-            else getattr(function, "__name__", type(function).__name__)
-        )
+    def __init__(
+        self, metric: Any, target: Target, frame: pd.DataFrame, pos_label: Any = None
+    ) -> None:
+        metric = target.task.pick(LOG_LOSS, RMSE) if metric is None else metric
+        self.target, self._frame = target, frame
         self._known = metric if isinstance(metric, str) else ""
-        if self._known and target.n_classes == 2 and 1 not in np.asarray(target.classes).tolist():
-            # "f1" and its like look for the label 1. Here that is the second class.
-            self.labels = np.arange(2)
+        self._positive = positive_class(target.classes, pos_label)
+        self._scorer = scorer_for(metric, self._positive)
+        # A user's own scorer expects the user's own labels.
+        self._labels = np.arange(target.n_classes) if self._known else target.classes
+        self._reads_rows = not type(self._scorer).__module__.startswith("sklearn.")
+        function = getattr(self._scorer, "_score_func", self._scorer)
+        self.name: str = self._known or getattr(function, "__name__", type(function).__name__)
         self.counts_labels = self._probe()
 
     @property
-    def is_squared_error(self) -> bool:
-        return self._known in _SQUARED_ERRORS
+    def loss(self) -> Loss:
+        """What learners should minimise to score well."""
+        return self._recognised[0]
+
+    @property
+    def is_its_loss(self) -> bool:
+        """Whether members may be blended by `loss`, without asking the scorer.
+
+        Ranks and counts of labels move in steps, and weights that chase them overfit. So classes
+        are always blended by log loss.
+        """
+        return self._recognised[1]
+
+    def warn_of_unnamed_class(self) -> None:
+        """For when `pos_label` is unset."""
+        classes = self.target.classes
+        if self._known not in OF_ONE_CLASS or classes is None or self._positive is None:
+            return
+        if classes.tolist() != [0, 1]:
+            scored, other = (classes.tolist()[at] for at in (self._positive, 1 - self._positive))
+            warnings.warn(
+                f"The metric {self.name} scores the class {scored!r}. If {other!r} is the one to "
+                f"find, pass pos_label={other!r}.",
+                DataWarning,
+                stacklevel=2,
+            )
 
     def __call__(self, predicted: np.ndarray, rows: np.ndarray) -> float:
         """NaN where it is not defined, as on a fold that lacks a class."""
@@ -88,60 +93,89 @@ class Metric:
         if self._known == RMSE:
             return -math.sqrt(np.average((predicted[:, 0] - y) ** 2, weights=weights))
         if self._known == "roc_auc" and weights is None and 0 < (ones := int(y.sum())) < len(y):
-            return float(rankdata(predicted[:, 1]) @ y - ones * (ones + 1) / 2) / (
-                ones * (len(y) - ones)
-            )
-        return self._replayed(self._replay(predicted), rows)
+            won = float(rankdata(predicted[:, 1]) @ y - ones * (ones + 1) / 2)
+            return won / (ones * (len(y) - ones))
+        if self._known and self.counts_labels:
+            return self._of_pairs(predicted.argmax(axis=1), target)
+        return self._ask(self._stand_in(predicted), target, rows)
 
-    def _replay(self, predicted: np.ndarray) -> _Replay:
-        return (_ReplayRegressor if self.labels is None else _ReplayClassifier)(
-            predicted, self.labels
-        )
+    def _of_pairs(self, decided: np.ndarray, target: Target) -> float:
+        """One weighted row for each pair of true and predicted class scores as all rows do."""
+        count = target.n_classes
+        pairs, positions = np.unique(target.values * count + decided, return_inverse=True)
+        few = Target(pairs // count, target.task, np.bincount(positions, target.weights))
+        return self._ask(self._stand_in(np.eye(count)[pairs % count]), few, pairs[:0])
 
-    def _replayed(self, replay: _Replay, rows: np.ndarray) -> float:
-        target = self.target.take(rows)
-        y = target.values if self.labels is None else self.labels[target.values]
+    def _stand_in(self, predicted: np.ndarray) -> Numbers | Probabilities:
+        return self.target.task.pick(Probabilities, Numbers)(predicted, self._labels)
+
+    def _ask(self, model: Numbers | Probabilities, target: Target, rows: np.ndarray) -> float:
+        y = target.values if target.classes is None else np.asarray(self._labels)[target.values]
         options = {} if target.weights is None else {"sample_weight": target.weights}
-        X = None if hasattr(self.scorer, "_score_func") else self.frame.iloc[rows]
+        X = self._frame.iloc[rows] if self._reads_rows else None
         with warnings.catch_warnings(action="ignore"):
-            return float(self.scorer(replay, X, y, **options))
+            return float(self._scorer(model, X, y, **options))
+
+    @cached_property
+    def _recognised(self) -> tuple[Loss, bool]:
+        if self.target.classes is not None:
+            return LogLoss(), True
+        if self._known == RMSE:
+            return SquaredError(), True
+
+        def score(y: np.ndarray, predicted: np.ndarray) -> float:
+            rows = np.arange(len(y)) % len(self._frame)
+            try:
+                return self._ask(Numbers(predicted[:, None]), Target(y), rows)
+            except Exception:  # a user's scorer may bear only its own table's numbers
+                return math.nan
+
+        with np.errstate(all="ignore"):
+            return loss_behind(score)
 
     def _probe(self) -> bool:
         """Score a near-perfect model, and tell whether the scorer asked only for labels."""
-        y, classes = self.target.values, self.target.n_classes
+        y, task = self.target.values, self.target.task
+        outside, what = self.loss.outside(y)
+        if outside.any():
+            raise ValueError(
+                f"The metric {self.name} is a {self.loss.name}, which is not defined where the "
+                f"target is {what}, as it is in {outside.sum():,} rows. Choose another metric, or "
+                "drop those rows."
+            )
         rows = np.union1d(self.target.firsts(), np.arange(0, len(y), 1 + len(y) // _PROBE_ROWS))
-        replay = self._replay(self.target.take(rows).as_matrix() + (0.1 if classes else 0))
+        perfect = self.target.take(rows).as_matrix()
+        model = self._stand_in(task.pick(perfect + 0.1, np.maximum(perfect, self.loss.floor(y))))
         try:
             try:
-                self._replayed(replay, rows)
+                self._ask(model, self.target.take(rows), rows)
             except TypeError as error:
                 if self.target.weights is None or "sample_weight" not in str(error):
                     raise
+                self.target = replace(self.target, weights=None)
+                self._ask(model, self.target.take(rows), rows)
                 warnings.warn(
                     f"The metric {self.name} takes no sample_weight, so scores are not weighted.",
+                    DataWarning,
                     stacklevel=2,
                 )
-                self.target = replace(self.target, weights=None)
-                self._replayed(replay, rows)
-        except (ValueError, TypeError, AttributeError) as error:
-            about = f"a target of {classes} classes" if classes else "a regression target"
-            raise ValueError(
-                f"The metric {self.name} cannot score {about}: {error} Choose another."
-            ) from error
-        return isinstance(replay, _ReplayClassifier) and not replay.gave_probabilities
+        except Exception as error:
+            raise self._refusal(error) from error
+        return isinstance(model, Probabilities) and not model.was_asked_for_them
+
+    def _refusal(self, error: Exception) -> ValueError:
+        if self._reads_rows and not _takes_an_estimator(self._scorer):
+            return ValueError(
+                f"The metric {self.name} is no scorer. If it compares true and predicted values, "
+                f"pass sklearn.metrics.make_scorer({self.name}), with greater_is_better=False if "
+                "it is an error."
+            )
+        count = self.target.n_classes
+        about = self.target.task.pick(f"a target of {count} classes", "a regression target")
+        return ValueError(f"The metric {self.name} cannot score {about}: {error} Choose another.")
 
 
-def _scorer(metric: Any) -> Any:
-    names = metrics.get_scorer_names()
-    if isinstance(metric, str) and metric not in names:
-        short = {
-            "rmse": RMSE,
-            "mse": "neg_mean_squared_error",
-            "mae": "neg_mean_absolute_error",
-            "auc": "roc_auc",
-        }
-        meant = short.get(metric.lower(), f"neg_{metric}" if f"neg_{metric}" in names else metric)
-        raise ValueError(f"Unknown metric {metric!r}. {nearest(meant, names)}")
-    if not isinstance(metric, str) and not callable(metric):
-        raise ValueError(f"metric is a scikit-learn scorer or its name, not {metric!r}.")
-    return metrics.check_scoring(scoring=metric)
+def _takes_an_estimator(function: Any) -> bool:
+    """A scorer needs an estimator, X and y; a bare metric needs only two arguments."""
+    parameters = inspect.signature(function).parameters.values()
+    return sum(parameter.default is parameter.empty for parameter in parameters) >= 3

@@ -49,3 +49,11 @@ class Target:
             return np.array([self.task.loss.best_constant(self.values, self.weights)])
         counts = np.bincount(self.values, self.weights, self.n_classes)
         return counts / (counts.sum() or 1)
+
+    def parts(self, count: int = 3) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Rows to fit a small correction on, and rows to judge it on. Periods stay together."""
+        rows = np.arange(len(self.values))
+        part = rows % count
+        if self.times is not None:
+            part[np.argsort(self.times, kind="stable")] = rows * count // len(rows)
+        return [(rows[part != at], rows[part == at]) for at in range(count)]

@@ -1,4 +1,4 @@
-"""The loss that members are chosen by."""
+"""What members are chosen and weighed by: the task's loss on their out-of-fold predictions."""
 
 from __future__ import annotations
 
@@ -6,19 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from autoflow.task.losses import LEAST_PROBABILITY, SquaredError
 from autoflow.task.target import Target
 
 # The score of a matrix of predictions for the target's rows. Higher is better.
 Measure = Callable[[np.ndarray], float]
-LEAST_PROBABILITY = 1e-6
 
 
-class Loss:
-    """Log loss or RMSE, or a regression's own `measure`.
-
-    Ranks and counts of labels move in steps, and weights that chase them overfit. So classes are
-    always blended by log loss.
-    """
+class Objective:
+    """A `measure` takes the place of the loss, for a regression metric that is none of ours."""
 
     def __init__(self, target: Target, measure: Measure | None = None) -> None:
         self.target, self.measure = target, measure
@@ -29,21 +25,24 @@ class Loss:
     def column(self, predicted: np.ndarray) -> np.ndarray:
         """One number a row that blends as predictions do: the true class's share, or the error."""
         y = self.target.values
-        if self.target.n_classes:
+        if self.target.classes is not None:
             return np.maximum(predicted[np.arange(len(y)), y], LEAST_PROBABILITY, dtype=np.float32)
         return np.clip((predicted[:, 0] - y) / self.scale, -1e6, 1e6).astype(np.float32)
 
     def __call__(self, columns: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
         """The loss of each of `columns`, with every row taken `counts` times."""
-        if self.measure:
-            predictions = columns.astype(float) * self.scale + self.target.values
-            losses = [-self.measure(predicted[:, None]) for predicted in predictions]
-            return np.nan_to_num(losses, nan=np.inf)
+        y, task = self.target.values, self.target.task
         weights = self.weights if counts is None else self.weights * counts
         shares = (weights / weights.sum()).astype(np.float32)
-        if self.target.n_classes:
-            return -(np.log(columns) @ shares)
-        return np.sqrt(np.square(columns) @ shares)
+        if task.classes is not None:
+            return task.loss.per_row(y, columns) @ shares
+        if isinstance(task.loss, SquaredError) and not self.measure:
+            return np.sqrt(np.square(columns) @ shares)
+        predictions = task.bounded(columns.astype(float) * self.scale + y)
+        if self.measure:
+            losses = [-self.measure(predicted[:, None]) for predicted in predictions]
+            return np.nan_to_num(losses, nan=np.inf)
+        return task.loss.per_row(y, predictions) @ shares
 
     def of(self, predicted: np.ndarray) -> float:
         return float(self(self.column(predicted)[None])[0])

@@ -1,0 +1,91 @@
+"""Fits the second level, and keeps it only where it wins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize
+
+from autoflow.ensemble.objective import Objective
+from autoflow.ensemble.stack import Stack
+from autoflow.task.losses import SquaredError
+from autoflow.task.target import Target
+
+_LEAST_ROWS = 60
+# As many rows' worth of belief that the weighted mean is right as it is.
+_PRIOR_ROWS = 8.0
+_LEAST_GAIN = 0.001
+
+
+def fit_stack(
+    mean: np.ndarray, members: Sequence[np.ndarray], objective: Objective
+) -> Stack | None:
+    """The second level that wins on rows that it was not fitted on, if one does."""
+    target, task = objective.target, objective.target.task
+    if len(mean) < _LEAST_ROWS:
+        return None
+    base = np.average(target.as_matrix(), axis=0, weights=objective.weights)
+    blank = Stack(np.empty(0), base, objective.scale)
+    # A member's coefficient may be negative, which would turn a constraint round.
+    is_linear = task.classes is not None or isinstance(task.loss, SquaredError)
+    members = members if is_linear and len(members) > 1 and not task.monotonic else []
+    inputs = np.array(
+        np.broadcast_arrays(*blank.inputs(mean, members)), task.pick(np.float32, float)
+    )
+    target = replace(target, weights=objective.weights / objective.weights.mean())
+    least, winner = objective.of(mean), None
+    for seen in [inputs[:2], inputs][: 1 + bool(members)]:
+        predicted = np.empty_like(mean)
+        for train, held in target.parts():
+            stack = _fitted(blank, seen.take(train, axis=1), target.take(train))
+            predicted[held] = _output(stack, seen.take(held, axis=1))
+        if (found := objective.of(task.bounded(predicted))) < least - _LEAST_GAIN * abs(least):
+            least, winner = found, seen
+    if winner is None:
+        return None
+    stack = _fitted(blank, winner, target)
+    return stack if stack.reads_members or stack.coefficients[0] > 0 else None
+
+
+def _output(stack: Stack, inputs: np.ndarray) -> np.ndarray:
+    return stack.output(np.tensordot(stack.coefficients.astype(inputs.dtype), inputs, 1))
+
+
+def _fitted(blank: Stack, inputs: np.ndarray, target: Target) -> Stack:
+    fit = _corrected
+    if isinstance(target.task.loss, SquaredError):
+        fit = _least_squares
+    return replace(blank, coefficients=target.task.pick(_logistic, fit)(blank, inputs, target))
+
+
+def _corrected(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
+    mean = blank.output(inputs[0])[:, 0]
+    factor, shift = target.task.loss.correction(target.values, mean, target.weights)
+    return np.array([factor, (shift + (factor - 1) * blank.base[0]) / blank.scale])
+
+
+def _least_squares(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
+    start, flat = np.eye(len(inputs))[0], inputs[:, :, 0]
+    errors = (target.values - blank.base) / blank.scale - flat[0]
+    ridge = _PRIOR_ROWS * (np.mean(errors**2) + 1e-12) * np.eye(len(start))
+    weighted = flat * target.weights
+    return start + np.linalg.solve(weighted @ flat.T + ridge, weighted @ errors)
+
+
+def _logistic(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
+    assert target.weights is not None
+    start, flat = np.eye(len(inputs))[0], inputs.reshape(len(inputs), -1)
+    truth, weights = target.as_matrix().astype(inputs.dtype), target.weights.astype(inputs.dtype)
+
+    def loss_and_slope(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        predicted = _output(replace(blank, coefficients=coefficients), inputs)
+        true = predicted[np.arange(len(truth)), target.values]
+        away = coefficients - start
+        value = -float(target.weights @ np.log(true + 1e-12)) + _PRIOR_ROWS * away @ away / 2
+        slope = flat @ ((predicted - truth) * weights[:, None]).ravel() + _PRIOR_ROWS * away
+        return value / len(truth), slope / len(truth)
+
+    options = {"maxiter": 15, "maxfun": 20, "ftol": 1e-5}
+    return optimize.minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=options).x
