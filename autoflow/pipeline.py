@@ -12,18 +12,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, Transfo
 from autoflow.components import catalogue, operate
 from autoflow.components.foreign import prepared
 from autoflow.components.learner import Effort
+from autoflow.hdl.narrowing import check_constraints
 from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.profile import KIND_OF_GROUP, profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table, concatenate
 from autoflow.manager.target import read_target
+from autoflow.records import RECORDS
+from autoflow.task.losses import Loss
 from autoflow.task.target import Target
-from autoflow.workflow.fitted import FittedStep, first_groups
-from autoflow.workflow.head import Head
+from autoflow.workflow.decision import decide, scales_at
+from autoflow.workflow.fitted import FittedStep, column_of, first_groups
+from autoflow.workflow.head import Head, Sample
+from autoflow.workflow.retargeting import under_task
 from hdl.candidates import Step
 from hdl.edges import Groups, parse_key
+from hdl.errors import nearest
 
-__all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component"]
+__all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component", "loss"]
 
 
 def component(name: str, /, **parameters: Any) -> Any:
@@ -37,6 +43,20 @@ def component(name: str, /, **parameters: Any) -> Any:
     return factory(**parameters)
 
 
+def loss(name: str, /, **parameters: float) -> Loss:
+    """A loss for `ReadTable`, by the name that saved models give it.
+
+    >>> loss("pinball loss", level=0.9).name
+    'pinball loss at 0.9'
+    """
+    kinds = {key: getattr(layout, "cls", layout) for key, layout in RECORDS.items()}
+    losses = {key: kind for key, kind in kinds.items() if issubclass(kind, Loss)}
+    if name not in losses:
+        raise ValueError(f"Unknown loss {name!r}. {nearest(name, losses)}")
+    catalogue.check_names(losses[name], parameters)
+    return losses[name](**parameters)
+
+
 @dataclass(frozen=True)
 class _Grouped:
     """What passes from one step of the pipeline to the next. It has a target only at fit."""
@@ -44,6 +64,8 @@ class _Grouped:
     held: Mapping[str, Sequence[Table]]
     rows: int
     seed: int
+    # The time column, as a matrix.
+    times: np.ndarray | None = None
     target: Target | None = None
 
     def entering(self, key: str) -> Table:
@@ -62,7 +84,10 @@ class _Stage(TransformerMixin, BaseEstimator):
 
 
 class ReadTable(_Stage):
-    """Reads the columns of each group. `kinds` is for those whose group does not imply theirs."""
+    """Reads the columns of each group. `kinds` is for those whose group does not imply theirs.
+
+    `loss`, `time_column` and `monotonic_cst` hold for all the steps that follow.
+    """
 
     def __init__(
         self,
@@ -70,11 +95,17 @@ class ReadTable(_Stage):
         task: str,
         kinds: Mapping[str, str] | None = None,
         random_state: int = 0,
+        loss: Loss | None = None,
+        time_column: str | None = None,
+        monotonic_cst: Mapping[str, int] | None = None,
     ) -> None:
         self.groups = groups
         self.task = task
         self.kinds = kinds
         self.random_state = random_state
+        self.loss = loss
+        self.time_column = time_column
+        self.monotonic_cst = monotonic_cst
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
         frame, profiles = as_frame(X), []
@@ -85,12 +116,23 @@ class ReadTable(_Stage):
                 profiles.append(replace(profile_column(series, name, kind), group=group))
         self.schema_ = Schema.learn(frame, profiles, list(frame.columns))
         target = read_target(column_or_values(frame, y, "the target")[0], self.task)
-        return replace(self.transform(frame), target=target)
+        task = replace(
+            target.task,
+            loss=self.loss or target.task.loss,
+            time_column=self.time_column,
+            monotonic=dict(self.monotonic_cst or {}),
+        )
+        check_constraints(task, profiles)
+        table = self.schema_.read(frame)
+        return replace(self._grouped(table), target=under_task(task, target, table))
 
     def transform(self, X: Any) -> _Grouped:
-        table = self.schema_.read(as_frame(X))
+        return self._grouped(self.schema_.read(as_frame(X)))
+
+    def _grouped(self, table: Table) -> _Grouped:
         held = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}
-        return _Grouped(held, table.rows, self.random_state)
+        times = None if self.time_column is None else column_of(table, self.time_column)
+        return _Grouped(held, table.rows, self.random_state, times)
 
 
 class Split(_Stage):
@@ -137,27 +179,45 @@ class _Learner(BaseEstimator):
         assert X.target is not None
         self.fitted_, table = _learn_chain(self.steps[:-1], X.entering(self.key), X)
         on_target = [step for step in self.target if not isinstance(step, operate.KeepGoing)]
-        self.head_ = Head(prepared(self.steps[-1], X.seed), on_target)
+        self.head_ = Head.of(prepared(self.steps[-1], X.seed), on_target, X.seed)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        self.head_.learn(table, replace(X.target, weights=weights), None, Effort(X.seed))
+        self.head_.learn(Sample(table, replace(X.target, weights=weights)), None, Effort(X.seed))
         if X.target.classes is not None:
             self.classes_ = X.target.classes
         return self
 
     def _predict(self, X: _Grouped) -> np.ndarray:
-        return self.head_.predict(
-            self.head_.matrix(_apply_chain(self.fitted_, X.entering(self.key)))
-        )
+        table = _apply_chain(self.fitted_, X.entering(self.key))
+        return self.head_.predict(self.head_.matrix(table), X.times)
 
 
 class Classifier(ClassifierMixin, _Learner):
-    """The edge that ends in the target. The last of `steps` is the learner."""
+    """The edge that ends in the target. The last of `steps` is the learner.
+
+    The second of two classes is predicted above `threshold`. Of more, it is the class whose
+    probability, times its entry in `class_scales`, is highest.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        steps: Sequence[Any],
+        target: Sequence[Any] = (),
+        threshold: float | None = None,
+        class_scales: Sequence[float] | None = None,
+    ) -> None:
+        super().__init__(key, steps, target)
+        self.threshold = threshold
+        self.class_scales = class_scales
 
     def predict_proba(self, X: _Grouped) -> np.ndarray:
         return self._predict(X)
 
     def predict(self, X: _Grouped) -> np.ndarray:
-        return self.classes_[self._predict(X).argmax(axis=1)]
+        scales = None if self.class_scales is None else np.asarray(self.class_scales)
+        if self.threshold is not None:
+            scales = scales_at(self.threshold, len(self.classes_))
+        return self.classes_[decide(self._predict(X), scales)]
 
 
 class Regressor(RegressorMixin, _Learner):
@@ -177,7 +237,7 @@ def _learn_chain(
         if isinstance(step, operate.Drop):
             fitted, table = [None], Table((), table.rows)
         elif not isinstance(step, operate.KeepGoing):
-            learnt = FittedStep(prepared(step, X.seed))
+            learnt = FittedStep.of(prepared(step, X.seed))
             fitted, table = [*fitted, learnt], learnt.learn(table, X.target, X.seed)[0]
     return fitted, table
 

@@ -185,7 +185,7 @@ def _seed(random_state: Any) -> int:
 
 def _workflow(trial: Trial, packed: Packed, schema: Schema, target: Target, seed: int) -> Workflow:
     kind = WorkflowRegressor if target.classes is None else WorkflowClassifier
-    return kind(trial.settled(), schema, seed)._adopt(schema, packed.unpack({}), target.classes)
+    return kind(trial.settled(), schema, seed)._adopt(schema, packed.unpack({}), target.task)
 
 
 @contextmanager

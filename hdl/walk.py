@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -43,6 +43,9 @@ class Guide(Protocol):
     def offer(self, edge: Edge) -> Sequence[Candidate]:
         """The candidates that can run after those taken so far; none if no column arrives."""
 
+    def idle(self, edge: Edge, candidate: Candidate, position: int) -> Collection[str]:
+        """The parameters of a candidate's step that could have no effect, and so are not asked."""
+
     def take(self, edge: Edge, candidate: Candidate) -> None: ...
 
 
@@ -64,9 +67,9 @@ def pick(space: Space, chooser: Chooser, guide_for: Callable[[Candidate], Guide]
         if offered := guide.offer(edge):
             name, options = f"{learner.label}: {edge.key}", suited(edge, guide.names)
             candidate = _ask_candidate(name, edge, options, offered, guide.names, chooser)
+            edges.append(_with_values(edge, candidate, chooser, guide))
             guide.take(edge, candidate)
-            edges.append(_with_values(edge, candidate, chooser))
-    return Space((*edges, _with_values(last, learner, chooser)))
+    return Space((*edges, _with_values(last, learner, chooser, guide)))
 
 
 def _ask_candidate(
@@ -86,16 +89,18 @@ def _ask_candidate(
     return by_label[chooser(Question(name, parameter, edge, tuple(by_label)))]
 
 
-def _with_values(edge: Edge, candidate: Candidate, chooser: Chooser) -> Edge:
+def _with_values(edge: Edge, candidate: Candidate, chooser: Chooser, guide: Guide) -> Edge:
     steps = []
     for position, step in enumerate(candidate.steps):
         prefix = candidate.label if edge.is_learner else f"{edge.key}: {candidate.label}"
         prefix += f": {position}" if len(candidate.steps) > 1 else ""
         values: dict[str, Any] = {}
+        idle = guide.idle(edge, candidate, position) if step.parameters else ()
         for key, value in step.parameters.items():
             if not isinstance(value, Parameter):
                 values[key] = value
             elif value.applies(values):
-                values[key] = chooser(Question(f"{prefix}: {key}", value, edge, (), step, key))
+                answer = defaults if key in idle else chooser
+                values[key] = answer(Question(f"{prefix}: {key}", value, edge, (), step, key))
         steps.append(replace(step, parameters=values))
     return replace(edge, candidates=(Candidate(tuple(steps), candidate.label),))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar, dataclass_transform
@@ -48,6 +49,10 @@ class Component:
     portable: bool = True
     # Whether it works only with a time column.
     needs_time: bool = False
+    # A target step: whether it serves classifiers too.
+    takes_classes: bool = False
+    # A learner's parameters that have no effect unless native categories reach it.
+    native_only: tuple[str, ...] = ()
     extra: str = ""
     # Parameters of which only one may be set.
     exclusive: tuple[str, ...] = ()
@@ -71,6 +76,8 @@ class Algorithm(BaseEstimator):
     # The attributes that it learns, each with its meaning, beside those of its base classes. With
     # its catalogue name and its parameters they are all that is saved, so they hold only data.
     learnt: ClassVar[Mapping[str, str]] = {}
+    # Set on a step before it learns: when, on the monotonic clock, a slow one should make do.
+    deadline = math.inf
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

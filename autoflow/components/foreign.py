@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from autoflow.components.learner import Effort, Rows, as_columns, from_scores
+from autoflow.components.learner import Effort, Learner, Rows, as_columns, from_scores
 from autoflow.components.step import MAX_CELLS, digest
 from autoflow.manager.cells import to_numbers
 from autoflow.manager.codebook import Codebook
@@ -146,6 +146,7 @@ class ForeignLearner:
 
     stops_early = False
     precision = float
+    takes = Learner.takes
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from autoflow.components import catalogue
-from autoflow.components.component import BUILT_IN, FOREIGN, ROUTE, SPLIT
+from autoflow.components.component import BUILT_IN, FOREIGN, LEARNER, ROUTE, SPLIT
 from autoflow.hdl.binding import learner_names
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import BLOCK_KINDS, Schema
-from autoflow.manager.table import NATIVE, STRING
+from autoflow.manager.table import NATIVE, SPARSE, STRING
 from hdl.candidates import Candidate, Step
 from hdl.edges import TARGET, Edge, Groups
 from hdl.errors import HDLError, nearest
@@ -32,9 +32,13 @@ Strands = frozenset[Strand]
 
 
 class Flow:
-    def __init__(self, space: Space, schema: Schema, is_regression: bool) -> None:
-        self.space, self.is_regression = space, is_regression
+    def __init__(
+        self, space: Space, schema: Schema, is_regression: bool, constrained: Collection[str] = ()
+    ) -> None:
+        self.space, self.is_regression, self.constrained = space, is_regression, constrained
         steps = [step for edge in space.edges for c in edge.candidates for step in c.steps]
+        # What a user's transformer makes is only guessed at.
+        self.is_exact = not any(step.component.role == FOREIGN for step in _transformers(space))
         splits = [catalogue.build(step) for step in steps if step.component.role == SPLIT]
         tests = [split.goes_first for split in splits]
         tests += dict.fromkeys(component.takes for component in BUILT_IN.values())
@@ -44,6 +48,7 @@ class Flow:
                 p.group,
                 p.kind,
                 p.missing > 0,
+                p.name in constrained,
                 *(test(BLOCK_KINDS[p.kind], p) for test in tests),
             )
             alike.setdefault(key, []).append(p)
@@ -52,14 +57,14 @@ class Flow:
         for at, (p, *_) in enumerate(self.origins):
             self.first[p.group].append(Strand(at, BLOCK_KINDS[p.kind], p.missing > 0))
 
+    @property
+    def entering(self) -> dict[str, Strands]:
+        """For each edge's key, all that may enter it."""
+        return self._possible[0]
+
     def reach(self) -> dict[str, list[Profile]]:
         """The columns that may arrive in each group. Fails if some could not go on from there."""
-        groups = Groups(self.first)
-        for edge in self.space.feature_edges:
-            entering = frozenset(groups.entering(edge))
-            outputs = [self.through(c.steps, entering) for c in edge.candidates]
-            groups.deliver(edge, [frozenset().union(*each) for each in zip(*outputs)])
-        reached = {group: self.profiles(held) for group, held in groups.held.items() if held}
+        reached = {group: self.profiles(held) for group, held in self._possible[1].items() if held}
         left = {tail for edge in self.space.edges if not edge.in_place for tail in edge.tails}
         for group in reached.keys() - left:
             into = [f"Edge {e.key!r}: " for e in self.space.edges if group in e.heads]
@@ -75,9 +80,25 @@ class Flow:
         return [p for at in sorted({strand.origin for strand in strands}) for p in self.origins[at]]
 
     def takes(self, step: Step, strand: Strand) -> bool:
-        if step.component.role == FOREIGN:
-            return strand.kind != NATIVE
-        return step.component.takes(strand.kind, self._profile(strand))
+        component = step.component
+        if component.role == FOREIGN:
+            return strand.kind not in (NATIVE, SPARSE)
+        if self.is_constrained(strand) and component.role != ROUTE and not component.keeps_order:
+            return False
+        return component.takes(strand.kind, self._profile(strand))
+
+    def is_constrained(self, strand: Strand) -> bool:
+        return self.origins[strand.origin][0].name in self.constrained
+
+    def serves_target(self, candidate: Candidate) -> bool:
+        components = (step.component for step in candidate.steps)
+        return self.is_regression or all(c.takes_classes or c.role == ROUTE for c in components)
+
+    def on_target(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """Those that suit the task. For classes, an edge that can only pass them on is none."""
+        serving = list(filter(self.serves_target, candidates))
+        acts = any(step.component.role != ROUTE for c in serving for step in c.steps)
+        return serving if acts or self.is_regression else []
 
     def through(
         self, steps: Sequence[Step], strands: Strands, hopeful: bool = False
@@ -102,6 +123,16 @@ class Flow:
             }
             strands = (strands if component.keeps_input else strands - taken) | made
         return [strands]
+
+    @cached_property
+    def _possible(self) -> tuple[dict[str, Strands], dict[str, list[Strand]]]:
+        groups, entering = Groups(self.first), {}
+        for edge in self.space.feature_edges:
+            entering[edge.key] = frozenset(groups.entering(edge))
+            outputs = [self.through(c.steps, entering[edge.key]) for c in edge.candidates]
+            groups.deliver(edge, [frozenset().union(*each) for each in zip(*outputs)])
+        last = self.space.learner_edge
+        return entering | {last.key: frozenset(groups.entering(last))}, groups.held
 
     def _profile(self, strand: Strand) -> Profile | None:
         return None if strand.derived else self.origins[strand.origin][0]
@@ -168,6 +199,11 @@ class Routes:
                 )
             elif strand.kind == NATIVE and not last.component.accepts_native:
                 problems.append((strand, "as native categories. Offer encode.one_hot too"))
+            elif strand.kind == SPARSE and not last.component.accepts_sparse:
+                able = [name for name, other in BUILT_IN.items() if other.accepts_sparse]
+                problems.append(
+                    (strand, f"as sparse counts, which only {', '.join(able)} can take")
+                )
             elif strand.gaps and not accepts_gaps:
                 problems.append((strand, "with missing values. Add impute.fill_num"))
         return problems
@@ -183,12 +219,24 @@ class Guide:
 
     def offer(self, edge: Edge) -> Sequence[Candidate]:
         if TARGET in edge.tails:
-            return suited(edge, self.names) if self.routes.flow.is_regression else []
+            return self.routes.flow.on_target(suited(edge, self.names))
         entering = frozenset(self.groups.entering(edge))
         if not entering:
             return []
         offered = self.routes.candidates(edge, entering) or suited(edge, self.names)
         return [c for c in offered if not self._only_repeats_drop(edge, c, offered, entering)]
+
+    def idle(self, edge: Edge, candidate: Candidate, position: int) -> Collection[str]:
+        flow, step = self.routes.flow, candidate.steps[position]
+        component = step.component
+        if TARGET in edge.tails or component.role == FOREIGN or not flow.is_exact:
+            return ()
+        given = flow.through(candidate.steps[:position], frozenset(self.groups.entering(edge)))[0]
+        if component.role == LEARNER:
+            return () if any(strand.kind == NATIVE for strand in given) else component.native_only
+        only_fills = component.fills_gaps and not component.emits
+        has_work = any(flow.takes(step, s) and (s.gaps or not only_fills) for s in given)
+        return () if has_work else step.parameters
 
     def take(self, edge: Edge, candidate: Candidate) -> None:
         if TARGET not in edge.tails:
@@ -206,3 +254,8 @@ class Guide:
             flow.takes(step, strand) for step in candidate.steps for strand in entering
         )
         return is_branch and is_idle and any(c.name == "operate.drop" for c in offered)
+
+
+def _transformers(space: Space) -> list[Step]:
+    before_learner = [s for c in space.learner_edge.candidates for s in c.steps[:-1]]
+    return before_learner + [s for e in space.feature_edges for c in e.candidates for s in c.steps]

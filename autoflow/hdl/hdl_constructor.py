@@ -10,18 +10,32 @@ from pathlib import Path
 from typing import Any
 
 import hdl
+from autoflow.components import catalogue
 from autoflow.hdl.binding import bind
+from autoflow.hdl.narrowing import check_constraints, narrowed
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.profile import GROUP_ALIASES
+from autoflow.task.task import Task
+from hdl.candidates import Candidate
 from hdl.errors import nearest
 
 
 @cache
 def presets() -> dict[str, dict[str, Any]]:
-    return {
+    written = {
         path.stem: hdl.read(path) for path in Path(__file__).with_name("presets").glob("*.yaml")
     }
+    return written | {"portable": _with_onnx_form(written["auto"])}
+
+
+def _with_onnx_form(description: Mapping[str, Any]) -> dict[str, Any]:
+    def is_portable(candidate: Candidate) -> bool:
+        return all(catalogue.find(step).portable for step in candidate.steps)
+
+    edges = hdl.parse(description).edges
+    kept = (replace(e, candidates=tuple(filter(is_portable, e.candidates))) for e in edges)
+    return hdl.Space(tuple(kept)).to_dict()
 
 
 class HDL_Constructor:
@@ -29,7 +43,7 @@ class HDL_Constructor:
 
     Parameters
     ----------
-    DAG_workflow : "auto", "seed", dict, or the path of a JSON or YAML file
+    DAG_workflow : "auto", "portable", "seed", dict, or the path of a JSON or YAML file
 
     Examples
     --------
@@ -41,12 +55,15 @@ class HDL_Constructor:
     def __init__(self, DAG_workflow: str | os.PathLike[str] | Mapping[str, Any] = "auto") -> None:
         self.DAG_workflow = DAG_workflow
 
-    def build(self, data_manager: DataManager) -> WorkflowSpace:
-        """The space for that table. Any mistake in it is raised here, as a ValueError."""
+    def build(self, data_manager: DataManager, task: Task | None = None) -> WorkflowSpace:
+        """The space for that table. Any mistake in it is raised here, as a ValueError.
+
+        `fit` passes its `task`, whose time column and constraints decide which candidates stay.
+        """
         description = self._description()
         space = hdl.parse(description, presets(), GROUP_ALIASES)
-        if description.get("_extends") != "auto":
-            # Only "auto" gives way, by leaving out the learners that cannot run.
+        if description.get("_extends") not in ("auto", "portable"):
+            # Only these give way, by leaving out the learners that cannot run.
             space = replace(space, inherited=frozenset())
         thresholds = {
             "operate.split.nan": {"threshold": data_manager.highR_nan_threshold},
@@ -54,7 +71,11 @@ class HDL_Constructor:
         }
         unserved = {"date", "text"} - {tail for edge in space.edges for tail in edge.tails}
         schema = data_manager._schema.without_groups(unserved, data_manager.highR_nan_threshold)
-        return WorkflowSpace(bind(space, thresholds, data_manager.task), schema, data_manager.task)
+        kind = task.kind if task else data_manager.task
+        if task:
+            check_constraints(task, data_manager._profiles)
+        space = narrowed(bind(space, thresholds, kind), schema, task)
+        return WorkflowSpace(space, schema, kind, task.monotonic if task else None)
 
     def _description(self) -> Any:
         given = self.DAG_workflow

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -24,8 +25,17 @@ from hdl.picture import Picture
 class WorkflowSpace:
     """The workflows that may be searched for one table. Made by `HDL_Constructor.build`."""
 
-    def __init__(self, space: hdl.Space, schema: Schema, task: str | None) -> None:
+    _monotonic: Mapping[str, int] = {}
+
+    def __init__(
+        self,
+        space: hdl.Space,
+        schema: Schema,
+        task: str | None,
+        monotonic: Mapping[str, int] | None = None,
+    ) -> None:
         self._space, self._schema, self._task = space, schema, task
+        self._monotonic = dict(monotonic or {})
         self._flow.reach()
         usable = tuple(c for c in space.learner_edge.candidates if c.label in self._routes)
         last = replace(space.learner_edge, candidates=usable)
@@ -49,24 +59,29 @@ class WorkflowSpace:
         """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
         first = self._schema.groups
         columns = {group: [p.name for p in first.get(group, [])] for group in self._flow.reach()}
-        return drawing.draw(self._reached_edges(), list(first), columns)
+        return drawing.draw(self._reached_edges(), list(first), marked(columns, self._monotonic))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return self.draw()._repr_mimebundle_(**options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("_space", "_schema", "_task")}
+        return {name: getattr(self, name) for name in ("_space", "_schema", "_task", "_monotonic")}
 
     def _pick(self, chooser: walk.Chooser) -> hdl.Space:
         return walk.pick(self._space, chooser, lambda learner: Guide(self._routes[learner.label]))
 
     def _reached_edges(self) -> list[Edge]:
-        reached = {*self._flow.reach(), *([TARGET] if self._flow.is_regression else [])}
-        return [edge for edge in self._space.edges if reached & set(edge.tails) or edge.is_learner]
+        reached, edges = self._flow.reach(), []
+        for edge in self._space.edges:
+            if TARGET in edge.tails and (serving := self._flow.on_target(edge.candidates)):
+                edges.append(replace(edge, candidates=tuple(serving)))
+            elif edge.is_learner or reached.keys() & edge.tails:
+                edges.append(edge)
+        return edges
 
     @cached_property
     def _flow(self) -> Flow:
-        return Flow(self._space, self._schema, self._task != CLASSIFICATION)
+        return Flow(self._space, self._schema, self._task != CLASSIFICATION, self._monotonic)
 
     @cached_property
     def _routes(self) -> dict[str, Routes]:
@@ -83,6 +98,15 @@ class WorkflowSpace:
         if problems and not (found and edge.key in self._space.inherited):
             raise hdl.HDLError(problems[0])
         return found
+
+
+def marked(columns: Mapping[str, list[str]], signs: Mapping[str, int]) -> dict[str, list[str]]:
+    """For a picture: each group's constrained columns first, with their direction."""
+    return {
+        group: [f"{name} ({signs[name]:+})" for name in names if name in signs]
+        + [name for name in names if name not in signs]
+        for group, names in columns.items()
+    }
 
 
 def written(space: hdl.Space) -> dict[str, Any]:

@@ -15,7 +15,10 @@ from autoflow.components.component import FOREIGN
 from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
-from autoflow.task.task import CLASSIFICATION
+from autoflow.records import RECORDS
+from autoflow.task.losses import LogLoss, SquaredError
+from autoflow.task.task import Task
+from autoflow.workflow.decision import threshold_of
 from hdl.candidates import Step
 from hdl.space import Space
 
@@ -30,14 +33,32 @@ pipeline = {pipeline}
 
 
 def write_code(
-    workflow: Space, schema: Schema, firsts: Mapping[str, Sequence[str]], task: str, seed: int
+    workflow: Space,
+    schema: Schema,
+    firsts: Mapping[str, Sequence[str]],
+    task: Task,
+    class_scales: np.ndarray | None,
+    seed: int,
 ) -> str:
     """`firsts` holds, for each split, the columns that go to its first head."""
     writer = _Writer()
     groups = {group: [p.name for p in profiles] for group, profiles in schema.groups.items()}
     kinds = {p.name: p.kind for p in schema.profiles if p.kind != KIND_OF_GROUP.get(p.group, "num")}
-    options = {"kinds": kinds} if kinds else {}
-    stages = [("read", writer.own("ReadTable", groups, **options, task=task, random_state=seed))]
+    is_usual = isinstance(task.loss, SquaredError | LogLoss)
+    asked = {
+        "kinds": kinds,
+        "loss": not is_usual
+        and writer.own(
+            "loss",
+            next(n for n, c in RECORDS.items() if getattr(c, "cls", c) is type(task.loss)),
+            **vars(task.loss),
+        ),
+        "time_column": task.time_column,
+        "monotonic_cst": task.monotonic,
+    }
+    options = {key: value for key, value in asked.items() if value}
+    read = writer.own("ReadTable", groups, **options, task=task.kind, random_state=seed)
+    stages = [("read", read)]
     for edge in workflow.feature_edges:
         if len(edge.heads) > 1:
             stage = writer.own("Split", edge.key, first=list(firsts[edge.key]))
@@ -46,9 +67,13 @@ def write_code(
         # scikit-learn reads two underscores in a step's name as a path.
         stages.append((edge.key if "__" not in edge.key else f"edge {len(stages)}", stage))
     last, on_target = workflow.learner_edge, workflow.target_edge
-    target = {"target": list(on_target.candidates[0].steps)} if on_target else {}
-    kind = "Classifier" if task == CLASSIFICATION else "Regressor"
-    stages.append(("learner", writer.own(kind, last.key, list(last.candidates[0].steps), **target)))
+    options = {"target": list(on_target.candidates[0].steps)} if on_target else {}
+    if class_scales is not None and task.n_classes == 2:
+        options["threshold"] = threshold_of(class_scales, 2)
+    elif class_scales is not None:
+        options["class_scales"] = class_scales
+    kind, steps = task.pick("Classifier", "Regressor"), list(last.candidates[0].steps)
+    stages.append(("learner", writer.own(kind, last.key, steps, **options)))
     pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
     imports = [
         f"from {module} import {', '.join(sorted(names))}"

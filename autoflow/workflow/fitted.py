@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from autoflow import pickling
 from autoflow.components.foreign import ForeignStep
 from autoflow.components.operate import Split
 from autoflow.components.step import TableStep
-from autoflow.manager.table import Table, concatenate
+from autoflow.manager.table import NUMERIC, Column, Selection, Table, concatenate
+from autoflow.records import record
 from autoflow.task.target import Target
 from autoflow.workflow.head import Head
 from autoflow.workflow.plan import Ref
@@ -20,26 +22,58 @@ from autoflow.workflow.plan import Ref
 Outputs = list[list[Table]]
 
 
+@record("fitted step")
+@dataclass(eq=False)
 class FittedStep:
     """A step behind the join of its inputs."""
 
-    def __init__(self, step: Any) -> None:
-        self.step = step if isinstance(step, TableStep | Split) else ForeignStep(step)
+    step: Any
+    # What the step is given: each column once, but for the constrained ones that go round it.
+    distinct: Selection = ()
+    guarded: Selection = ()
+    # The names of each output's columns.
+    names: list[list[str]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, step: Any) -> FittedStep:
+        return cls(step if isinstance(step, TableStep | Split) else ForeignStep(step))
 
     @property
     def estimator(self) -> Any:
         return self.step.estimator if isinstance(self.step, ForeignStep) else self.step
 
-    def learn(self, table: Table, target: Target, seed: int) -> list[Table]:
+    def learn(
+        self, table: Table, target: Target, seed: int, deadline: float = math.inf
+    ) -> list[Table]:
         self.distinct = table.distinct()
-        outputs = _listed(self.step.learn(table.select(self.distinct), target, seed))
+        if target.task.monotonic and not self._keeps_order:
+            self.distinct, self.guarded = _apart(table, target.task.monotonic.keys())
+        self.step.deadline = deadline
+        outputs = self._joined(self.step.learn(table.select(self.distinct), target, seed), table)
+        del self.step.deadline
         self.names = [[column.name for column in output.columns] for output in outputs]
         return outputs
 
     def apply(self, table: Table) -> list[Table]:
-        return _listed(self.step.apply(table.select(self.distinct)))
+        return self._joined(self.step.apply(table.select(self.distinct)), table)
+
+    def check_saved(self) -> None:
+        if not isinstance(self.step, TableStep | Split | ForeignStep):
+            raise ValueError("A fitted step holds something that is no step.")
+
+    @property
+    def _keeps_order(self) -> bool:
+        return isinstance(self.step, Split) or (
+            isinstance(self.step, TableStep) and self.step.component.keeps_order
+        )
+
+    def _joined(self, output: Table | list[Table], given: Table) -> list[Table]:
+        if isinstance(output, list):
+            return output
+        return [concatenate([output, given.select(self.guarded)], given.rows)]
 
 
+@record("node")
 class Node(NamedTuple):
     """Nodes of equal `id` are the same fitted step on the same input, so one run serves all."""
 
@@ -48,6 +82,7 @@ class Node(NamedTuple):
     step: Any
 
 
+@record("fold model")
 @dataclass(frozen=True, eq=False)
 class FoldModel:
     nodes: tuple[Node, ...]
@@ -65,7 +100,9 @@ class FoldModel:
             outputs.append(memo[node.id])
         return outputs
 
-    def matrix(self, table: Table, memo: dict[Any, Any]) -> np.ndarray:
+    def matrix(self, table: Table, memo: dict[Any, Any]) -> Any:
+        if self.head.constant is not None:  # only the number of rows counts
+            return table.blocks[0].values if table.blocks else table.matrix()
         key = tuple(
             (self.nodes[at - 1].id if at else "", output) for at, output in self.learner_inputs
         )
@@ -75,10 +112,23 @@ class FoldModel:
             )
         return memo[key]
 
-    def predict(self, table: Table) -> np.ndarray:
-        return self.head.predict(self.matrix(table, {}))
+    def times(self, table: Table) -> Any:
+        """The time column as a matrix, if the head reads it."""
+        return column_of(table, self.head.task.time_column) if self.head.reads_times else None
+
+    def predict(self, table: Table, memo: dict[Any, Any] | None = None) -> np.ndarray:
+        return self.head.predict(
+            self.matrix(table, {} if memo is None else memo), self.times(table)
+        )
+
+    def check_saved(self) -> None:
+        steps = [node.step for node in self.nodes]
+        if not isinstance(self.head, Head) or not all(isinstance(s, FittedStep) for s in steps):
+            raise ValueError("A fold model needs fitted steps and a head.")
+        _check_inputs(self.nodes, self.learner_inputs)
 
 
+@record("packed fold model")
 class Packed(NamedTuple):
     """A FoldModel whose steps and head are bytes. Most are never needed, and so never unpacked."""
 
@@ -93,6 +143,9 @@ class Packed(NamedTuple):
         nodes = tuple(node._replace(step=shared[node.id]) for node in self.nodes)
         return FoldModel(nodes, self.learner_inputs, pickling.loads(self.head))
 
+    def check_saved(self) -> None:
+        _check_inputs(self.nodes, self.learner_inputs)
+
 
 def first_groups(table: Table) -> list[Table]:
     """The schema's table, cut into its groups."""
@@ -106,5 +159,28 @@ def gather(outputs: Outputs, refs: Sequence[Ref], rows: int) -> Table:
     return concatenate([outputs[position][output] for position, output in refs], rows)
 
 
-def _listed(output: Table | list[Table]) -> list[Table]:
-    return output if isinstance(output, list) else [output]
+def column_of(table: Table, name: str | None) -> Any:
+    """One of the schema's columns of numbers or dates, as a matrix."""
+    found = table.select(table.where(lambda _, column: column.name == name))
+    if not found.blocks or found.blocks[0].kind not in NUMERIC:
+        raise ValueError(f"The time column {name!r} is none of the table's numbers or dates.")
+    return found.blocks[0].values
+
+
+def _apart(table: Table, constrained: Set[str]) -> tuple[Selection, Selection]:
+    """The distinct columns that come from no constrained one, and those that do."""
+    unseen = {column.lineage for column in table.columns}
+
+    def first(column: Column, is_free: bool) -> bool:
+        if column.lineage not in unseen or constrained.isdisjoint(column.sources) != is_free:
+            return False
+        unseen.remove(column.lineage)
+        return True
+
+    return table.where(lambda _, c: first(c, True)), table.where(lambda _, c: first(c, False))
+
+
+def _check_inputs(nodes: Sequence[Node], learner_inputs: Sequence[Ref]) -> None:
+    for position, refs in enumerate([*(node.inputs for node in nodes), learner_inputs]):
+        if not all(0 <= at <= position and output >= 0 for at, output in refs):
+            raise ValueError("A step reads a step that does not come before it.")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+import uuid
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -15,10 +16,10 @@ from autoflow import pickling
 from autoflow.components import catalogue
 from autoflow.components.learner import Effort
 from autoflow.components.step import digest
-from autoflow.manager.table import Table, concatenate
+from autoflow.manager.table import Block, Table, concatenate
 from autoflow.task.target import Target
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
-from autoflow.workflow.head import Head
+from autoflow.workflow.head import Head, Sample
 from autoflow.workflow.plan import Operation, Ref, plan_of
 from hdl.space import Space
 
@@ -54,6 +55,8 @@ class _Made(NamedTuple):
     train: list[Table]
     valid: list[Table] | None
     size: int = 0
+    # Tells runs apart: cross-fitting gives the training rows other values under another seed.
+    run: str = ""
 
 
 class Fitter:
@@ -63,6 +66,8 @@ class Fitter:
         self.table, self.groups, self.target, self.seed = table, groups, target, seed
         self.cache: LRUCache[Hashable, _Made] = LRUCache(cache_bytes, lambda made: made.size)
         self.spent: dict[str, float] = {}
+        # Learners keep what they derive from a fold's rows, so no two tables may share a key.
+        self._name = uuid.uuid4().hex
 
     def fit(self, workflow: Space, cut: Cut | None, effort: Effort) -> Fit:
         """With no cut, fit on all rows."""
@@ -71,19 +76,19 @@ class Fitter:
         made = [_Made("", None, b"", first_groups(self.table), None)]
         for operation in plan.operations:
             in_fold = cut is not None and (cut.strict or operation.after_target)
-            made.append(self._run(operation, made, cut if in_fold else None, effort.seed))
-        head = Head(catalogue.build(plan.learner), list(map(catalogue.build, plan.target_steps)))
-        train, target = self._side(made, plan.learner_inputs, cut, "train"), self.target
-        holdout = predicted = None
-        if cut is not None:
-            holdout = self._side(made, plan.learner_inputs, cut, "valid"), target.take(cut.valid)
-            target = target.take(cut.train)
+            made.append(self._run(operation, made, cut if in_fold else None, effort))
+        on_target = list(map(catalogue.build, plan.target_steps))
+        head = Head.of(catalogue.build(plan.learner), on_target, effort.seed)
+        train = self._sample(made, plan.learner_inputs, cut, "train")
+        holdout = cut and self._sample(made, plan.learner_inputs, cut, "valid")
         with self._timed("fold"):
-            head.learn(train, target, holdout, effort.from_now())
+            head.learn(train, holdout, effort.from_now())
+        del train
         nodes = tuple(Node(m.id, op.inputs, m.step) for m, op in zip(made[1:], plan.operations))
-        if cut is not None and holdout is not None:
+        predicted = None
+        if cut and holdout:
             with self._timed("predict"):
-                predicted = head.predict(head.matrix(holdout[0]))
+                predicted = head.validate(holdout)
             if not np.isfinite(predicted).all():
                 raise ValueError("The learner predicted values that are not finite.")
             with self._timed("one row"):
@@ -93,40 +98,54 @@ class Fitter:
         model = Packed(packed, plan.learner_inputs, pickling.dumps(head))
         return Fit(model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row)
 
-    def _run(self, operation: Operation, made: list[_Made], cut: Cut | None, seed: int) -> _Made:
+    def _run(
+        self, operation: Operation, made: list[_Made], cut: Cut | None, effort: Effort
+    ) -> _Made:
         parents = [(made[position].id, output) for position, output in operation.inputs]
         key = (operation.key, cut and cut.key, tuple(parents))
         if key in self.cache:
             return self.cache[key]
-        step = FittedStep(catalogue.build(operation.step))
+        step = FittedStep.of(catalogue.build(operation.step))
         table, valid = self._side(made, operation.inputs, cut, "train"), None
+        target = self.target.take(cut.train) if cut else self.target
         with self._timed("fold" if cut else "shared"):
-            target = self.target.take(cut.train) if cut else self.target
-            train = step.learn(table, target, seed if cut else self.seed)
+            train = step.learn(table, target, effort.seed if cut else self.seed, effort.deadline)
         packed = pickling.dumps(step)
         if cut is not None:
             entering = self._side(made, operation.inputs, cut, "valid")
             with self._timed("predict"):
                 valid = step.apply(entering)
-        shared = set() if cut else {id(block.values) for block in table.blocks}
-        blocks = [block for output in train + (valid or []) for block in output.blocks]
-        size = 3 * len(packed) + sum(b.values.nbytes for b in blocks if id(b.values) not in shared)
-        result = _Made(digest(packed, parents), step, packed, train, valid, size)
-        if size <= self.cache.maxsize:
+        blocks = {id(b.values): b for output in train + (valid or []) for b in output.blocks}
+        held = set() if cut else {id(block.values) for block in table.blocks}
+        size = 3 * len(packed) + sum(b.nbytes for at, b in blocks.items() if at not in held)
+        result = _Made(digest(packed, parents), step, packed, train, valid, size, uuid.uuid4().hex)
+        # A step that met the deadline may have made do with less.
+        if size <= self.cache.maxsize and not effort.is_spent:
             self.cache[key] = result
         return result
+
+    def _sample(self, made: list[_Made], refs: Sequence[Ref], cut: Cut | None, side: str) -> Sample:
+        target = self.target.take(getattr(cut, side)) if cut else self.target
+        inputs = tuple((made[at].run, output) for at, output in refs)
+        key = (self._name, cut and cut.key, side, inputs)
+        return Sample(self._side(made, refs, cut, side), target, key)
 
     def _side(self, made: list[_Made], refs: Sequence[Ref], cut: Cut | None, side: str) -> Table:
         if cut is None:
             return concatenate([made[at].train[output] for at, output in refs], self.table.rows)
         rows = getattr(cut, side)
-        tables = [
-            made[at].train[output].take(rows)
-            if made[at].valid is None
-            else getattr(made[at], side)[output]
-            for at, output in refs
-        ]
-        return concatenate(tables, len(rows))
+        # A side branch passes on the very blocks of the main one. Their rows are copied once.
+        copies: dict[int, Any] = {}
+        blocks: list[Block] = []
+        for at, output in refs:
+            if made[at].valid is not None:
+                blocks += getattr(made[at], side)[output].blocks
+                continue
+            for block in made[at].train[output].blocks:
+                if id(block.values) not in copies:
+                    copies[id(block.values)] = block.take(rows).values
+                blocks.append(block._replace(values=copies[id(block.values)]))
+        return Table(tuple(blocks), len(rows))
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:

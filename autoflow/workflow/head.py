@@ -1,112 +1,248 @@
-"""The end of a workflow: the learner, with the transforms of its target."""
+"""The end of a workflow: the learner, with the steps on its target."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.components.component import Algorithm
+from autoflow import graph
 from autoflow.components.foreign import ForeignLearner, prepared
 from autoflow.components.learner import Effort, Learner, Rows
-from autoflow.manager.table import NATIVE, STRING, Table
+from autoflow.components.targets import ForeignTarget, TargetStep, with_values
+from autoflow.manager.table import NATIVE, SPARSE, STRING, Selection, Table
+from autoflow.records import record
+from autoflow.task.losses import SquaredError
 from autoflow.task.target import Target
+from autoflow.task.task import Task
 
 _OWN_HOLDOUT = 0.15
+# A correction is two numbers, which fewer rows than this would only make noisy.
+_LEAST_ROWS_TO_CORRECT = 10
 
 
+class Sample(NamedTuple):
+    """Rows as they reach the head. Equal keys stand for equal tables."""
+
+    table: Table
+    target: Target
+    key: Hashable | None = None
+
+
+@record("head")
+@dataclass(eq=False)
 class Head:
-    def __init__(self, learner: Any, target_steps: Sequence[Any]) -> None:
-        self.learner = learner if isinstance(learner, Learner) else ForeignLearner(learner)
-        self.target_steps = list(target_steps)
+    """Turns the task into one that the learner takes, and the learner's answer back.
 
-    def learn(
-        self, table: Table, target: Target, holdout: tuple[Table, Target] | None, effort: Effort
-    ) -> None:
-        self.distinct = table.distinct()
-        self.n_classes = target.n_classes
-        self.present = np.unique(target.values) if target.n_classes else np.zeros(1, int)
-        native = self._native_columns(table.select(self.distinct))
-        self.constant = None
-        if not self.distinct or np.ptp(target.values) == 0:
-            self.constant = np.average(target.as_matrix(), axis=0, weights=target.weights)
-            return
-        y = target.values
-        for at, step in enumerate(self.target_steps):
-            step = self.target_steps[at] = prepared(step, effort.seed)
-            step.fit(_shaped(step, y))
-            y = np.ravel(step.transform(_shaped(step, y)))
-        train, watched = self._rows(table, target, native), None
-        if self.learner.stops_early:
-            watched = self._rows(*holdout, native) if holdout else None
-            if not watched or not len(watched.X):
-                train, watched = _split_off(train, effort.seed)
-        self.learner.learn(train, watched, effort)
+    A prediction is the learner's, through the target steps from last to first, times `factor` plus
+    `shift`, through the loss's `restored`, and no lower than the task's floor.
+    """
 
-    def matrix(self, table: Table, dtype: type = float) -> np.ndarray:
-        blocks = table.select(self.distinct).blocks
-        parts = [block.numbers() for block in blocks] or [np.empty((table.rows, 0))]
-        return (
-            np.asarray(parts[0], dtype)
-            if len(parts) == 1
-            else np.concatenate(parts, axis=1, dtype=dtype)
+    learner: Any
+    target_steps: list[Any]
+    task: Task = field(default_factory=Task)
+    distinct: Selection = ()
+    # The classes that the learner had rows of, if it lacked some.
+    present: np.ndarray | None = None
+    # The one row that is predicted where there was nothing to learn.
+    constant: np.ndarray | None = None
+    factor: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def of(cls, learner: Any, target_steps: Sequence[Any], seed: int) -> Head:
+        steps = [prepared(step, seed) for step in target_steps]
+        return cls(
+            learner if isinstance(learner, Learner) else ForeignLearner(learner),
+            [step if isinstance(step, TargetStep) else ForeignTarget(step) for step in steps],
         )
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def learn(self, train: Sample, holdout: Sample | None, effort: Effort) -> None:
+        """The holdout's labels serve to stop early. Follow it with `validate`."""
+        self.task, self.distinct = train.target.task, train.table.distinct()
+        _refuse_strings(train.table)
+        if not self.distinct or np.ptp(train.target.values) == 0:
+            self.constant = self.task.bounded(train.target.best_constant())
+            return
+        if self.task.n_classes:
+            present = np.unique(train.target.values)
+            self.present = present if len(present) < self.task.n_classes else None
+        wanted = target = self._simplified(train.target)
+        for step in self.target_steps:
+            step.learn(target)
+            target = step.apply(target)
+        rows = self._rows(train)
+        # Later rows would tell a correction their level, which no model of the past can know.
+        if self._changes_loss(train.target) and (not holdout or wanted.times is not None):
+            self._correct_by_rehearsal(rows, wanted, effort)
+        watched = self._rows(holdout) if holdout and self.learner.stops_early else None
+        self._train(rows, watched if watched and len(watched.X) else None, effort)
+
+    def validate(self, holdout: Sample) -> np.ndarray:
+        """Predictions to be scored. If a correction is still due, it is learnt from these rows."""
+        X, target = self.matrix(holdout.table), holdout.target
+        if self.constant is not None or target.times is not None or not self._changes_loss(target):
+            return self.predict(X, _times(target))
+        predicted = self._restored(self.learner, X, None)
+        return self._finished(self._correct_by_halves(predicted, self._simplified(target)))
+
+    def matrix(self, table: Table, dtype: type = float) -> Any:
+        return table.select(self.distinct).matrix(dtype)
+
+    def predict(self, X: Any, times: Any = None) -> np.ndarray:
         """A column for each class of the whole table, or one column of numbers."""
         if self.constant is not None:
-            return np.tile(self.constant, (len(X), 1))
-        predicted = self.learner.infer(X)
-        for step in reversed(self.target_steps):
-            predicted = np.reshape(step.inverse_transform(predicted), (-1, 1))
-        if len(self.present) >= self.n_classes:
-            return predicted
-        spread = np.zeros((len(X), self.n_classes))
-        spread[:, self.present] = predicted
-        return spread
+            return graph.per_row(self.constant, X)
+        predicted = self._restored(self.learner, X, times)
+        if (self.factor, self.shift) != (1, 0):
+            predicted = predicted * self.factor + self.shift
+        return self._finished(predicted)
+
+    @property
+    def reads_times(self) -> bool:
+        return self.constant is None and any(step.reads_times for step in self.target_steps)
 
     @property
     def rounds(self) -> int | None:
         """What early stopping found, if it ran."""
         return getattr(self.learner, "rounds_", None) if self.learner.stops_early else None
 
-    def _rows(self, table: Table, target: Target, native: dict[int, int]) -> Rows:
+    def check_saved(self) -> None:
+        if not isinstance(self.learner, Learner | ForeignLearner):
+            raise ValueError("A head needs a learner.")
+        if not all(isinstance(step, TargetStep | ForeignTarget) for step in self.target_steps):
+            raise ValueError("A head holds a step that is no step on the target.")
+        if self.constant is not None and np.shape(self.constant) != (self.task.width,):
+            raise ValueError("A head's constant is not one row of predictions.")
+        if self.present is not None and not np.isin(self.present, range(self.task.width)).all():
+            raise ValueError("A head names classes that its task lacks.")
+
+    def _train(self, rows: Rows, watched: Rows | None, effort: Effort) -> None:
+        if watched or not self.learner.stops_early:
+            self.learner.learn(rows, watched, effort)
+            return
+        kept, held = _split_off(rows.target, effort.seed, latest=True)
+        if rows.target.times is None:
+            self.learner.learn(rows.take(kept), rows.take(held), effort)
+            return
+        # The latest rows tell when to stop, and are also the last that a model can do without.
+        self.learner.learn(rows.take(kept), rows.take(held), _first_of_two(effort))
+        rounds = {self.learner.rounds_parameter: self.learner.rounds_}
+        self.learner = prepared(self.learner, effort.seed).set_params(**rounds)
+        self.learner.learn(rows, None, effort)
+
+    def _correct_by_rehearsal(self, rows: Rows, wanted: Target, effort: Effort) -> None:
+        """A learner's errors on its own rows are too small, so a copy goes without some."""
+        kept, held = _split_off(rows.target, effort.seed, latest=False)
+        if len(held) < _LEAST_ROWS_TO_CORRECT:
+            return
+        copy, unseen = prepared(self.learner, effort.seed), rows.take(held)
+        copy.learn(rows.take(kept), unseen if copy.stops_early else None, _first_of_two(effort))
+        predicted = self._restored(copy, unseen.X, _times(unseen.target))
+        self.factor, self.shift = _correction(predicted, wanted.take(held))
+
+    def _correct_by_halves(self, predicted: np.ndarray, target: Target) -> np.ndarray:
+        """Keep the correction from all rows, but score each half under that of the other."""
+        self.factor, self.shift = _correction(predicted, target)
+        corrected = np.empty_like(predicted, float)
+        order = np.random.default_rng(0).permutation(len(predicted))
+        for own, other in ((order[::2], order[1::2]), (order[1::2], order[::2])):
+            factor, shift = _correction(predicted[other], target.take(other))
+            corrected[own] = predicted[own] * factor + shift
+        return corrected
+
+    def _restored(self, learner: Any, X: Any, times: Any) -> np.ndarray:
+        predicted = learner.infer(X)
+        for step in reversed(self.target_steps):
+            predicted = step.restore(predicted, times)
+        return predicted
+
+    def _finished(self, predicted: np.ndarray) -> np.ndarray:
+        if self.present is not None:
+            predicted = predicted @ np.eye(self.task.n_classes)[self.present]
+        return self.task.bounded(self.task.loss.restored(predicted))
+
+    def _simplified(self, target: Target) -> Target:
+        loss, values, weights = self.task.loss.simplified(target.values, target.weights)
+        return Target(values, replace(self.task, loss=loss, floor=-np.inf), weights, target.times)
+
+    def _learnable(self, target: Target) -> Target:
+        target = self._simplified(target)
+        for step in self.target_steps:
+            target = step.apply(target)
+        if self.learner.takes(target.task.loss):
+            return target
+        return with_values(target, target.values, SquaredError())
+
+    def _changes_loss(self, target: Target) -> bool:
+        row = target.take(np.zeros(1, int))
+        return self._learnable(row).task.loss != self._simplified(row).task.loss
+
+    def _rows(self, sample: Sample) -> Rows:
         """As the learner sees them: only the classes that it has rows of, numbered from 0."""
-        X, y = self.matrix(table, self.learner.precision), target.values
-        if not target.n_classes:
-            for step in self.target_steps:
-                y = np.ravel(step.transform(_shaped(step, y)))
-            return Rows(X, replace(target, values=y), native)
+        target = self._learnable(sample.target)
+        table = sample.table.select(self.distinct)
+        X = table.matrix(self.learner.precision)
+        rows = Rows(X, target, _native(table), _monotone(table, self.task.monotonic), sample.key)
+        if self.present is None:
+            return rows
+        known = np.isin(target.values, self.present)
         task = replace(target.task, classes=self.present)
-        rows = Rows(X, replace(target, values=self.present.searchsorted(y), task=task), native)
-        known = np.isin(y, self.present)
+        numbered = replace(target, values=self.present.searchsorted(target.values), task=task)
+        rows = rows._replace(target=numbered)
         return rows if known.all() else rows.take(np.flatnonzero(known))
 
-    @staticmethod
-    def _native_columns(table: Table) -> dict[int, int]:
-        native: dict[int, int] = {}
-        start = 0
-        for block in table.blocks:
-            if block.kind == STRING:
-                names = [column.name for column in block.columns[:5]]
-                raise ValueError(f"Columns {names} reach the learner as strings. Add an encoder.")
-            if block.kind == NATIVE:
-                native |= {start + at: len(levels) for at, levels in enumerate(block.levels)}
-            start += len(block.columns)
-        return native
+
+def _first_of_two(effort: Effort) -> Effort:
+    """The first of two fits has fewer rows, and gets a little under half of the time."""
+    now = time.monotonic()
+    return replace(effort, deadline=now + 0.45 * (effort.deadline - now))
 
 
-def _shaped(step: Any, y: np.ndarray) -> np.ndarray:
-    """Users' transformers expect a table."""
-    return y if isinstance(step, Algorithm) else y[:, None]
+def _times(target: Target) -> np.ndarray | None:
+    return None if target.times is None else target.times[:, None]
 
 
-def _split_off(rows: Rows, seed: int) -> tuple[Rows, Rows]:
-    """A holdout for early stopping that leaves a row of every class to train on."""
-    held = np.random.default_rng(seed).random(len(rows.X)) < _OWN_HOLDOUT
-    held[rows.target.firsts()] = False
-    if not held.any():
-        return rows, rows
-    return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+def _correction(predicted: np.ndarray, target: Target) -> tuple[float, float]:
+    counted = len(predicted) if target.weights is None else np.count_nonzero(target.weights)
+    if counted < _LEAST_ROWS_TO_CORRECT or not np.isfinite(predicted).all():
+        return 1.0, 0.0
+    return target.task.loss.correction(target.values, predicted[:, 0], target.weights)
+
+
+def _refuse_strings(table: Table) -> None:
+    for block in table.blocks:
+        if block.kind == STRING:
+            names = [column.name for column in block.columns[:5]]
+            raise ValueError(f"Columns {names} reach the learner as strings. Add an encoder.")
+
+
+def _native(table: Table) -> dict[int, int]:
+    native: dict[int, int] = {}
+    start = 0
+    for block in table.blocks:
+        if block.kind == NATIVE:
+            native |= {start + at: len(levels) for at, levels in enumerate(block.levels)}
+        start += len(block.columns) * (block.kind != SPARSE)
+    return native
+
+
+def _monotone(table: Table, signs: Mapping[str, int]) -> dict[int, int]:
+    if not signs:
+        return {}
+    columns = (c for block in table.blocks if block.kind != SPARSE for c in block.columns)
+    return {at: signs[s] for at, c in enumerate(columns) for s in c.sources if s in signs}
+
+
+def _split_off(target: Target, seed: int, latest: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on, with one of every class, and a holdout. With too few, both are all."""
+    if latest and target.times is not None:
+        held = target.times > np.quantile(target.times, 1 - _OWN_HOLDOUT)
+        held = held if held.any() else target.times == target.times.max()
+    else:
+        held = np.random.default_rng(seed).random(len(target.values)) < _OWN_HOLDOUT
+    held[target.firsts()] = False
+    return np.flatnonzero(~held), np.flatnonzero(held if held.any() else ~held)

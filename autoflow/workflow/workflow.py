@@ -11,16 +11,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from autoflow.components.learner import Effort
-from autoflow.hdl.workflow_space import written
+from autoflow.hdl.workflow_space import marked, written
 from autoflow.manager.frames import as_frame, column_or_values
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target
-from autoflow.task.task import CLASSIFICATION, REGRESSION
+from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
 from autoflow.workflow.code import write_code
+from autoflow.workflow.decision import decide, scales_at, threshold_of
 from autoflow.workflow.fitted import FoldModel, gather
 from autoflow.workflow.fitter import Fitter
 from autoflow.workflow.plan import Plan, Ref, plan_of
+from autoflow.workflow.retargeting import under_task
 from hdl import drawing
 from hdl.errors import nearest
 from hdl.picture import Picture
@@ -30,15 +32,25 @@ from hdl.space import Space
 class Workflow(BaseEstimator):
     """One algorithm on each edge, with all its parameters fixed. A search makes it.
 
-    Fitting it again keeps each column's group and each split, and learns all else anew.
+    Fitting it again keeps each column's group, each split, the loss, the time column, the
+    constraints and the threshold, and learns all else anew.
     """
 
-    _task: str
+    _kind: str
 
-    def __init__(self, workflow: Space, schema: Schema, random_state: int = 0) -> None:
+    def __init__(
+        self,
+        workflow: Space,
+        schema: Schema,
+        random_state: int = 0,
+        task: Task | None = None,
+        class_scales: np.ndarray | None = None,
+    ) -> None:
         self.workflow = workflow
         self.schema = schema
         self.random_state = random_state
+        self.task = task
+        self.class_scales = class_scales
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
         frame = as_frame(X)
@@ -47,11 +59,14 @@ class Workflow(BaseEstimator):
             if sample_weight is None
             else column_or_values(frame, sample_weight, "sample_weight")[0]
         )
-        target = read_target(column_or_values(frame, y, "the target")[0], self._task, weights)
+        target = read_target(column_or_values(frame, y, "the target")[0], self._kind, weights)
         schema = self.schema.relearn(frame)
-        fitter = Fitter(schema.read(frame), list(schema.groups), target, self.random_state)
+        table = schema.read(frame)
+        target = under_task(self.task or target.task, target, table)
+        fitter = Fitter(table, list(schema.groups), target, self.random_state)
         fit = fitter.fit(self.workflow, None, Effort(self.random_state))
-        return self._adopt(schema, fit.model.unpack({}), target.classes)
+        self.schema_, self.model_ = schema, fit.model.unpack({})
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         """The workflow as HDL. It can be edited and passed back as `DAG_workflow`."""
@@ -61,7 +76,8 @@ class Workflow(BaseEstimator):
         """A Python file that builds this workflow as a scikit-learn `pipeline`, with no search."""
         fitted = zip(self._plan.operations, self._fitted.nodes)
         firsts = {operation.edge: node.step.names[0] for operation, node in fitted}
-        return write_code(self.workflow, self.schema, firsts, self._task, self.random_state)
+        task, scales = self._fitted.head.task, self._scales
+        return write_code(self.workflow, self.schema, firsts, task, scales, self.random_state)
 
     def draw(self) -> Picture:
         """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
@@ -107,7 +123,7 @@ class Workflow(BaseEstimator):
             found.setdefault(operation.edge, []).append(node.step.estimator)
         head = self._fitted.head
         if head.target_steps:
-            found["target->target"] = head.target_steps
+            found["target->target"] = [getattr(s, "estimator", s) for s in head.target_steps]
         learner = getattr(head.learner, "estimator", head.learner)
         found.setdefault(self.workflow.learner_edge.key, []).append(learner)
         return {key: steps[0] if len(steps) == 1 else steps for key, steps in found.items()}
@@ -124,11 +140,19 @@ class Workflow(BaseEstimator):
     def _repr_html_(self) -> Any:
         raise AttributeError("A workflow shows as its picture.")
 
-    def _adopt(self, schema: Schema, model: FoldModel, classes: np.ndarray | None) -> Workflow:
-        self.schema_, self.model_ = schema, model
-        if classes is not None:
-            self.classes_ = classes
+    def _adopt(
+        self, schema: Schema, model: FoldModel, task: Task, class_scales: np.ndarray | None = None
+    ) -> Workflow:
+        """Become fitted with what a search made."""
+        self.schema_, self.model_, self.task, self.class_scales = schema, model, task, class_scales
         return self
+
+    @property
+    def _scales(self) -> np.ndarray | None:
+        """What was tuned for some classes says nothing of others."""
+        classes = self._fitted.head.task.classes
+        tuned_for = classes if self.task is None else self.task.classes
+        return self.class_scales if np.array_equal(tuned_for, classes) else None  # type: ignore[arg-type]
 
     def _draw(self, remarks: Mapping[str, str]) -> Picture:
         names = [[[p.name for p in profiles] for profiles in self.schema.groups.values()]]
@@ -159,6 +183,7 @@ class Workflow(BaseEstimator):
         for key, remark in remarks.items():
             notes[key].append(remark)
         shown = {group: listed for group, listed in columns.items() if listed or group in drawn}
+        shown = marked(shown, self._fitted.head.task.monotonic)
         return drawing.draw(edges, list(self.schema.groups), shown, notes)
 
     def _is_turned_off(self, edge: Any) -> bool:
@@ -186,22 +211,36 @@ class Workflow(BaseEstimator):
     def _predict(self, X: Any) -> np.ndarray:
         model = self._fitted
         table: Table = self.schema_.read(as_frame(X))
-        return model.predict(table) if table.rows else np.empty((0, model.head.n_classes or 1))
+        return model.predict(table) if table.rows else np.empty((0, model.head.task.width))
 
 
 class WorkflowClassifier(ClassifierMixin, Workflow):
-    _task = CLASSIFICATION
+    _kind = CLASSIFICATION
+
+    @property
+    def classes_(self) -> Any:
+        return self._fitted.head.task.classes
+
+    @property
+    def threshold_(self) -> float:
+        """Two classes: `predict` gives `classes_[1]` where its probability is above this."""
+        return threshold_of(self._scales, len(self.classes_))
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        self.class_scales = scales_at(value, len(self.classes_))
+        self.task = self._fitted.head.task
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._predict(X).argmax(axis=1)
+        best = decide(self._predict(X), self._scales)
         return self.classes_[best]
 
 
 class WorkflowRegressor(RegressorMixin, Workflow):
-    _task = REGRESSION
+    _kind = REGRESSION
 
     def predict(self, X: Any) -> np.ndarray:
         return self._predict(X)[:, 0]

@@ -32,7 +32,6 @@ text->num:
   - encode.tfidf
   - encode.string
   - {_name: encode.min_hash, _for: [boosting, forests]}
-  - encode.target
   - operate.drop
 num->num:
   - {_name: operate.keep_going, _for: [boosting, forests]}
