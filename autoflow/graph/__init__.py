@@ -4,9 +4,10 @@ ndonnx and spox were the alternatives. Neither answers NumPy's own functions, so
 have needed a second predict code.
 """
 
-from autoflow.graph import elementwise, reducing, shaping  # noqa: F401 (they fill the registry)
+from autoflow.graph import elementwise  # noqa: F401 (it fills the registry)
 from autoflow.graph.builder import Graph, NoOnnxForm
 from autoflow.graph.lookups import interp, put, ranks, scatter, smallest, take, translate
+from autoflow.graph.reducing import total
 from autoflow.graph.runner import Compiled, Session
 from autoflow.graph.shaping import in_batches, per_row
 from autoflow.graph.tensor import Tensor, node, nodes
@@ -27,5 +28,6 @@ __all__ = [
     "scatter",
     "smallest",
     "take",
+    "total",
     "translate",
 ]

@@ -17,7 +17,11 @@ Shape = tuple[int | None, ...]
 
 
 class NoOnnxForm(Exception):
-    """Raised by predict code that cannot be traced, with the reason."""
+    """Raised by predict code that cannot be traced. Its tracer may know the `part`'s name."""
+
+    def __init__(self, reason: str = "", part: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.part = reason, part
 
 
 class Value(NamedTuple):
@@ -40,6 +44,8 @@ class Graph:
         # In the order of their making, in which they can run.
         self.operators: list[Operator] = []
         self.maker: dict[str, Operator] = {}
+        # The most cells that any value has for one row.
+        self.widest = 1
         self._known: dict[Hashable, tuple[str, ...]] = {}
         self._count = 0
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -50,6 +51,11 @@ TRACED.update(
         np.all: lambda x, axis, keepdims=False: ~np.any(~x.astype(bool), axis, keepdims=keepdims),
     }
 )
+
+
+def total(terms: Sequence[Any]) -> Any:
+    """The sum of tensors of one shape and one kind of float, in one operator."""
+    return node("Sum", terms, terms[0].dtype, terms[0].shape)
 
 
 @traces(np.cumsum)

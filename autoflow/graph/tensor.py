@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -36,6 +37,7 @@ class Tensor(NDArrayOperatorsMixin):
     def __init__(self, graph: Graph, value: Value) -> None:
         self.graph = graph
         self.name, self.dtype, self.shape = value
+        graph.widest = max(graph.widest, math.prod(filter(None, self.shape)))
 
     @classmethod
     def input(cls, graph: Graph, dtype: Any, *lengths: int) -> Tensor:

@@ -108,7 +108,7 @@ class Assembly:
             intervals = Intervals.learn(
                 features, predicted[some, 0] - self._target.values[some], seed
             )
-        model = Model(self._schema, self._target.classes, tuple(members), blend, intervals)
+        model = Model(self._schema, self._target.task, tuple(members), blend, intervals)
         return model, evidence_of(predicted, blend, self._target, self._measure, self._metric.name)
 
     def _within(
@@ -118,7 +118,7 @@ class Assembly:
         row = self._table.take(self._rows[:1])
         while True:
             model = Model(
-                self._schema, self._target.classes, tuple(members), Blend(weights[: len(members)])
+                self._schema, self._target.task, tuple(members), Blend(weights[: len(members)])
             )
             # The margin is for the second level, and for a machine that is busier later.
             over = 1.3 * _one_row_seconds(model, row) / max(seconds, 1e-9)

@@ -2,86 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+import threading
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+import pandas as pd
 
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.intervals import Intervals
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
+from autoflow.model.predictor import Predictor
+from autoflow.records import record
+from autoflow.task.task import Task
 from autoflow.workflow.fitted import FoldModel
 
-_ROWS_AT_ONCE = 4_096
-_THREADED_FROM_ROWS = 100
+_ROWS_AT_ONCE = 8_192
 _INTERVAL_COLUMNS = 60
+_BUILDING = threading.RLock()
 
 
+@record("member")
 class Member(NamedTuple):
     trial: int
     folds: tuple[FoldModel, ...]
 
+    def check_saved(self) -> None:
+        if not self.folds or not all(isinstance(fold, FoldModel) for fold in self.folds):
+            raise ValueError("A member needs fold models.")
 
+
+@record("model")
 @dataclass(frozen=True, eq=False)
 class Model:
     schema: Schema
-    classes: np.ndarray | None
+    task: Task
     members: tuple[Member, ...]
     blend: Blend
     intervals: Intervals | None = None
 
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.task.classes
+
     def predict(self, table: Table, threads: int = 1) -> np.ndarray:
         """A column for each class, or one column of numbers."""
         if not table.rows:
-            return np.empty((0, 1 if self.classes is None else len(self.classes)))
-        with _runner(threads if table.rows >= _THREADED_FROM_ROWS else 1) as run:
-            if table.rows <= _ROWS_AT_ONCE:
-                return self._predict(table, run)
-            parts = np.array_split(np.arange(table.rows), -(-table.rows // _ROWS_AT_ONCE))
-            return np.vstack([self._predict(table.take(rows), run) for rows in parts])
+            return np.empty((0, self.task.width))
+        if table.rows <= _ROWS_AT_ONCE:
+            return self.combine(list(self._predictor_for(table)(table, threads)))
+        parts = np.array_split(np.arange(table.rows), -(-table.rows // _ROWS_AT_ONCE))
+        return np.vstack([self.predict(table.take(rows), threads) for rows in parts])
+
+    def combine(self, means: list[Any]) -> np.ndarray:
+        """The prediction from the members' own, which may be arrays or tensors."""
+        return self.task.bounded(self.blend.combine(means))
 
     def interval(self, table: Table, coverage: float, threads: int) -> np.ndarray:
         assert self.intervals is not None
         predicted = self.predict(table, threads)
         half_widths = self.intervals.half_widths(interval_features(table, predicted), coverage)
-        return predicted + np.outer(half_widths, [-1, 1])
+        return self.task.bounded(predicted + np.outer(half_widths, [-1, 1]))
 
-    def _predict(self, table: Table, run: Any) -> np.ndarray:
-        # Steps run here, once for all the members that share them. Only learners go to threads.
-        memo: dict[Any, Any] = {}
-        calls = (
-            (fold.head, fold.matrix(table, memo))
-            for member in self.members
-            for fold in member.folds
-        )
-        predicted = run(lambda call: call[0].predict(call[1]), calls)
-        means = [np.mean([next(predicted) for _ in m.folds], axis=0) for m in self.members]
-        return self.blend.combine(means)
+    def warm_up(self) -> None:
+        """Build the session now, which the first prediction would otherwise wait for."""
+        labels = pd.Index(self.schema.labels, dtype=object, tupleize_cols=False)
+        self.predict(self.schema.read(pd.DataFrame(np.nan, range(1), labels)))
+
+    def changed(self, **changes: Any) -> Model:
+        """With another blend or other intervals. The members stay, and so does their session."""
+        model = replace(self, members=self.members, **changes)
+        vars(model)["_predictor"] = vars(self).get("_predictor")
+        return model
+
+    def check_saved(self) -> None:
+        if not self.members or len(self.members) != len(self.blend.weights):
+            raise ValueError("A model needs members, and a weight for each.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _predictor_for(self, table: Table) -> Predictor:
+        held = vars(self)
+        if held.get("_predictor") is None:
+            with _BUILDING:
+                if held.get("_predictor") is None:
+                    folds = [member.folds for member in self.members]
+                    held["_predictor"] = Predictor(folds, table.take(np.zeros(1, int)))
+        return held["_predictor"]
 
 
 def interval_features(table: Table, predicted: np.ndarray) -> np.ndarray:
     return np.hstack(
         [predicted, *(block.numbers()[:, :_INTERVAL_COLUMNS] for block in table.blocks)]
     )
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def _runner(threads: int) -> Iterator[Any]:
-    """A `map` that keeps to so many cores, the libraries' own threads included."""
-    with _libraries().limit(limits=1):
-        if threads == 1:
-            yield map
-            return
-        with ThreadPoolExecutor(threads, initializer=lambda: _libraries().limit(limits=1)) as pool:
-            yield pool.map

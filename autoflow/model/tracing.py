@@ -1,0 +1,88 @@
+"""Runs the members' own predict code on a table of tensors, to make one graph of them all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from autoflow import graph
+from autoflow.components.component import Algorithm
+from autoflow.manager.table import Table
+from autoflow.workflow.fitted import FoldModel, first_groups, gather
+
+# What a table of tensors has for its number of rows.
+UNKNOWN_ROWS: Any = None
+_NOT_YET_TRACED = {
+    "boosting",
+    "forests",
+    "kernel",
+    "neighbours",
+    "networks",
+    "features",
+    "linear",
+    "strings",
+    "formula",
+}
+
+
+class Elsewhere(Protocol):
+    """Decides what becomes of the parts that stay out of the graph, and why they do."""
+
+    def keeps_out(self, part: Any, given: Table) -> bool: ...
+
+    def step(self, fold: FoldModel, position: int, why: graph.NoOnnxForm) -> list[Table]: ...
+
+    def head(self, fold: FoldModel, why: graph.NoOnnxForm) -> Any: ...
+
+
+def member_means(
+    members: Sequence[Sequence[FoldModel]], table: Table, elsewhere: Elsewhere
+) -> list[Any]:
+    """For each member, the mean of its folds' predictions. A step that they share runs once."""
+    memo: dict[Any, Any] = {"": first_groups(table)}
+    means = []
+    for folds in members:
+        predicted = [_trace(fold, table, memo, elsewhere).astype(float) for fold in folds]
+        means.append(graph.total(predicted) / len(folds) if len(folds) > 1 else predicted[0])
+    return means
+
+
+def name_of(part: Any) -> str:
+    """A component's catalogue name, or the class of a user's object."""
+    if isinstance(part, Algorithm) and hasattr(part, "component"):
+        return part.component.name
+    return type(getattr(part, "estimator", part)).__name__
+
+
+def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], elsewhere: Elsewhere) -> np.ndarray:
+    outputs = [memo[""]]
+    for position, node in enumerate(fold.nodes, 1):
+        if node.id not in memo:
+            given = gather(outputs, node.inputs, table.rows)
+            try:
+                if getattr(node.step.step, "taken_", True):
+                    if type(node.step.step).__module__.rpartition(".")[2] in _NOT_YET_TRACED:
+                        raise graph.NoOnnxForm("", name_of(node.step.step))
+                    _admit(node.step.step, given, elsewhere)
+                memo[node.id] = node.step.apply(given)
+            except graph.NoOnnxForm as why:
+                memo[node.id] = elsewhere.step(fold, position, why)
+        outputs.append(memo[node.id])
+    try:
+        if type(fold.head.learner).__module__.rpartition(".")[2] in _NOT_YET_TRACED:
+            raise graph.NoOnnxForm("", name_of(fold.head.learner))
+        if fold.head.constant is None:
+            given = gather(outputs, fold.learner_inputs, table.rows)
+            for part in (*fold.head.target_steps, fold.head.learner):
+                _admit(part, given, elsewhere)
+        return fold.predict(table, memo)
+    except graph.NoOnnxForm as why:
+        return elsewhere.head(fold, why)
+
+
+def _admit(part: Any, given: Table, elsewhere: Elsewhere) -> None:
+    component = getattr(part, "component", None) if isinstance(part, Algorithm) else None
+    if component is None or not component.portable or elsewhere.keeps_out(part, given):
+        raise graph.NoOnnxForm("", name_of(part))
