@@ -1,46 +1,81 @@
-"""Writes the golden files of a new format: PYTHONPATH=tests python tests/golden/make.py
+"""Writes the golden files of the release on the path: PYTHONPATH=tests python tests/golden/make.py
 
-Run it in a core install. The folders of older formats are never written again.
+Run it with all extras, once for a new format. It never writes over a file. Under pandas 2, whose
+time zones are other objects, it adds only `pandas2.tar.xz`.
 """
 
-import shutil
+import io
+import pickle
+import tarfile
 import tempfile
-import zipfile
+import warnings
 from pathlib import Path
 
+import joblib
 import numpy as np
-from support import mixed_table, quick, space_around
+import pandas as pd
+from golden import cases
 
-from autoflow import pickling, read_table
-from autoflow.components.catalogue import BUILT_IN
 from autoflow.persistence import FORMAT
 
-SEARCH = {"space": "auto", "cv": 2, "metric": "balanced_accuracy"}
-TARGETS = {"classification": lambda y: np.digitize(y, [-1, 1]), "regression": lambda y: y}
+
+def workflows():
+    X, y, new = cases.rows()
+    for name, (task, space, descriptions) in cases.workflows().items():
+        model = cases.estimator(task, space)
+        positive = np.exp(y / 3) if name == "lightgbm-4-regression" else cases.TASKS[task](y)
+        model.fit(X, positive, column_descriptions=descriptions)
+        assert (model.leaderboard_.status == "complete").all(), name
+        yield f"{name}.pkl", pickle.dumps(model.best_workflow_)
+        yield f"{name}.npy", _written(np.save, cases.predictions(model.best_workflow_, new))
+
+
+def models(prefix=""):
+    X, y, new = cases.rows()
+    for name, (model, table, target) in cases.models().items():
+        if not name.startswith(prefix):
+            continue
+        model.fit(table(X), target(y))
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(Path(folder, "model"))
+            yield f"{name}.autoflow", Path(folder, "model").read_bytes()
+        yield f"{name}.npy", _written(np.save, cases.predictions(model, table(new)))
+        best = cases.predictions(model.best_workflow_, table(new))
+        yield f"{name}.best.npy", _written(np.save, best)
+        if name != "notebook":
+            yield f"{name}.pkl", pickle.dumps(model, protocol=2 if name == "scorer" else 4)
+        if name == "threshold":
+            yield f"{name}.joblib", _written(lambda file, it: joblib.dump(it, file), model)
+
+
+def stores():
+    for name, (model, arguments) in cases.stores().items():
+        with tempfile.TemporaryDirectory() as folder:
+            model.set_params(store=folder).fit(**arguments)
+            for path in sorted(filter(Path.is_file, Path(folder).rglob("*"))):
+                yield f"{name}/{path.relative_to(folder)}", path.read_bytes()
+        yield f"{name}.npy", _written(np.save, model.leaderboard_.score.to_numpy())
+
+
+def _written(write, value):
+    write(file := io.BytesIO(), value)
+    return file.getvalue()
 
 
 def main():
-    folder = Path(__file__).with_name(f"format{FORMAT}")
-    folder.mkdir()
-    X, y = mixed_table(90)
-    X.join(y).round({"size": 2, "age": 1, "sparse": 2, "y": 2}).to_csv(
-        folder / "rows.csv", index=False
-    )
-    X = read_table(folder / "rows.csv")
-    y = X.pop("y")
-    with tempfile.TemporaryDirectory() as store:
-        model = quick(**SEARCH, max_trials=3, store=store).fit(X, TARGETS["classification"](y))
-        shutil.make_archive(folder / "store", "zip", store)
-    model.save(folder / "classification.autoflow")
-    np.save(folder / "classification.npy", model.predict_proba(X))
-    model = quick(regression=True, max_trials=3, cv=2).fit(X, y)
-    model.save(folder / "regression.autoflow")
-    np.save(folder / "regression.npy", model.predict_interval(X))
-    model.workflow_space_.save(folder / "space.yaml")
-    with zipfile.ZipFile(folder / "components.zip", "w", zipfile.ZIP_LZMA) as archive:
-        for name in (name for name, about in BUILT_IN.items() if not about.extra):
-            workflow = quick(space_around(name), regression=True, cv=2).fit(X, y).best_workflow_
-            archive.writestr(name, pickling.dumps((workflow, workflow.predict(X[:10]))))
+    folder = cases.HERE / f"format{FORMAT}"
+    folder.mkdir(exist_ok=True)
+    archives = {"workflows": workflows(), "models": models(), "stores": stores()}
+    for name, files in ({"pandas2": models("zone")} if pd.__version__ < "3" else archives).items():
+        if (path := folder / f"{name}.tar.xz").exists():
+            continue
+        with warnings.catch_warnings(action="ignore"):
+            made = dict(files)
+        with tarfile.open(path, "x:xz") as archive:
+            for entry, data in made.items():
+                member = tarfile.TarInfo(entry)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
 
 
 if __name__ == "__main__":
