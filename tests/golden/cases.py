@@ -253,7 +253,11 @@ def models():
         "spelled": (estimator("binary", linear), _spelled, binary),
         "labels": (estimator("binary", linear), _oddly_named, lambda y: y > 0),
         "array": (estimator("binary", linear), lambda X: X[["size", "age"]].to_numpy(), np.sign),
-        "rare_class": (estimator("multiclass", linear), same, lambda y: (y > 0) + (y == y.max()) * 1),
+        "rare_class": (
+            estimator("multiclass", linear),
+            same,
+            lambda y: (y > 0) + (y == y.max()) * 1,
+        ),
         "constant": (estimator("regression", linear), same, lambda y: 0 * y + 2),
         **{n: (estimator("binary", linear), _zoned(z), binary) for n, z in zones.items()},
     }

@@ -1,0 +1,37 @@
+"""A value in its saved form, before it is put in a file or sent to another process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from autoflow.records import record
+from hdl.candidates import Candidate, Step
+from hdl.edges import Edge
+from hdl.parameters import Parameter
+from hdl.space import Space
+
+# The arrays that are kept as their bytes: booleans, numbers, dates and durations.
+RAW_DTYPE = re.compile(r"\|(b1|i1|u1)|<([iu][248]|f[248]|c8|c16|[Mm]8\[[A-Za-z]{1,2}\])")
+
+
+class Document(NamedTuple):
+    # JSON: {"objects": [...], "value": ...}. An object refers only to those before it.
+    text: bytes
+    # The bytes of all arrays, one after the other.
+    arrays: bytes | memoryview
+    # Users' own objects.
+    pickles: Sequence[bytes]
+
+
+class Unreadable(ValueError):
+    """The data are sound, but this process cannot or may not read them. The message says why."""
+
+
+# The language knows nothing of saving, so its classes are named here.
+record("space")(Space)
+record("edge")(Edge)
+record("candidate")(Candidate)
+record("step")(Step)
+record("parameter")(Parameter)
