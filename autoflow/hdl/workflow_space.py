@@ -15,6 +15,7 @@ import hdl
 from autoflow.components import catalogue
 from autoflow.hdl.flow import Flow, Guide, Routes
 from autoflow.manager.schema import Schema
+from autoflow.records import record
 from autoflow.task.task import CLASSIFICATION
 from hdl import drawing, walk
 from hdl.candidates import Candidate, Step
@@ -22,10 +23,9 @@ from hdl.edges import TARGET, Edge
 from hdl.picture import Picture
 
 
+@record("workflow space", fields=("_space", "_schema", "_task", "_monotonic"))
 class WorkflowSpace:
     """The workflows that may be searched for one table. Made by `HDL_Constructor.build`."""
-
-    _monotonic: Mapping[str, int] = {}
 
     def __init__(
         self,
