@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from autoflow.manager.frames import as_frame
 from autoflow.manager.table import Table
 from autoflow.outcome import Fitted, Record
 from autoflow.search.limits import cores_for
@@ -44,7 +43,7 @@ class FittedState:
         return Metric(metric, target, frame, getattr(self, "pos_label", None))
 
     def _read(self, X: Any) -> Table:
-        return self._fitted.model.schema.read(as_frame(X))
+        return self._fitted.model.schema.read(X)
 
     def _predict(self, X: Any) -> np.ndarray:
         table = self._read(X)

@@ -14,7 +14,8 @@ from autoflow.components.foreign import prepared
 from autoflow.components.learner import Effort
 from autoflow.hdl.narrowing import check_constraints
 from autoflow.manager.frames import as_frame, column_or_values, find_label
-from autoflow.manager.profile import KIND_OF_GROUP, profile_column
+from autoflow.manager.profile import KIND_OF_GROUP
+from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table, concatenate
 from autoflow.manager.target import read_target
@@ -108,7 +109,7 @@ class ReadTable(_Stage):
         self.monotonic_cst = monotonic_cst
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
-        frame, profiles = as_frame(X), []
+        frame, profiles = as_frame(X, self.groups), []
         for group, names in self.groups.items():
             for name in names:
                 kind = (self.kinds or {}).get(name, KIND_OF_GROUP.get(group, "num"))
@@ -123,11 +124,11 @@ class ReadTable(_Stage):
             monotonic=dict(self.monotonic_cst or {}),
         )
         check_constraints(task, profiles)
-        table = self.schema_.read(frame)
+        table = self.schema_.read(frame, training=True)
         return replace(self._grouped(table), target=under_task(task, target, table))
 
     def transform(self, X: Any) -> _Grouped:
-        return self._grouped(self.schema_.read(as_frame(X)))
+        return self._grouped(self.schema_.read(X))
 
     def _grouped(self, table: Table) -> _Grouped:
         held = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}

@@ -124,7 +124,7 @@ def fit_again(
     )
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     plan = replace(plan, cuts=plan.cuts[: plan.first])
-    job = Job(schema.read(frame), tuple(schema.groups), target, plan.cuts, seed)
+    job = Job(schema.read(frame, training=True), tuple(schema.groups), target, plan.cuts, seed)
     metric = Metric(settings["metric"], target, frame)
     trials = retrained(
         [record.trials[number] for number in record.members],

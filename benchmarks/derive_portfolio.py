@@ -76,7 +76,13 @@ def evaluate(folder: Path, candidates: list[dict[str, Any]], cache: Path) -> Res
     space = HDL_Constructor().build(DataManager(frame, about["target"], task=task))
     plan = plan_folds(5, frame, problem.target, None, 120, 0)
     cuts = plan.cuts[: 5 if len(frame) < 4_000 else 3 if len(frame) < 10_000 else 2]
-    job = Job(space._schema.read(frame), tuple(space._schema.groups), problem.target, cuts, 0)
+    job = Job(
+        space._schema.read(frame, training=True),
+        tuple(space._schema.groups),
+        problem.target,
+        cuts,
+        0,
+    )
     loss = Objective(problem.target.take(plan.rows(range(len(cuts)))))
     runs = []
     for candidate in candidates:

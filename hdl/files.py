@@ -14,6 +14,7 @@ import yaml
 
 from hdl.errors import HDLError, located
 from hdl.limits import MAX_DEPTH, MAX_FILE_BYTES, TOO_DEEP, check_size
+from hdl.writing import write_text
 
 SUFFIXES = (".json", ".yaml", ".yml")
 
@@ -66,7 +67,7 @@ def write(description: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
     path = _checked(path)
     is_json = path.suffix.lower() == ".json"
     text = json.dumps(plain(description), indent=2) + "\n" if is_json else to_yaml(description)
-    path.write_text(text, encoding="utf-8")
+    write_text(path, text)
 
 
 def to_yaml(description: Mapping[str, Any]) -> str:

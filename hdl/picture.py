@@ -9,6 +9,8 @@ from typing import Any
 
 import graphviz
 
+from hdl.writing import write_bytes, write_text
+
 FONT = "Helvetica,Arial,sans-serif"
 MAX_LINE = 60
 
@@ -40,9 +42,12 @@ class Picture(graphviz.Digraph):
 
     def save(self, filename: Any = None, directory: Any = None, **options: Any) -> str:
         path = Path(directory or "", filename or self.filepath)
-        if path.suffix.lower() not in (".svg", ".png", ".pdf"):
-            return super().save(filename, directory=directory, **options)
-        return self.render(outfile=path)
+        if path.suffix.lower() in (".svg", ".png", ".pdf"):
+            return self.render(outfile=path)
+        if not (options.get("skip_existing") and path.exists()):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_text(path, self.source)
+        return os.fspath(path)
 
     def render(
         self,
@@ -59,7 +64,7 @@ class Picture(graphviz.Digraph):
         format = format or (Path(outfile).suffix[1:].lower() if outfile else self.format)
         path = Path(directory or "", outfile or f"{filename or self.filepath}.{format}")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(self.pipe(format))
+        write_bytes(path, self.pipe(format))
         if view:
             graphviz.view(path)
         return os.fspath(path)

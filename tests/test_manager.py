@@ -67,9 +67,9 @@ def test_a_stray_word_among_numbers_is_named(recwarn):
     DataManager(pd.DataFrame({"zip": [*map(str, range(10_000, 10_040)), "00501"]}))
     DataManager(pd.DataFrame({"a": [*prices, "about 3"]}), column_descriptions={"num": "a"})
     assert not any("as categories" in str(warning.message) for warning in recwarn)
-    with pytest.warns(UserWarning, match="'about 3' is not, so it is read as categories"):
+    with pytest.warns(UserWarning, match="'about 3' cannot be read"):
         manager = DataManager(pd.DataFrame({"a": [*prices, "about 3"]}))
-    assert manager.column2feature_groups == {"a": "cat"}
+    assert manager.column2feature_groups == {"a": "nan"}
 
 
 def test_descriptions():

@@ -12,7 +12,8 @@ from sklearn.base import TransformerMixin
 
 from autoflow.components.component import Algorithm, Component
 from autoflow.manager.frames import as_frame
-from autoflow.manager.profile import Profile, profile_column
+from autoflow.manager.profile import Profile
+from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import NUMBER, NUMERIC, Block, Column, Table, concatenate, merge
 from autoflow.manager.target import infer_task, read_target

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import blake2b
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -13,20 +15,32 @@ import pandas as pd
 
 from autoflow.manager.numbers import GAP_MARKS, WEAK_GAP_MARKS
 from autoflow.manager.table import GAP
+from autoflow.records import record
 
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})\.\d+")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _BOOLEANS = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
+_UNSEEN = -2
 
 
 def level_of(value: Any) -> str | None:
-    """One spelling for a value whatever its dtype, so 1, 1.0 and "1" are the same category."""
+    """One spelling for a number whatever its dtype, so 1 and 1.0 are "1". Text keeps its own."""
     if isinstance(value, float | np.floating):
-        return str(int(value)) if value.is_integer() else repr(float(value))
-    text = str(value).strip()
-    if text in GAP_MARKS:
-        return None
-    return level_of(float(text)) if _DECIMAL.fullmatch(text) else _BOOLEANS.get(text, text)
+        text = str(int(value)) if value.is_integer() else repr(float(value))
+    else:
+        text = str(value).strip()
+    return None if text in GAP_MARKS else _BOOLEANS.get(text, text)
+
+
+def spellings(values: Sequence[Any]) -> list[str]:
+    """`level_of` each value, but with a gap mark for None."""
+    types = set(map(type, values))
+    if types == {float} and (np.abs(values) < 2**53).all() and not np.modf(values)[0].any():
+        return list(map(str, map(int, values)))
+    if types <= {str, int}:
+        texts = list(map(str.strip, map(str, values)))
+        return list(map(_BOOLEANS.get, texts, texts))
+    return [level_of(value) or "" for value in values]
 
 
 def in_order(levels: Sequence[str]) -> list[str]:
@@ -35,62 +49,143 @@ def in_order(levels: Sequence[str]) -> list[str]:
     return sorted(sorted(levels), key=float) if numeric else sorted(levels)
 
 
-def factorize(values: Any) -> tuple[np.ndarray, Sequence[Any]]:
+def factorize(values: Any) -> tuple[np.ndarray, list[Any]]:
     try:
         codes, uniques = pd.factorize(values)
     except TypeError:  # cells that hold lists or dicts
         codes, uniques = pd.factorize(pd.Series(values).map(str, na_action="ignore"))
-    return codes, uniques.tolist()
+    # Arrow's strings would make their own list with a Python call for each.
+    return codes, (uniques.to_numpy(object) if isinstance(uniques, pd.Index) else uniques).tolist()
 
 
+@record("codebook")
 @dataclass(frozen=True, eq=False)
 class Codebook:
-    """Holds digests of the levels, not their text, so a saved schema does not repeat the table."""
+    """A level's code is its position. A level that is not kept is "", and counts as unseen."""
 
-    digests: np.ndarray
-    codes: np.ndarray
-    # The width of zero-padded codes, which lose their zeros in a table that is read as numbers.
-    padding: int = 0
+    levels: list[str]
+    # The cells were numbers at fit, so "2.50" is the level 2.5. Otherwise "3.10" is not "3.1".
+    of_numbers: bool = False
 
     @classmethod
-    def learn(cls, values: Any) -> Codebook:
-        levels = in_order(list({level_of(v) or "" for v in factorize(values)[1]} - {""}))
-        digests = _digests(levels)
-        order = np.argsort(digests)
-        padded = bool(levels) and levels[0].startswith("0") and all(map(str.isdigit, levels))
-        widths = set(map(len, levels)) if padded else set()
-        return cls(digests[order], order.astype(np.int32), widths.pop() if len(widths) == 1 else 0)
+    def learn(cls, values: Any, only_repeated: bool = False) -> Codebook:
+        local, uniques = factorize(values)
+        texts = spellings(uniques)
+        levels = in_order(list(dict.fromkeys(texts).keys() - GAP_MARKS))
+        if only_repeated:
+            counts = pd.Series(np.bincount(local + 1, minlength=len(texts) + 1)[1:], texts)
+            repeated = counts.groupby(level=0, sort=False).sum().reindex(levels).to_numpy() > 1
+            levels = np.where(repeated, np.array(levels, object), "").tolist()
+        return cls(levels, str not in set(map(type, uniques)))
+
+    def check_saved(self) -> None:
+        if not isinstance(self.levels, list) or not set(map(type, self.levels)) <= {str}:
+            raise ValueError("a codebook's levels must be a list of strings.")
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """Every text that is known: the levels, their other spellings, and the marks of a gap."""
+        codes = dict.fromkeys(WEAK_GAP_MARKS, GAP)
+        # Whole numbers lose their zeros, or gain a ".0", in a table that was read as numbers.
+        at, numbers = self._numbers
+        whole = (np.abs(numbers) < 2**53) & (numbers == np.round(numbers))
+        if whole.any():
+            integers = numbers[whole].astype(np.int64).tolist()
+            codes.update(zip(map(str, integers), at[whole].tolist()))
+            codes.update(zip(map("{}.0".format, integers), at[whole].tolist()))
+        codes.update(zip(self.levels, range(len(self.levels))))
+        codes.update({text: codes[level] for text, level in _BOOLEANS.items() if level in codes})
+        codes.update(dict.fromkeys(GAP_MARKS, GAP))
+        return codes
 
     def read(self, values: Any, fill: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Codes, and the levels that they point to. Gaps become `fill`, if there is one."""
         local, uniques = factorize(values)
-        texts = [level_of(value) for value in uniques]
-        if self.padding:
-            texts = [
-                text.zfill(self.padding) if text and text.isdigit() else text for text in texts
-            ]
-        present = [text for text in dict.fromkeys([*texts, fill]) if text is not None]
-        code_of: dict[str | None, int] = {}
-        unseen = len(self.codes)
-        for text, code in zip(present, self._known(present)):
-            if code != GAP:
-                code_of[text] = code
-            elif text == fill or text not in WEAK_GAP_MARKS:
-                code_of[text] = unseen
-                unseen += 1
-        levels = np.full(unseen, "", dtype=object)
-        levels[list(code_of.values())] = list(code_of)
-        gap = code_of.get(fill, GAP)
-        return np.array([code_of.get(text, gap) for text in texts] + [gap], np.int32)[local], levels
+        codes, levels = self._read_distinct(uniques, fill)
+        return codes[local], levels
 
-    def _known(self, texts: Sequence[str]) -> list[int]:
-        if not len(self.codes):
-            return [GAP] * len(texts)
-        digests = _digests(texts)
-        at = np.minimum(self.digests.searchsorted(digests), len(self.codes) - 1)
-        return np.where(self.digests[at] == digests, self.codes[at], GAP).tolist()
+    def read_one(self, value: Any, fill: str | None = None) -> tuple[int, np.ndarray]:
+        """`read` for one cell, with no array."""
+        if type(value) is str and (code := self.codes.get(value, GAP)) != GAP:
+            return code, self._known
+        codes, levels = self._read_distinct([] if pd.isna(value) is True else [value], fill)
+        return codes[0], levels
+
+    def _read_distinct(self, values: list[Any], fill: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each value's code, and last that of a gap. Unseen levels follow the known ones."""
+        texts = [*spellings(values), fill or ""]
+        codes = np.fromiter(map(self.codes.get, texts, repeat(_UNSEEN)), np.int32, len(texts))
+        if fill is not None and codes[-1] == GAP:
+            codes[-1] = _UNSEEN
+        if self._by_value and (codes == _UNSEEN).any():
+            self._match_by_value(values, texts, codes)
+        levels, unseen = self._known, codes == _UNSEEN
+        if unseen.any():
+            positions, new = pd.factorize(np.array(texts, object)[unseen])
+            codes[unseen] = len(levels) + positions
+            levels = np.concatenate([levels, new])
+        codes[codes == GAP] = codes[-1]
+        return codes, levels
+
+    def _match_by_value(self, values: list[Any], texts: list[str], codes: np.ndarray) -> None:
+        """A number has no spelling of its own, so it is the level that has its value."""
+        for at in np.flatnonzero(codes[:-1] == _UNSEEN):
+            has_no_spelling = self.of_numbers or not isinstance(values[at], str)
+            if has_no_spelling and _DECIMAL.fullmatch(texts[at]):
+                codes[at] = self._by_value.get(float(texts[at]), _UNSEEN)
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        return np.array(self.levels, object)
+
+    @cached_property
+    def _numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The codes and values of the levels that are numbers. Of equal ones the first is last."""
+        numeric = np.fromiter(map(_NUMBER.fullmatch, self.levels), bool, len(self.levels))
+        numbers = np.fromiter(map(float, compress(self.levels, numeric)), float)
+        return np.flatnonzero(numeric)[::-1], numbers[::-1]
+
+    @cached_property
+    def _by_value(self) -> dict[float, int]:
+        at, numbers = self._numbers
+        return dict(zip(numbers.tolist(), at.tolist()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers are sent no caches."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-def _digests(texts: Sequence[str]) -> np.ndarray:
-    hashed = (blake2b(text.encode(errors="replace"), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(hashed), dtype="<u8")
+@record("digest_codebook")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DigestCodebook(Codebook):
+    """From a model of format 1, which knows each level only by a digest. All `levels` are ""."""
+
+    digests: np.ndarray
+    # The width of zero-padded codes.
+    padding: int = 0
+
+    def check_saved(self) -> None:
+        super().check_saved()
+        if np.shape(self.digests) != (len(self.levels),) or not 0 <= self.padding <= 100_000:
+            raise ValueError("a codebook needs a digest for each level.")
+
+    def _read_distinct(self, values: list[Any], fill: str | None) -> tuple[np.ndarray, np.ndarray]:
+        texts = [
+            level_of(float(t)) or "" if _DECIMAL.fullmatch(t) else t for t in spellings(values)
+        ]
+        texts = [text.zfill(self.padding) if text.isdigit() else text for text in texts]
+        gap, levels, unseen = fill or "", self._known.copy(), dict[str, int]()
+        code_of = dict.fromkeys(GAP_MARKS | WEAK_GAP_MARKS, GAP)
+        for text in dict.fromkeys([*texts, gap]):
+            digest = blake2b(text.encode(errors="replace"), digest_size=8).digest()
+            if (code := self._by_digest.get(int.from_bytes(digest, "little"))) is not None:
+                code_of[text], levels[code] = code, text
+            elif text == fill or text not in code_of:
+                code_of[text] = unseen[text] = len(levels) + len(unseen)
+        codes = np.array([code_of[text] for text in [*texts, gap]], np.int32)
+        codes[codes == GAP] = codes[-1]
+        return codes, np.concatenate([levels, np.array(list(unseen), object)])
+
+    @cached_property
+    def _by_digest(self) -> dict[int, int]:
+        return {digest: code for code, digest in enumerate(self.digests.tolist())}

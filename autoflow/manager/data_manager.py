@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from autoflow.manager.frames import as_frame, column_or_values, find_label
-from autoflow.manager.profile import GROUP_ALIASES, KIND_OF_GROUP, Profile, profile_column
+from autoflow.manager.profile import GROUP_ALIASES, KIND_OF_GROUP, Profile
+from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import unique_names
 from autoflow.manager.target import infer_task
+from autoflow.records import record
 
 ROLES = {"target": "the target", "id": "described as an id", "ignore": "ignored"}
+
+
+@record("survey")
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """All that a DataManager holds. `profiles` has the columns that are no features too."""
+
+    profiles: tuple[Profile, ...]
+    schema: Schema
+    task: str | None
+    highR_nan_threshold: float
+    highC_cat_threshold: float
 
 
 class DataManager:
@@ -53,7 +67,7 @@ class DataManager:
     ) -> None:
         self.highR_nan_threshold = _ratio("highR_nan_threshold", highR_nan_threshold)
         self.highC_cat_threshold = _ratio("highC_cat_threshold", highC_cat_threshold)
-        frame = as_frame(X)
+        frame = as_frame(X, column_descriptions)
         check_not_empty(frame)
         places = described_places(frame, column_descriptions)
         target, used = find_target(frame, y, places)
@@ -67,6 +81,20 @@ class DataManager:
         features = [profile for profile in self._profiles if profile.group]
         labels = [label for label in frame.columns if places.get(label) != "target"]
         self._schema = Schema.learn(frame, features, labels)
+
+    @classmethod
+    def _of(cls, survey: Survey) -> DataManager:
+        manager = cls.__new__(cls)
+        manager._profiles, manager._schema = list(survey.profiles), survey.schema
+        manager.task = survey.task
+        manager.highR_nan_threshold = survey.highR_nan_threshold
+        manager.highC_cat_threshold = survey.highC_cat_threshold
+        return manager
+
+    @property
+    def _survey(self) -> Survey:
+        thresholds = self.highR_nan_threshold, self.highC_cat_threshold
+        return Survey(tuple(self._profiles), self._schema, self.task, *thresholds)
 
     @property
     def column2feature_groups(self) -> dict[Hashable, str]:

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import csv
-import io
 import os
-import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoflow.manager import layout
-from autoflow.manager.limits import check_cell_length
-from autoflow.manager.numbers import readings, without_gaps
+from autoflow.manager.cells import warn_of_odd_cells
+from autoflow.manager.limits import check_width
+from autoflow.manager.numbers import DECIMAL_MARKS, NumberStyle, without_gaps
+from autoflow.manager.sheets import Columns, Dialect, read_text, read_workbook
+from autoflow.manager.styles import Reading, best_readings, rival
 
-_SAMPLE_CHARACTERS = 4_000_000
-_CHUNK_CELLS = 2_000_000
-_TOTALS = {"total", "totals", "grand total", "sum"}
+MEND_THE_CELLS = "Mend such cells."
 
 
 def read_table(
@@ -31,151 +31,190 @@ def read_table(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    header_line: int | None = None,
+    quotes: bool | None = None,
 ) -> pd.DataFrame:
     """Read a CSV or TSV (plain, .gz or .bz2), Parquet or xlsx file.
 
-    The separator, the decimal mark and the header's row are found from the file. Where it is
-    ambiguous, the error names the argument that settles it.
+    The separator, the decimal mark and the header's line are found from the file. Where it is
+    ambiguous, a message names the argument that settles it. `header_line` counts from 1, and 0
+    means that there is no header. With `quotes=False`, a quotation mark is text like any other.
     """
-    path = Path(path)
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    sep = "\t" if sep in ("\\t", "tab") else sep
-    if sep is not None and len(sep) != 1:
-        raise ValueError(f"The separator is one character or 'tab', not {sep!r}.")
-    if not path.is_file():
-        raise ValueError(f"{path}: there is no such file.")
-    suffix = path.suffix.lower()
-    try:
-        if suffix in (".parquet", ".pq"):
-            return _read_parquet(path)
-        if suffix in (".xls", ".ods", ".zip", ".json"):
-            raise ValueError(f"{suffix} files are not read. Save it as CSV, Parquet or xlsx.")
-        if suffix in (".xlsx", ".xlsm"):
-            return _to_frame(_read_sheet(path), decimal, ".")
-        cells, sep = _read_text(path, sep, encoding)
-        return _to_frame(cells, decimal, "." if sep == "," else None)
-    except UnicodeError:
-        raise ValueError(
-            f"{path}: the file is not {encoding.removesuffix('-sig')} text. Name its encoding with "
-            "--encoding (read_table's `encoding`); Excel writes cp1252, or utf-16 as Unicode Text."
-        ) from None
-    except pd.errors.ParserError as error:
-        raise ValueError(
-            f"{path}: the rows do not line up ({str(error).split('C error: ')[-1].strip()}). Mend "
-            "that line, or name the separator with --sep (read_table's `sep`)."
-        ) from None
-    except (ValueError, LookupError, OSError, EOFError, csv.Error, zipfile.BadZipFile) as error:
-        raise ValueError(f"{path}: {error}") from None
+    return TableFile(path, Dialect(sep, decimal, encoding, header_line, quotes)).read()
+
+
+class _Distinct(NamedTuple):
+    """A column's distinct texts, without gaps, and each row's position among them or -1."""
+
+    texts: pa.Array
+    positions: np.ndarray
+
+    @classmethod
+    def of(cls, column: pa.Array) -> _Distinct:
+        coded = without_gaps(column).dictionary_encode()
+        return cls(coded.dictionary, coded.indices.fill_null(-1).to_numpy())
+
+    def readings(self, kind: str | None, decimal: str | None) -> list[Reading]:
+        counts = np.bincount(self.positions + 1, minlength=len(self.texts) + 1)[1:]
+        marks = [decimal] if decimal else DECIMAL_MARKS
+        found = best_readings(self.texts, counts, kind, marks, dates=False)
+        return [reading for reading in found if isinstance(reading.style, NumberStyle)]
+
+    def spread(self, numbers: np.ndarray) -> np.ndarray:
+        return np.append(numbers, np.nan)[self.positions]
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A file with what the user said of it. It is accepted wherever a path is."""
+
+    path: str | os.PathLike[str]
+    dialect: Dialect = field(default_factory=Dialect)
+
+    def read(self, as_text: Collection[str] = ()) -> pd.DataFrame:
+        """Columns that are all numbers become numbers, unless they are named in `as_text`."""
+        with self._explained() as path:
+            if _is_parquet(path):
+                return _read_parquet(path)
+            columns, sep = self._columns(path, ())
+            distinct = {n: _Distinct.of(c) for n, c in columns.items() if str(n) not in as_text}
+            found = {n: d.readings(None, self.dialect.decimal) for n, d in distinct.items()}
+            mark = self._decimal_mark(found, sep, {})
+            typed = {}
+            for name, readings in found.items():
+                if readings and not readings[0].style.unit:  # type: ignore[union-attr]
+                    reading = _choose(name, distinct[name], readings, mark)
+                    typed[name] = _as_numbers(distinct[name], reading.numbers)
+            return _frame(columns, typed, sep, mark)
+
+    def read_as(
+        self, styles: Mapping[str, NumberStyle | None], decimals: Mapping[str, str]
+    ) -> pd.DataFrame:
+        """By what was found at fit: columns with a style are numbers, and all others stay text.
+
+        `decimals` has the training file's decimal mark, under its separator.
+        """
+        with self._explained() as path:
+            if _is_parquet(path):
+                return _read_parquet(path)
+            columns, sep = self._columns(path, styles)
+            wanted = {name: style for name in columns if (style := styles.get(str(name)))}
+            distinct = {name: _Distinct.of(columns[name]) for name in wanted}
+            marks = [self.dialect.decimal] if self.dialect.decimal else DECIMAL_MARKS
+            found = {n: _by_each_mark(d.texts, wanted[n].unit, marks) for n, d in distinct.items()}
+            mark = self._decimal_mark(found, sep, decimals)
+            typed = {}
+            for name, style in wanted.items():
+                # A column may have had decimal commas of its own at fit.
+                own = style.decimal if style.decimal != "." and mark != "," and sep == "," else mark
+                numbers = _choose(name, distinct[name], found[name], own).numbers
+                if odd := distinct[name].texts.filter(np.isnan(numbers)).to_pylist():
+                    warn_of_odd_cells(name, style, odd, MEND_THE_CELLS)
+                typed[name] = distinct[name].spread(numbers)
+            return _frame(columns, typed, sep, mark)
+
+    def _columns(self, path: Path, names: Collection[str]) -> tuple[Columns, str]:
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            return read_workbook(path, self.dialect, names), ""
+        return read_text(path, self.dialect, names)
+
+    def _decimal_mark(
+        self, found: Mapping[Hashable, list[Reading]], sep: str, known: Mapping[str, str]
+    ) -> str | None:
+        """The mark of the columns that read only one way, or the one that such files have."""
+        if self.dialect.decimal or not sep:
+            return self.dialect.decimal or "."
+        certain = {_mark(readings[0]) for readings in found.values() if len(readings) == 1}
+        return certain.pop() if len(certain) == 1 else {",": ".", **known}.get(sep)
+
+    @contextmanager
+    def _explained(self) -> Iterator[Path]:
+        """Whatever goes wrong names the file."""
+        path = Path(self.path)
+        try:
+            if not path.is_file():
+                raise ValueError("there is no such file.")
+            if (suffix := path.suffix.lower()) in (".xls", ".ods", ".zip", ".json"):
+                raise ValueError(f"{suffix} files are not read. Save it as CSV, Parquet or xlsx.")
+            yield path
+        except UnicodeError:
+            raise ValueError(
+                f"{path}: the file is not {self.dialect.encoding.removesuffix('-sig')} text. Name "
+                "its encoding with --encoding (read_table's `encoding`); Excel writes cp1252, or "
+                "utf-16 as Unicode Text."
+            ) from None
+        except (ValueError, LookupError, OSError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path}: {error}") from None
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in (".parquet", ".pq")
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    names = parquet.read_schema(path).names
+    check_width(sum(not name.startswith("__index_level_") for name in names))
     frame = pd.read_parquet(path)
     return frame.reset_index() if any(frame.index.names) else frame
 
 
-def _read_text(path: Path, sep: str | None, encoding: str) -> tuple[list[pa.Array], str]:
-    with io.TextIOWrapper(pa.input_stream(path), encoding=encoding, newline="") as stream:
-        sample = stream.read(_SAMPLE_CHARACTERS)
-    if "\0" in sample:
-        raise UnicodeError
-    if sample.startswith("sep=") and sample[5:6] in "\r\n":  # Excel's hint
-        sep, sample = sep or sample[4], sample[5:]
-    sep = sep or layout.find_separator(sample)
-    header, width = layout.find_header(layout.split_rows(sample, sep))
-    options: dict[str, Any] = {"dtype": object, "na_filter": False, "skipinitialspace": True}
-    options |= {"header": None, "names": range(width), "chunksize": 2 + _CHUNK_CELLS // width}
-    with pd.read_csv(path, sep=sep, encoding=encoding, skiprows=header, **options) as chunks:
-        parts = [[pa.array(cells, pa.large_string()) for _, cells in c.items()] for c in chunks]
-    return [pa.concat_arrays(list(column)) for column in zip(*parts)], sep
+def _mark(reading: Reading) -> str:
+    assert isinstance(reading.style, NumberStyle)
+    return reading.style.decimal
 
 
-def _read_sheet(path: Path) -> list[pa.Array]:
-    book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    sheets = {name: sheet for name, sheet in book.items() if len(sheet)}
-    if not sheets:
-        raise ValueError("the workbook is empty.")
-    name = max(sheets, key=lambda name: sheets[name].size)
-    if len(sheets) > 1:
-        warnings.warn(f"{path} has several sheets. The largest, {name!r}, was read.", stacklevel=3)
-    cells = sheets[name].fillna("").map(str).to_numpy(object)
-    header, _ = layout.find_header(cells[: layout.SAMPLE_ROWS].tolist())
-    return [pa.array(column, pa.large_string()) for column in cells[header:].T]
-
-
-def _to_frame(cells: Sequence[pa.Array], decimal: str | None, usual: str | None) -> pd.DataFrame:
-    """`cells` are columns of text, header first. `usual` is the decimal mark of such files."""
-    trimmed = [pc.utf8_trim_whitespace(column) for column in cells]
-    named = [
-        (column[0].as_py() or f"Unnamed: {at}", column[1:])
-        for at, column in enumerate(trimmed)
-        if pc.any(pc.not_equal(column, "")).as_py()
+def _by_each_mark(texts: pa.Array, unit: str, marks: Collection[str]) -> list[Reading]:
+    """A cell that reads in one way only is read so, whatever the cells around it are."""
+    readings = [
+        Reading(style, style.parse(texts)) for style in (NumberStyle(m, unit) for m in marks)
     ]
-    names = [name for name, _ in named]
-    if twice := [name for name, count in pd.Series(names).value_counts().items() if count > 1]:
-        raise ValueError(f"these column names stand more than once: {twice}. Rename them.")
-    for name, column in named:
-        check_cell_length(pc.max(pc.utf8_length(column)).as_py() or 0, name)
-    kept = _data_rows(named)
-    columns = {name: column.filter(kept) for name, column in named}
-    numbers = _numeric_columns(columns, decimal, usual)
-    return pd.DataFrame({name: _typed(texts, numbers.get(name)) for name, texts in columns.items()})
+    unread = [np.isnan(reading.numbers) for reading in readings]
+    fewest = min(map(np.sum, unread))
+    return [
+        reading._replace(numbers=np.where(gaps, other.numbers, reading.numbers))
+        for reading, gaps, other in zip(readings, unread, readings[::-1])
+        if gaps.sum() == fewest
+    ]
 
 
-def _data_rows(named: Sequence[tuple[str, pa.Array]]) -> np.ndarray:
-    """Leaves out empty rows and repeats of the header; refuses a closing total or note."""
-    filled = np.sum([pc.not_equal(column, "") for _, column in named], axis=0)
-    repeats = np.all([pc.equal(column, name) for name, column in named], axis=0)
-    kept = (filled > 0) & ~(repeats & (len(named) > 1))
-    if kept.sum() > 1:
-        *others, last = np.flatnonzero(kept)
-        first_cell = named[0][1][int(last)].as_py()
-        is_total = first_cell.lower().rstrip(":") in _TOTALS
-        is_no_id = " " in first_cell or (first_cell and not any(map(str.isalnum, first_cell)))
-        is_note = filled[last] == 1 and is_no_id and filled[others].min() > 2
-        if (is_total or is_note) and pc.sum(pc.equal(named[0][1], first_cell)).as_py() == 1:
-            raise ValueError(
-                f"the last row, {first_cell[:60]!r}, looks like a total or a note, not data. "
-                "Delete it."
-            )
-    return kept
+def _choose(name: Hashable, column: _Distinct, found: list[Reading], mark: str | None) -> Reading:
+    other = rival(found)
+    if other and mark is None:
+        example = column.texts[int(np.argmax(np.abs(other.numbers - found[0].numbers) > 0))].as_py()
+        raise ValueError(
+            f"in column {name!r}, {example!r} could have a decimal mark or a thousands mark. "
+            "Name the decimal mark with --decimal (read_table's `decimal`)."
+        )
+    return next((reading for reading in found if _mark(reading) == mark), found[0])
 
 
-def _numeric_columns(
-    columns: dict[str, pa.Array], decimal: str | None, usual: str | None
-) -> dict[str, np.ndarray]:
-    """A column that reads two ways, such as "1.234", follows the columns that read only one."""
-    found = {}
-    for name, texts in columns.items():
-        marked = pc.any(pc.match_substring_regex(texts, "[.,]")).as_py()
-        styles = readings(without_gaps(texts), decimal or (".," if marked else "."))
-        found[name] = (marked, {s.decimal: numbers for s, numbers in styles if not s.unit})
-    certain = {
-        mark for marked, ways in found.values() if marked and len(ways) == 1 for mark in ways
-    }
-    mark = certain.pop() if len(certain) == 1 else usual
-    result = {}
-    for name, (_, ways) in found.items():
-        if len(ways) > 1 and mark is None:
-            texts = columns[name]
-            example = texts.filter(pc.match_substring_regex(texts, r"\d[.,]"))[0].as_py()
-            raise ValueError(
-                f"in column {name!r}, {example!r} could have a decimal mark or a thousands mark. "
-                "Name the decimal mark with --decimal (read_table's `decimal`)."
-            )
-        if ways:
-            result[name] = ways[mark or "."] if len(ways) > 1 else next(iter(ways.values()))
-    return result
-
-
-def _typed(texts: pa.Array, numbers: np.ndarray | None) -> Any:
-    if (
-        numbers is not None
-        and pc.all(pc.match_substring_regex(texts, "(?i)^(true|false)$")).as_py()
-    ):
-        return numbers.astype(bool)
+def _as_numbers(column: _Distinct, numbers: np.ndarray) -> np.ndarray | None:
+    """None for a column that stays text: odd cells are named later, if the column is used."""
     # Past 2**53 a float would change the digits of an id.
-    if numbers is None or pc.any(pc.match_substring_regex(texts, r"^\d{16,}$")).as_py():
-        return pc.if_else(pc.equal(texts, ""), None, texts).to_pandas()
-    is_whole = bool(((numbers == np.round(numbers)) & (np.abs(numbers) < 2**53)).all())
-    return numbers.astype(np.int64) if is_whole else numbers
+    is_long = pc.any(pc.match_substring_regex(column.texts, r"^\d{16,}$")).as_py()
+    if is_long or np.isnan(numbers).any():
+        return None
+    values = column.spread(numbers)
+    if not ((values == np.round(values)) & (np.abs(values) < 2**53)).all():
+        return values
+    is_boolean = pc.all(pc.match_substring_regex(column.texts, "(?i)^(true|false)$")).as_py()
+    return values.astype(bool if is_boolean else np.int64)
+
+
+def _frame(
+    columns: Columns, typed: Mapping[Hashable, Any], sep: str, mark: str | None
+) -> pd.DataFrame:
+    frame = pd.DataFrame(
+        {
+            name: typed[name]
+            if typed.get(name) is not None
+            else pc.if_else(pc.equal(texts, ""), None, texts).to_pandas()
+            for name, texts in columns.items()
+        }
+    )
+    # For the columns that stay text, and for later files of the same kind.
+    if mark and (sep, mark) not in ((",", "."), ("", ".")):
+        frame.attrs = {"sep": sep, "decimal": mark}
+    return frame

@@ -9,29 +9,52 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
-from autoflow.manager.files import read_table
+from autoflow.manager.files import TableFile
 from autoflow.manager.limits import check_width
 from hdl.errors import nearest
 
+# The roles and groups whose columns keep their spelling, though it be that of a number.
+_SPELLED = {"id", "cat", "cat_nan", "highC_cat", "lowR_cat", "text", "date"}
 
-def as_frame(X: Any) -> pd.DataFrame:
-    """The caller's own object if it is a DataFrame, so it must never be changed."""
-    if isinstance(X, str | os.PathLike):
-        X = read_table(X)
-    elif sparse.issparse(X):
+
+def as_frame(X: Any, descriptions: Any = None) -> pd.DataFrame:
+    """The caller's own object if it is a DataFrame, so it must never be changed.
+
+    `descriptions` are `column_descriptions`, which say how a file's columns are to be read.
+    """
+    if file := as_file(X):
+        X = file.read(_described_as_text(descriptions))
+    elif hasattr(type(X), "toarray"):
         raise ValueError("Sparse input is not supported. Pass a dense table: X.toarray().")
-    elif hasattr(X, "to_pandas"):
+    elif hasattr(type(X), "to_pandas"):
         X = X.to_pandas()
     if not isinstance(X, pd.DataFrame):
         X = _from_plain(X)
     check_width(X.shape[1])
-    if not X.columns.is_unique:
-        twice = list(X.columns[X.columns.duplicated()].unique())
-        raise ValueError(f"These column names stand more than once: {twice}. Rename or drop them.")
+    _check_names(X.columns)
     return X
+
+
+def as_file(X: Any) -> TableFile | None:
+    if isinstance(X, str | os.PathLike):
+        return TableFile(X)
+    return X if isinstance(X, TableFile) else None
+
+
+def as_row(X: Any) -> tuple[list[Hashable], Sequence[Any]] | None:
+    """The labels and the cells, if `X` is one row."""
+    if isinstance(X, pd.DataFrame) and len(X) == 1:
+        _check_names(X.columns)
+        return X.columns.tolist(), X.to_numpy(object)[0].tolist()
+    if isinstance(X, pd.Series):
+        _check_names(X.index)
+        return X.index.tolist(), X.tolist()
+    if isinstance(X, np.ndarray) and X.ndim == 2 and len(X) == 1 and X.dtype.kind in "biufO":
+        return list(range(X.shape[1])), X.tolist()[0]
+    if isinstance(X, list) and len(X) == 1:
+        X = X[0]
+    return (list(X), list(X.values())) if _is_row(X) else None
 
 
 def has_names(frame: pd.DataFrame) -> bool:
@@ -39,8 +62,12 @@ def has_names(frame: pd.DataFrame) -> bool:
 
 
 def locate(frame: pd.DataFrame, labels: Sequence[Hashable]) -> list[int | None]:
+    return positions_among(frame.columns.tolist(), labels)
+
+
+def positions_among(present: Sequence[Hashable], labels: Sequence[Hashable]) -> list[int | None]:
     """Each label's position. A file turns 1 into "1" and trims spaces, so those match too."""
-    exact = {label: at for at, label in enumerate(frame.columns.tolist())}
+    exact = {label: at for at, label in enumerate(present)}
     if all(label in exact for label in labels):
         return [exact[label] for label in labels]
     spelled = {str(label).strip(): at for label, at in exact.items()}
@@ -68,6 +95,8 @@ def column_or_values(
     if not isinstance(given, pd.Series | pd.api.extensions.ExtensionArray):
         given = np.asarray(given, dtype=object if isinstance(given, list) else None)
         if given.shape[1:] == (1,) and role == "the target":
+            from sklearn.exceptions import DataConversionWarning
+
             message = (
                 "A column-vector y was passed when a 1d array was expected. It is read as one."
             )
@@ -85,7 +114,32 @@ def column_or_values(
     return pd.Series(given).infer_objects(), []
 
 
+def _check_names(labels: pd.Index) -> None:
+    if not labels.is_unique:
+        twice = list(labels[labels.duplicated()].unique())
+        raise ValueError(f"These column names stand more than once: {twice}. Rename or drop them.")
+
+
+def _described_as_text(descriptions: Any) -> set[str]:
+    places = descriptions if isinstance(descriptions, Mapping) else {}
+    return {
+        str(name).strip()
+        for place, given in places.items()
+        if place in _SPELLED
+        for name in (given if pd.api.types.is_list_like(given) else [given])
+    }
+
+
+def _is_row(X: Any) -> bool:
+    """A dict of cells, not of columns."""
+    return (
+        isinstance(X, Mapping) and bool(X) and not any(map(pd.api.types.is_list_like, X.values()))
+    )
+
+
 def _from_plain(X: Any) -> pd.DataFrame:
+    if _is_row(X):
+        return pd.DataFrame([X])
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         return pd.DataFrame(X)
     array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)

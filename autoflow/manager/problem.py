@@ -34,7 +34,7 @@ class Problem:
         sample_weight: Any,
         groups: Any,
     ) -> Problem:
-        frame = as_frame(X)
+        frame = as_frame(X, descriptions)
         check_not_empty(frame)
         places = described_places(frame, descriptions)
         values, used = find_target(frame, y, places)

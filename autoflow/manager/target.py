@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from autoflow.exceptions import DataWarning
 from autoflow.manager.cells import to_numbers
+from autoflow.manager.codebook import Codebook, spellings
 from autoflow.manager.limits import MAX_CLASSES
 from autoflow.manager.numbers import NumberStyle
-from autoflow.manager.profile import profile_column
+from autoflow.manager.profiling import profile_column
 from autoflow.manager.table import CODED, LARGEST, Table
 from autoflow.task.target import Target
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
@@ -42,6 +43,11 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
         return read_target(y, REGRESSION)
     positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
     if (positions < 0).any():
+        # In a file the class 1 is the text "1", or "1.0".
+        codebook = Codebook(spellings(classes.tolist()), of_numbers=classes.dtype.kind in "iuf")
+        codes = codebook.read(y)[0]
+        positions = np.where((positions < 0) & (codes < len(classes)), codes, positions)
+    if (positions < 0).any():
         raise ValueError(
             f"{y.iloc[positions.argmin()]!r} is none of the model's classes: "
             f"{classes.tolist()[:20]}."
@@ -62,6 +68,7 @@ def check_learnable(target: Target) -> None:
         warnings.warn(
             f"These rare classes have only one row each: {rare[:10]}. "
             "They are learnt from, but cannot be validated.",
+            DataWarning,
             stacklevel=2,
         )
 
@@ -113,8 +120,11 @@ def _read_labels(y: pd.Series) -> Target:
 
 
 def _read_numbers(y: pd.Series, role: str) -> np.ndarray:
-    style: Any = profile_column(y, role).style if y.dtype.kind == "O" else None
-    numbers, unread = to_numbers(y, style if isinstance(style, NumberStyle) else NumberStyle())
+    with warnings.catch_warnings():
+        # Here an odd cell is an error.
+        warnings.filterwarnings("ignore", ".* cannot be read so", DataWarning)
+        style = profile_column(y, role, "num").style if y.dtype.kind == "O" else None
+    numbers, unread = to_numbers(y, style or NumberStyle())
     if unread:
         remedy = " For labels, use AutoFlowClassifier." if role == "target" else ""
         raise ValueError(f"The {role} must be numbers, but holds {unread[0]!r}.{remedy}")

@@ -83,7 +83,11 @@ class Search(ExitStack):
         workers = self._pool.size if limits.is_timed or request.client else limits.cores
         core_seconds = limits.time * workers if limits.is_timed else UNTIMED_CORE_SECONDS
         plan = plan_folds(cv, problem.frame, target, problem.groups, core_seconds, request.seed)
-        self.space, self.table, self.metric = space, space._schema.read(problem.frame), metric
+        self.space, self.table, self.metric = (
+            space,
+            space._schema.read(problem.frame, training=True),
+            metric,
+        )
         self.ledger = Ledger(plan, target)
         if self._store:
             identity = identity_of(
@@ -92,7 +96,7 @@ class Search(ExitStack):
             self.space, plan = self._store.adopt(identity, space, plan)
             if self.space is not space:
                 self.table, self.ledger = (
-                    self.space._schema.read(problem.frame),
+                    self.space._schema.read(problem.frame, training=True),
                     Ledger(plan, target),
                 )
             for trial in self._store.trials():

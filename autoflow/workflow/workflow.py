@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from autoflow.components.learner import Effort
 from autoflow.hdl.workflow_space import marked, written
-from autoflow.manager.frames import as_frame, column_or_values
+from autoflow.manager.frames import column_or_values
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target
@@ -53,7 +53,7 @@ class Workflow(BaseEstimator):
         self.class_scales = class_scales
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
-        frame = as_frame(X)
+        frame = self.schema.frame(X)
         weights = (
             None
             if sample_weight is None
@@ -61,7 +61,7 @@ class Workflow(BaseEstimator):
         )
         target = read_target(column_or_values(frame, y, "the target")[0], self._kind, weights)
         schema = self.schema.relearn(frame)
-        table = schema.read(frame)
+        table = schema.read(frame, training=True)
         target = under_task(self.task or target.task, target, table)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
         fit = fitter.fit(self.workflow, None, Effort(self.random_state))
@@ -85,7 +85,7 @@ class Workflow(BaseEstimator):
 
     def trace(self, X: Any) -> dict[str, pd.DataFrame]:
         """The table as it is read ("data") and after each edge. Columns are (group, name)."""
-        frame = as_frame(X)
+        frame = self.schema_.frame(X)
         table = self.schema_.read(frame)
         outputs = self._fitted.outputs(table, {})
 
@@ -104,7 +104,7 @@ class Workflow(BaseEstimator):
 
     def encoded(self, X: Any, column: Hashable) -> pd.DataFrame:
         """What the learner is given in place of one of the table's columns."""
-        frame = as_frame(X)
+        frame = self.schema_.frame(X)
         names = {profile.label: profile.name for profile in self.schema_.profiles}
         if column not in names:
             raise ValueError(f"{column!r} is no feature of this workflow. {nearest(column, names)}")
@@ -210,7 +210,7 @@ class Workflow(BaseEstimator):
 
     def _predict(self, X: Any) -> np.ndarray:
         model = self._fitted
-        table: Table = self.schema_.read(as_frame(X))
+        table: Table = self.schema_.read(X)
         return model.predict(table) if table.rows else np.empty((0, model.head.task.width))
 
 
