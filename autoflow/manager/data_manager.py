@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -20,18 +20,10 @@ from autoflow.records import record
 ROLES = {"target": "the target", "id": "described as an id", "ignore": "ignored"}
 
 
-@record("survey")
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """All that a DataManager holds. `profiles` has the columns that are no features too."""
-
-    profiles: tuple[Profile, ...]
-    schema: Schema
-    task: str | None
-    highR_nan_threshold: float
-    highC_cat_threshold: float
-
-
+@record(
+    "data_manager",
+    fields=("_profiles", "_schema", "task", "highR_nan_threshold", "highC_cat_threshold"),
+)
 class DataManager:
     """Gives each column its first feature group, from the training table alone.
 
@@ -81,20 +73,6 @@ class DataManager:
         features = [profile for profile in self._profiles if profile.group]
         labels = [label for label in frame.columns if places.get(label) != "target"]
         self._schema = Schema.learn(frame, features, labels)
-
-    @classmethod
-    def _of(cls, survey: Survey) -> DataManager:
-        manager = cls.__new__(cls)
-        manager._profiles, manager._schema = list(survey.profiles), survey.schema
-        manager.task = survey.task
-        manager.highR_nan_threshold = survey.highR_nan_threshold
-        manager.highC_cat_threshold = survey.highC_cat_threshold
-        return manager
-
-    @property
-    def _survey(self) -> Survey:
-        thresholds = self.highR_nan_threshold, self.highC_cat_threshold
-        return Survey(tuple(self._profiles), self._schema, self.task, *thresholds)
 
     @property
     def column2feature_groups(self) -> dict[Hashable, str]:
