@@ -17,10 +17,12 @@ from autoflow import persistence, training
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
+from autoflow.model import export
 from autoflow.search.leaderboard import leaderboard
 from autoflow.search.study import study_of
 from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.workflow import Workflow
+from hdl.writing import write_bytes
 
 _PARAMETERS = """
 
@@ -135,6 +137,13 @@ class _AutoFlow(Inspection, BaseEstimator):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `load` reads."""
         persistence.save(path, self._portable_settings(), self._searched, self._fitted)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model as one ONNX file, with an input for each column that it reads.
+
+        A step with no ONNX form raises a ValueError that names it. The preset "portable" has none.
+        """
+        write_bytes(path, export.to_onnx(self._fitted.model))
 
     @property
     def leaderboard_(self) -> pd.DataFrame:

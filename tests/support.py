@@ -1,5 +1,6 @@
 """Tables, estimators and faulty learners that several test files use."""
 
+import json
 import os
 import subprocess
 import sys
@@ -66,6 +67,25 @@ def space_around(name):
         f"{every}->a": f"encode.datetime|{name}" if name == "formula" else name,
         "a->target": f"{TO_NUMBERS}|lightgbm",
     }
+
+
+def run_onnx(file, frame):
+    """The outputs of an ONNX file, or of its bytes, fed as the manual says."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(file, options)
+    feed = {}
+    for name, kind in json.loads(session.get_modelmeta().custom_metadata_map["inputs"]).items():
+        if kind == "date":
+            since = pd.to_datetime(frame[name], utc=True) - pd.Timestamp(0, tz="UTC")
+            feed[name] = since.dt.total_seconds().to_numpy()
+        elif kind == "number":
+            feed[name] = frame[name].astype(float).to_numpy()
+        else:
+            feed[name] = frame[name].astype(object).fillna("").astype(str).to_numpy(object)
+    return session.run(None, feed)
 
 
 def python(code, *arguments, **options):

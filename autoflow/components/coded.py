@@ -52,10 +52,10 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class TracedLevels:
-    """A traced column's levels: how many are known, their names if kept, and the cells as text."""
+    """A traced column's levels: their count and, for an ONNX file, their names and the cells."""
 
     count: int
-    names: Sequence[str] | None = None
+    names: Sequence[str] = ()
     cells: graph.Tensor | None = None
 
     def __len__(self) -> int:

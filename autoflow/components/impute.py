@@ -103,11 +103,12 @@ class FillCategories(_Imputer):
         old, token = block.levels[at], str(self.fill_value)
         if not isinstance(old, TracedLevels):
             return np.append(np.array([token], object), old) if fill == GAP else old
-        if old.cells is None or (old.names is None and fill != GAP):
-            return TracedLevels(len(old) + int(fill == GAP))
-        names = old.names and ([token, *old.names] if fill == GAP else old.names)
-        cells: Any = np.where(old.cells == "", names[max(fill, 0)] if names else token, old.cells)
-        return TracedLevels(len(old) + int(fill == GAP), names, cells)
+        added = [token] if fill == GAP else []
+        if old.cells is None:
+            return TracedLevels(len(added) + len(old))
+        names = [*added, *old.names]
+        cells: Any = np.where(block.values[:, at] == GAP, names[max(fill, 0)], old.cells)
+        return TracedLevels(len(names), names, cells)
 
 
 @component(

@@ -67,8 +67,11 @@ class Model:
 
     def warm_up(self) -> None:
         """Build the session now, which the first prediction would otherwise wait for."""
+        self.predict(self.blank_row())
+
+    def blank_row(self) -> Table:
         labels = pd.Index(self.schema.labels, dtype=object, tupleize_cols=False)
-        self.predict(self.schema.read(pd.DataFrame(np.nan, range(1), labels)))
+        return self.schema.read(pd.DataFrame(np.nan, range(1), labels))
 
     def changed(self, **changes: Any) -> Model:
         """With another blend or other intervals. The members stay, and so does their session."""
