@@ -1,30 +1,216 @@
-"""Gradient-boosted trees."""
+"""Gradient-boosted trees: what all boosters share, and those that LightGBM grows."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import threading
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from autoflow.components.component import BOOSTING, LEARNER, choice, component, loguniform, uniform
-from autoflow.components.learner import (
-    Effort,
-    Learner,
-    Rows,
-    as_columns,
-    from_scores,
-    relative_weights,
-)
+from autoflow.components.learner import Effort, Learner, Link, Rows, as_columns, relative_weights
+from autoflow.components.step import digest, sample_rows
+from autoflow.components.trees import MAX_DEPTH, Trees
+from autoflow.task.losses import Loss, Pinball
 
-BOOSTER = {"family": BOOSTING, "accepts_gaps": True, "accepts_native": True}
+BOOSTER = {"family": BOOSTING, "accepts_gaps": True, "accepts_native": True, "keeps_order": True}
 MAX_ROUNDS = 3_000
-_TREES_AT_ONCE = 40
-_BATCH_ROWS = 200
+# A round cannot be interrupted, so rows are left out where even a fast core would do too few.
+_CELLS_A_SECOND = 3e8
+_LEAST_ROUNDS = 10
+_LEAST_ROWS = 2_000
+_BINNED_BYTES = 100_000_000
+
+# How the scores of an objective that the user names become predictions.
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": lambda scores: scores,
+    "exp": lambda scores: np.exp(np.minimum(scores, 70)),
+    "sigmoid": lambda scores: 1 / (1 + np.exp(np.minimum(-scores, 70))),
+    "softplus": lambda scores: np.logaddexp(0.0, scores),
+}
+_ACTIVATION_OF = {
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), "sigmoid"),
+    "cross_entropy_lambda": "softplus",
+    "multiclass": None,
+}
 
 
-def _patience(learning_rate: float) -> int:
+class Booster(Learner):
+    learnt = {
+        "trees_": "the trees, whose sum is the scores",
+        "link_": "from scores to predictions",
+        "rounds_": "the number of rounds that were kept",
+    }
+
+    def takes(self, loss: Loss) -> bool:
+        return True
+
+    def infer(self, X: np.ndarray) -> np.ndarray:
+        return self.link_(self.trees_(X))
+
+    def _prepared(self, train: Rows, effort: Effort) -> Rows:
+        """Set the link, and give the rows that there is time for."""
+        target = train.target
+        self.link_ = Link.of(target)
+        if isinstance(loss := target.task.loss, Pinball):
+            center = loss.best_constant(target.values, target.weights)
+            self.link_ = replace(self.link_, center=center)
+        cells = (effort.deadline - time.monotonic()) * _CELLS_A_SECOND / _LEAST_ROUNDS
+        most = max(_LEAST_ROWS, cells / (train.X.shape[1] * target.n_outputs))
+        if len(train.X) <= most:
+            return train
+        rows = sample_rows(len(train.X), int(most), effort.seed)
+        return train.take(np.union1d(rows, target.firsts()))
+
+    def _boost(self, grow: Callable[[int], float | None], rate: float, effort: Effort) -> None:
+        """Set `rounds_`. `grow` adds a round, and gives the holdout's loss if there is one."""
+        best, self.rounds_, clock, wait = np.inf, 1, Clock(effort), patience(rate)
+        for done in range(getattr(self, self.rounds_parameter) or MAX_ROUNDS):
+            loss = grow(done)
+            # Rounds that gain next to nothing would only slow prediction.
+            if loss is None or loss < best - 2e-5 * abs(loss):
+                best, self.rounds_ = loss or 0.0, done + 1
+            if done + 1 - self.rounds_ >= wait or clock.is_up():
+                break
+
+    def _own_steps(self, train: Rows) -> Callable[..., tuple[np.ndarray, np.ndarray]] | None:
+        """Gradients and hessians for a constrained quantile, else None.
+
+        The libraries' own objective sets each leaf afresh, without regard to constraints.
+        """
+        loss = train.target.task.loss
+        if not (train.monotone and isinstance(loss, Pinball)):
+            return None
+        y, given = self.link_.labels(train.target), relative_weights(train.target)
+        weights = np.ones(len(y)) if given is None else given
+
+        def steps(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            # Newton's step, if the errors followed the law whose likelihood this loss is.
+            spread = np.average(loss.per_row(y, scores), weights=weights)
+            size = spread / (2 * loss.level * (1 - loss.level))
+            return size * weights * loss.gradient(y, scores), weights
+
+        return steps
+
+
+def patience(learning_rate: float) -> int:
     return int(np.clip(2 / learning_rate, 20, 100))
+
+
+def directions(train: Rows) -> list[int]:
+    return [train.monotone.get(at, 0) for at in range(train.X.shape[1])]
+
+
+class Clock:
+    """Asked after each round, it tells whether another would end after the deadline."""
+
+    def __init__(self, effort: Effort) -> None:
+        self.deadline, self.last = effort.deadline, time.monotonic()
+
+    def is_up(self) -> bool:
+        before, self.last = self.last, time.monotonic()
+        return 2 * self.last - before > self.deadline
+
+
+class _OnLightGBM(Booster):
+    def _settings(self) -> dict[str, Any]:
+        """Its parameters under LightGBM's names."""
+        raise NotImplementedError
+
+    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
+        self._grow(self._prepared(train, effort), holdout, effort)
+
+    def _grow(self, train: Rows, holdout: Rows | None, effort: Effort) -> str:
+        import lightgbm
+
+        own = self._settings()
+        settings = {
+            **({} if "objective" in own else train.target.task.objective("lightgbm")),
+            **own,
+            "num_class": train.target.n_outputs,
+            "seed": effort.seed,
+            "num_threads": effort.threads,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        if settings["num_leaves"] > MAX_DEPTH and settings["max_depth"] <= 0:
+            settings["max_depth"] = MAX_DEPTH
+        settings["subsample_freq"] = int(settings.get("subsample", 1) < 1 and len(train.X) > 20)
+        if train.monotone:
+            settings["monotone_constraints"] = directions(train)
+        steps = None if "objective" in own else self._own_steps(train)
+        if steps:
+            settings |= {"objective": "none", "metric": "quantile"}
+        data, watched = _binned(train, holdout, self.link_, settings["max_bin"], effort.threads)
+        booster = lightgbm.Booster(settings, data)
+        if holdout:
+            booster.add_valid(watched, "holdout")
+
+        def grow(done: int) -> float | None:
+            booster.update(fobj=steps)
+            return booster.eval_valid()[0][2] if holdout else None
+
+        self._boost(grow, settings["learning_rate"], effort)
+        text = booster.model_to_string(num_iteration=self.rounds_)
+        self.trees_, self._booster = Trees.from_lightgbm(text), booster.free_dataset()
+        return text
+
+    def infer(self, X: np.ndarray) -> np.ndarray:
+        return self.link_(self._scores(X))
+
+    def _scores(self, X: np.ndarray) -> np.ndarray:
+        if "_booster" not in vars(self) or not isinstance(X, np.ndarray) or not len(X):
+            return self.trees_(X)
+        # Most folds predict once and are dropped, which would not repay building a session.
+        options = {"num_iteration": self.rounds_, "raw_score": True, "num_threads": 1}
+        return self._booster.predict(X, **options).reshape(len(X), -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_booster"}
+
+
+_BINNED: LRUCache[Hashable, tuple[Any, Any, int]] = LRUCache(_BINNED_BYTES, lambda kept: kept[2])
+_BINNED_LOCK = threading.Lock()
+
+
+def _binned(
+    train: Rows, holdout: Rows | None, link: Link, max_bin: int, threads: int
+) -> tuple[Any, Any]:
+    """LightGBM's data sets, which are kept for the next trial on the same fold."""
+    import lightgbm
+
+    sides = [train, holdout] if holdout else [train]
+    columns = [(link.labels(rows.target), relative_weights(rows.target)) for rows in sides]
+    content = digest(*(array.tobytes() for pair in columns for array in pair if array is not None))
+    key = (*(rows.key for rows in sides), content, max_bin, *train.native)
+    with _BINNED_LOCK:
+        if key in _BINNED:
+            return _BINNED[key][:2]
+    settings = {
+        "max_bin": max_bin,
+        "bin_construct_sample_cnt": 50_000,
+        "data_random_seed": 0,
+        # Or the bins would depend on the least size of a leaf.
+        "feature_pre_filter": False,
+        "num_threads": threads,
+        "verbosity": -1,
+    }
+    made: list[Any] = []
+    for rows, (y, weights) in zip(sides, columns):
+        options: Any = {"categorical_feature": list(train.native), "params": settings}
+        data = lightgbm.Dataset(rows.X, y, made[0] if made else None, weights, **options)
+        made.append(data.construct())
+    size = sum((len(rows.X) + 5_000) * (rows.X.shape[1] + 16) for rows in sides)
+    if size <= _BINNED_BYTES and all(rows.key is not None for rows in sides):
+        with _BINNED_LOCK:
+            _BINNED[key] = made[0], made[-1], size
+    return made[0], made[-1]
 
 
 @component(
@@ -32,7 +218,7 @@ def _patience(learning_rate: float) -> int:
     LEARNER,
     **BOOSTER,
     space={
-        "learning_rate": loguniform(0.02, 0.2),
+        "learning_rate": loguniform(0.01, 0.2),
         "num_leaves": loguniform(3, 200),
         "min_child_samples": loguniform(2, 100),
         "colsample_bytree": uniform(0.15, 1.0),
@@ -43,7 +229,7 @@ def _patience(learning_rate: float) -> int:
         "max_cat_to_onehot": choice(4, 32),
     },
 )
-class LightGBM(Learner):
+class LightGBM(_OnLightGBM):
     """LightGBM. With `n_estimators` unset, early stopping finds it."""
 
     n_estimators: int | None = None
@@ -65,76 +251,33 @@ class LightGBM(Learner):
     objective: str | None = None
 
     rounds_parameter = "n_estimators"
+    learnt = {"activation_": "with an `objective`, the function of the scores in the link's place"}
+
+    def _settings(self) -> dict[str, Any]:
+        return self._parameters_but("n_estimators", *([] if self.objective else ["objective"]))
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        import lightgbm
+        train = self._prepared(train, effort)
+        if self.objective:
+            # Its domain and its own parameters are in the target's unit.
+            self.link_ = Link(self.link_.task)
+        text = self._grow(train, holdout, effort)
+        self.activation_ = activation_in(text) if self.objective else None
 
-        self.n_classes_ = train.target.n_classes
-        objective = {0: "regression", 2: "binary"}.get(self.n_classes_, "multiclass")
-        parameters = self._parameters_but("n_estimators") | {
-            "objective": self.objective or objective,
-            "num_class": train.target.n_outputs,
-            "subsample_freq": int(self.subsample < 0.95 and len(train.X) > 20),
-            "seed": effort.seed,
-            "num_threads": effort.threads,
-            "deterministic": True,
-            "force_col_wise": True,
-            "bin_construct_sample_cnt": 50_000,
-            "verbosity": -1,
-        }
-        # Labels are held in single precision, which a large offset would use up.
-        self.offset_ = (
-            0.0 if self.n_classes_ or self.objective else float(train.target.values.mean())
-        )
-
-        def dataset(rows: Rows, reference: Any = None) -> Any:
-            y, weights = rows.target.values - self.offset_, relative_weights(rows.target)
-            native = list(rows.native)
-            return lightgbm.Dataset(
-                rows.X, y, reference, weights, categorical_feature=native, params=parameters
-            )
-
-        data = dataset(train)
-        booster = lightgbm.Booster(parameters, data)
-        if holdout:
-            booster.add_valid(dataset(holdout, data), "holdout")
-        best, self.rounds_, patience = np.inf, 1, _patience(self.learning_rate)
-        for done in range(1, (self.n_estimators or MAX_ROUNDS) + 1):
-            booster.update()
-            loss = booster.eval_valid()[0][2] if holdout else -done
-            # Rounds that gain next to nothing would only slow prediction.
-            if loss < best - 2e-5 * abs(loss):
-                best, self.rounds_ = loss, done
-            if done - self.rounds_ >= patience or effort.is_spent:
-                break
-        self.model_ = booster.model_to_string(num_iteration=self.rounds_)
-        self._booster = booster
+    def check_learnt(self) -> None:
+        if getattr(self, "activation_", None) not in (None, *_ACTIVATIONS):
+            raise ValueError(f"lightgbm knows no activation {self.activation_!r}.")
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        if self.objective or len(X) < _BATCH_ROWS:
-            predicted = self._booster.predict(X, num_iteration=self.rounds_, num_threads=1)
-            return as_columns(np.add(predicted, self.offset_), self.n_classes_)
-        # A few trees at a time stay in the processor's cache, which nearly halves the time.
-        step = max(
-            1, max(_TREES_AT_ONCE, 2 * X.shape[1]) // self._booster.num_model_per_iteration()
-        )
-        rounds, X = min(self.rounds_, self._booster.current_iteration()), np.ascontiguousarray(X)
-        parts: Iterable[Any] = (
-            self._booster.predict(X, at, min(step, rounds - at), raw_score=True, num_threads=1)
-            for at in range(0, rounds, step)
-        )
-        scores = sum(parts)
-        return from_scores(np.reshape(scores, (len(X), -1)) + self.offset_, self.n_classes_)
+        if self.activation_ is None:
+            return super().infer(X)
+        return as_columns(_ACTIVATIONS[self.activation_](self._scores(X)), self.link_.task)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_booster"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        import lightgbm
-
-        self.__dict__.update(state)
-        if "model_" in state:
-            self._booster = lightgbm.Booster(model_str=self.model_)
+def activation_in(text: str) -> str | None:
+    """That of a model in LightGBM's text format, which knows each objective by one name."""
+    objective = text.partition("\nobjective=")[2].split(maxsplit=1)[0]
+    return _ACTIVATION_OF.get(objective, "identity")
 
 
 @component(
@@ -149,8 +292,8 @@ class LightGBM(Learner):
         "l2_regularization": loguniform(0.01, 30.0),
     },
 )
-class HistGradientBoosting(Learner):
-    """scikit-learn's histogram boosting. With `max_iter` unset, early stopping finds it."""
+class HistGradientBoosting(_OnLightGBM):
+    """Boosting under scikit-learn's names, which draws `max_features` afresh for each split."""
 
     max_iter: int | None = None
     learning_rate: float = 0.1
@@ -162,165 +305,14 @@ class HistGradientBoosting(Learner):
 
     rounds_parameter = "max_iter"
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-        self.n_classes_ = train.target.n_classes
-        kind = HistGradientBoostingClassifier if self.n_classes_ else HistGradientBoostingRegressor
-        self.model_ = kind(
-            **self._parameters_but("max_iter"),
-            max_iter=self.max_iter or 500,
-            categorical_features=list(train.native) or None,
-            early_stopping=holdout is not None,
-            random_state=effort.seed,
-        )
-        watched = {}
-        if holdout:
-            watched = {"X_val": holdout.X, "y_val": holdout.target.values}
-            watched["sample_weight_val"] = relative_weights(holdout.target)  # type: ignore[assignment]
-        # It cannot bin a column that holds nothing.
-        X = np.where(np.isnan(train.X).all(axis=0), 0, train.X)
-        self.model_.fit(X, train.target.values, relative_weights(train.target), **watched)
-        self.rounds_ = self.model_.n_iter_
-
-    def infer(self, X: np.ndarray) -> np.ndarray:
-        predict = self.model_.predict_proba if self.n_classes_ else self.model_.predict
-        return as_columns(predict(X), self.n_classes_)
-
-
-@component(
-    "xgboost",
-    LEARNER,
-    **BOOSTER,
-    extra="xgboost",
-    space={
-        "learning_rate": loguniform(0.02, 0.2),
-        "max_depth": uniform(2, 10),
-        "min_child_weight": loguniform(0.1, 30.0),
-        "colsample_bytree": uniform(0.2, 1.0),
-        "subsample": uniform(0.5, 1.0),
-        "reg_lambda": loguniform(0.01, 30.0),
-    },
-)
-class XGBoost(Learner):
-    """XGBoost. With `n_estimators` unset, early stopping finds it."""
-
-    n_estimators: int | None = None
-    learning_rate: float = 0.06
-    max_depth: int = 6
-    min_child_weight: float = 1.0
-    colsample_bytree: float = 0.6
-    subsample: float = 0.9
-    reg_lambda: float = 1.0
-    reg_alpha: float = 0.0
-    gamma: float = 0.0
-
-    rounds_parameter = "n_estimators"
-
-    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        import xgboost
-
-        class Deadline(xgboost.callback.TrainingCallback):
-            def after_iteration(self, *_: Any, **__: Any) -> bool:
-                return effort.is_spent
-
-        def matrix(rows: Rows) -> Any:
-            types = ["c" if at in rows.native else "q" for at in range(rows.X.shape[1])]
-            options = {
-                "feature_types": types,
-                "enable_categorical": True,
-                "nthread": effort.threads,
-            }
-            return xgboost.DMatrix(
-                rows.X, rows.target.values, weight=relative_weights(rows.target), **options
-            )
-
-        self.n_classes_ = train.target.n_classes
-        objectives = {0: "reg:squarederror", 2: "binary:logistic"}
-        parameters = self._parameters_but("n_estimators") | {
-            "objective": objectives.get(self.n_classes_, "multi:softprob"),
-            "num_class": self.n_classes_ if self.n_classes_ > 2 else 0,
-            "seed": effort.seed,
-            "nthread": effort.threads,
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "learning_rate": self.learning_rate,
+            "num_leaves": self.max_leaf_nodes or 4_096,
+            "min_child_samples": self.min_samples_leaf,
+            "feature_fraction_bynode": self.max_features,
+            "reg_lambda": self.l2_regularization,
+            "max_depth": self.max_depth or -1,
+            "min_data_per_group": 10,
+            "max_bin": 255,
         }
-        booster = xgboost.train(
-            parameters,
-            matrix(train),
-            self.n_estimators or MAX_ROUNDS,
-            evals=[(matrix(holdout), "holdout")] if holdout else None,
-            early_stopping_rounds=_patience(self.learning_rate) if holdout else None,
-            callbacks=[Deadline()],
-            verbose_eval=False,
-        )
-        best = booster.attr("best_iteration")
-        self.rounds_ = int(best) + 1 if best else booster.num_boosted_rounds()
-        self.model_ = booster[: self.rounds_]
-        self.model_.set_param("nthread", 1)
-
-    def infer(self, X: np.ndarray) -> np.ndarray:
-        return as_columns(self.model_.inplace_predict(X).astype(float), self.n_classes_)
-
-
-@component(
-    "catboost",
-    LEARNER,
-    **BOOSTER,
-    extra="catboost",
-    space={
-        "learning_rate": loguniform(0.03, 0.25),
-        "depth": uniform(3, 8),
-        "l2_leaf_reg": loguniform(0.5, 30.0),
-        "random_strength": loguniform(0.1, 10.0),
-        "one_hot_max_size": choice(10, 2, 32),
-    },
-)
-class CatBoost(Learner):
-    """CatBoost. With `iterations` unset, early stopping finds it."""
-
-    iterations: int | None = None
-    learning_rate: float = 0.08
-    depth: int = 6
-    l2_leaf_reg: float = 3.0
-    random_strength: float = 1.0
-    one_hot_max_size: int = 10
-
-    rounds_parameter = "iterations"
-
-    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        import catboost
-
-        class Deadline:
-            def after_iteration(self, _: Any) -> bool:
-                return not effort.is_spent
-
-        self.n_classes_, self.native_ = train.target.n_classes, list(train.native)
-        kind = catboost.CatBoostClassifier if self.n_classes_ else catboost.CatBoostRegressor
-        self.model_ = kind(
-            **self._parameters_but("iterations"),
-            iterations=self.iterations or MAX_ROUNDS,
-            random_seed=effort.seed,
-            thread_count=effort.threads,
-            allow_writing_files=False,
-            logging_level="Silent",
-        )
-        self.model_.fit(
-            self._pool(train.X, train),
-            eval_set=self._pool(holdout.X, holdout) if holdout else None,
-            early_stopping_rounds=_patience(self.learning_rate) if holdout else None,
-            callbacks=[Deadline()],
-        )
-        self.rounds_ = self.model_.tree_count_
-
-    def infer(self, X: np.ndarray) -> np.ndarray:
-        predict = self.model_.predict_proba if self.n_classes_ else self.model_.predict
-        return as_columns(predict(self._pool(X), thread_count=1), self.n_classes_)
-
-    def _pool(self, X: np.ndarray, rows: Rows | None = None) -> Any:
-        import catboost
-
-        if self.native_:
-            codes = np.nan_to_num(X[:, self.native_], nan=-1).astype(int)
-            X = X.astype(object)
-            X[:, self.native_] = codes
-        y, weights = (rows.target.values, relative_weights(rows.target)) if rows else (None, None)
-        return catboost.Pool(X, y, cat_features=self.native_, weight=weights, thread_count=1)

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from autoflow.components.learner import Effort, Learner, Rows, as_columns, from_scores
+from autoflow.components.learner import Effort, Learner, Link, Rows, as_columns
 from autoflow.components.step import MAX_CELLS, digest
 from autoflow.manager.cells import to_numbers
 from autoflow.manager.codebook import Codebook
@@ -153,7 +153,7 @@ class ForeignLearner:
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         self.estimator = prepared(self.estimator, effort.seed, effort.threads)
-        self.n_classes = train.target.n_classes
+        self.task = Link.of(train.target).task
         options = {}
         if train.target.weights is not None:
             if has_fit_parameter(self.estimator, "sample_weight"):
@@ -169,14 +169,15 @@ class ForeignLearner:
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         estimator, frame = self.estimator, _safely_named(X)
-        if not self.n_classes:
+        if not self.task.n_classes:
             return np.asarray(estimator.predict(frame), float).reshape(len(X), 1)
         if hasattr(estimator, "predict_proba"):
-            return as_columns(np.asarray(estimator.predict_proba(frame), float), self.n_classes)
+            shares = np.asarray(estimator.predict_proba(frame), float)
+            return as_columns(shares.reshape(len(X), -1), self.task)
         if hasattr(estimator, "decision_function"):
             scores = np.asarray(estimator.decision_function(frame), float)
-            return from_scores(scores.reshape(len(X), -1), self.n_classes)
-        return np.eye(self.n_classes)[np.asarray(estimator.predict(frame), int)]
+            return self.task.from_scores(scores.reshape(len(X), -1))
+        return np.eye(self.task.n_classes)[np.asarray(estimator.predict(frame), int)]
 
 
 def _is_stray_date(block: Block) -> bool:

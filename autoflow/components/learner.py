@@ -78,10 +78,9 @@ class Learner(Algorithm):
         return {key: value for key, value in self.get_params().items() if key not in names}
 
 
-def as_columns(predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    if predicted.ndim == 2:
-        return predicted
-    return np.column_stack([1 - predicted, predicted]) if n_classes else predicted[:, None]
+def as_columns(predicted: np.ndarray, task: Task) -> np.ndarray:
+    """From `n_outputs` columns: of two classes, only the second's probability is given."""
+    return predicted if predicted.shape[1] == task.width else np.hstack([1 - predicted, predicted])
 
 
 def from_scores(scores: np.ndarray, n_classes: int) -> np.ndarray:
