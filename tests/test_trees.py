@@ -21,6 +21,7 @@ from autoflow.task.task import Task
 
 NATIVE = {3: 3, 4: 20, 5: 70}
 BOOSTERS = ["lightgbm", "hist_gradient_boosting", "xgboost", "catboost"]
+SHALLOW = {name: {"depth" if name == "catboost" else "max_depth": 2} for name in BOOSTERS}
 FORESTS = ["random_forest", "extra_trees"]
 
 
@@ -140,7 +141,7 @@ def test_boosters_learn_a_quantile(name, monotone):
     y = 1e4 * (5 * X[:, 0] + random.exponential(size=len(X)))
     train = Rows(X, Target(y, Task(loss=Pinball(0.9))), {}, monotone)
     grid = np.linspace(0.1, 0.9, 30)[:, None]
-    predicted = fitted(name, train, 60, learning_rate=0.2).infer(grid) / 1e4
+    predicted = fitted(name, train, 30, learning_rate=0.2, **SHALLOW[name]).infer(grid) / 1e4
     # The mean lies 1.3 below the quantile.
     assert np.abs(predicted - 5 * grid - np.log(10)).mean() < 0.5
 

@@ -144,11 +144,7 @@ class Derived:
 
     def _places_of(self, keys: Any) -> Any:
         if isinstance(keys, graph.Tensor):
-            tables = {"keys_tensor": self.keys, "values_tensor": self.places.astype(np.int64)}
-            unknown = np.zeros(1, np.int64)
-            return graph.node(
-                "LabelEncoder", [keys], np.int64, keys.shape, default_tensor=unknown, **tables
-            )
+            return graph.translate(keys, self.keys, self.places.astype(np.int64), 0)
         at = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
         return np.where(self.keys[at] == keys, self.places[at], 0)
 

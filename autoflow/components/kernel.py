@@ -7,11 +7,16 @@ that and the leave-one-out scores from which the probabilities are calibrated he
 
 from __future__ import annotations
 
+import math
+import time
+
 import numpy as np
 from scipy import linalg
 
+from autoflow import graph
 from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
-from autoflow.components.learner import Effort, Learner, Range, Rows, from_scores, relative_weights
+from autoflow.components.distances import padded, squared_distances
+from autoflow.components.learner import Effort, Learner, Range, Rows, relative_weights
 
 _METRIC_ROWS = 1_500
 _CALIBRATION_ROWS = 1_200
@@ -20,6 +25,8 @@ _ROWS_PER_CENTER = 24
 # The approximation works in double precision, so this many fewer centers cost about the same.
 _EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
+_MAX_METRIC_OUTPUTS = 32
+_TIMED_ROWS = 800
 
 
 @component(
@@ -47,38 +54,71 @@ class KernelRidge(Learner):
     metric_power: float = 0.35
     max_rows: int = 6_000
 
+    learnt = {
+        "range_": "the bounds of its input",
+        "origin_": "the mean of its input, which is subtracted",
+        "axes_": "the metric: a factor for each column, or a matrix",
+        "centers_": "the training rows that it keeps, under that metric",
+        "coefficients_": "for each center, its weight in each score",
+        "mean_": "what is added to the scores",
+        "calibration_": "for classes, the softness and power that make probabilities of scores",
+    }
+
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        order = np.random.default_rng(effort.seed).permutation(len(train.X))
-        is_exact = len(order) <= self.max_rows
-        n_centers = len(order) if is_exact else max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
-        train = train.take(order[: _ROWS_PER_CENTER * n_centers])
-        self.n_classes_, self.range_ = train.target.n_classes, Range.of(train.X)
-        X, Y = self.range_(train.X), train.target.as_matrix()
+        random = np.random.default_rng(effort.seed)
+        most = _ROWS_PER_CENTER * max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
+        train = train.take(random.permutation(len(train.X))[: max(most, self.max_rows)])
+        self.range_, task = Range.of(train.X), train.target.task
+        X, Y = self.range_.for_training(train.X), train.target.as_matrix()
         weights = relative_weights(train.target)
         weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)
         self.origin_, self.mean_ = X.mean(axis=0), np.average(Y, axis=0, weights=weights)
         X, Y = X - self.origin_, Y - self.mean_
         self._set_axes(X, np.ones(X.shape[1]))
+        guide = Y[:_METRIC_ROWS, : task.n_outputs]
+        if task.n_outputs > _MAX_METRIC_OUTPUTS:
+            # Each output costs a pass, and a few random mixtures change in the same directions.
+            guide = guide @ random.normal(size=(task.n_outputs, _MAX_METRIC_OUTPUTS))
+        enough = (2 * time.monotonic() + effort.deadline) / 3
         for _ in range(self.metric_rounds):
-            self._learn_metric(X[:_METRIC_ROWS], Y[:_METRIC_ROWS], weights[:_METRIC_ROWS])
+            if time.monotonic() < enough:
+                self._learn_metric(X[:_METRIC_ROWS], guide, weights[:_METRIC_ROWS])
         Z = self._project(X)
-        self.centers_ = Z[:n_centers].astype(np.float32)
-        solve = self._solve_exactly if is_exact else self._solve_on_centers
-        self.coefficients_, left_out = solve(Z, Y, weights)
-        if self.n_classes_:
-            last = slice(-len(left_out), None)
-            self.link_ = _fit_link(left_out + self.mean_, train.target.values[last], weights[last])
+        max_rows = min(self.max_rows, self._affordable_rows(Z, weights, effort))
+        if len(Z) <= max_rows:
+            self.centers_ = Z.astype(np.float32)
+            self.coefficients_, left_out = self._solve_exactly(Z, Y, weights)
+        else:
+            self.centers_ = Z[: max(1, max_rows // _EXACT_ROWS_PER_CENTER)].astype(np.float32)
+            used = slice(_ROWS_PER_CENTER * len(self.centers_))
+            Z, Y, weights = Z[used], Y[used], weights[used]
+            self.coefficients_, left_out = self._solve_on_centers(Z, Y, weights)
+        self.calibration_ = None
+        if task.n_classes:
+            last = slice(len(Z) - len(left_out), len(Z))
+            labels = train.target.values[last]
+            self.calibration_ = _fit_link(left_out + self.mean_, labels, weights[last])
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        Z = self._project(self.range_(X) - self.origin_)
-        centers = _padded(self.centers_.astype(float))
-        step = max(8, _CELLS_AT_ONCE // len(centers))
-        parts = [
-            self._kernel(Z[at : at + step], centers) @ self.coefficients_
-            for at in range(0, len(Z), step)
-        ]
-        scores = np.vstack(parts) + self.mean_
-        return _linked(scores, *self.link_) if self.n_classes_ else scores
+        centers = padded(self.centers_.astype(float))
+        coefficients = self.coefficients_.astype(float, copy=False)
+        scores = self.mean_ + graph.in_batches(
+            lambda Z: self._kernel(Z, centers) @ coefficients,
+            self._project(self.range_(X) - self.origin_),
+            max(8, _CELLS_AT_ONCE // len(centers)),
+        )
+        return scores if self.calibration_ is None else _linked(scores, *self.calibration_)
+
+    def _affordable_rows(self, Z: np.ndarray, weights: np.ndarray, effort: Effort) -> int:
+        """How many rows it can solve for by the deadline, going by the time for a few."""
+        if math.isinf(effort.deadline) or len(Z) <= 2 * _TIMED_ROWS:
+            return len(Z)
+        started = time.monotonic()
+        self._factor(Z[:_TIMED_ROWS], weights[:_TIMED_ROWS])
+        now = time.monotonic()
+        repeats = max(1, (effort.deadline - now) / 2 / max(now - started, 1e-6))
+        # Filling the matrix takes the square of the rows, and factoring it their cube.
+        return int(_TIMED_ROWS * repeats ** (1 / 2.4))
 
     def _project(self, X: np.ndarray) -> np.ndarray:
         return X * self.axes_ if self.axes_.ndim == 1 else X @ self.axes_
@@ -92,19 +132,17 @@ class KernelRidge(Learner):
     def _kernel(self, Z: np.ndarray, centers: np.ndarray) -> np.ndarray:
         squared = _squared_distances(Z, centers)
         if self.kernel == "rbf":
-            squared *= -2
-            return np.exp(squared, out=squared)
-        distances = np.sqrt(squared, out=squared)
+            return np.exp(-2 * squared)
         if self.kernel == "laplace":
-            return np.exp(np.negative(distances, out=distances), out=distances)
-        distances *= -2
-        return (1 - distances) * np.exp(distances)
+            return np.exp(-np.sqrt(squared))
+        falling = -2 * np.sqrt(squared)
+        return (1 - falling) * np.exp(falling)
 
     def _factor(self, Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
         # Single precision halves the time, where the kernel or the ridge keeps the matrix sound.
         sound = self.alpha > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
         matrix = np.empty((len(Z), len(Z)), np.float32 if sound else float)
-        centers = _padded(Z)
+        centers = padded(Z)
         for at in range(0, len(Z), 64):
             matrix[at : at + 64, at:] = self._kernel(Z[at : at + 64], centers[at:])
         np.fill_diagonal(matrix, 1 + self.alpha / weights)
@@ -116,7 +154,10 @@ class KernelRidge(Learner):
         """The coefficients, and leave-one-out predictions for the last rows."""
         factor = self._factor(Z, weights)
         coefficients = _solved(factor, Y)
-        if not self.n_classes_:
+        # More digits than the factor has would only make the file larger.
+        fits = 1e-20 < np.abs(coefficients).max() < 1e30
+        coefficients = coefficients.astype(factor.dtype if fits else float)
+        if Y.shape[1] == 1:
             return coefficients, Y[:0]
         # The last block of a Cholesky factor alone gives the last block of the inverse.
         last = slice(-_CALIBRATION_ROWS, None)
@@ -128,7 +169,7 @@ class KernelRidge(Learner):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The Nyström approximation, for more rows than centers."""
         count = len(self.centers_)
-        centers = _padded(Z[:count])
+        centers = padded(Z[:count])
         normal = self.alpha * self._kernel(Z[:count], centers)
         moments = np.zeros((count, Y.shape[1]))
         roots = np.sqrt(weights)[:, None]
@@ -149,8 +190,8 @@ class KernelRidge(Learner):
     def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Stretch the directions in which the fitted function changes most."""
         Z = self._project(X)
-        coefficients = _solved(self._factor(Z, weights), Y[:, :1] if self.n_classes_ == 2 else Y)
-        squared = _squared_distances(Z, _padded(Z))
+        coefficients = _solved(self._factor(Z, weights), Y)
+        squared = _squared_distances(Z, padded(Z))
         distances = np.sqrt(squared)
         if self.kernel == "laplace":
             slopes = np.exp(-distances) / np.where(distances < 1e-6, np.inf, distances)
@@ -180,20 +221,20 @@ def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return solved.astype(float) * scale
 
 
-def _padded(centers: np.ndarray) -> np.ndarray:
-    """With two more columns, one matrix product gives squared distances."""
-    return np.column_stack([-2 * centers, (centers**2).sum(axis=1), np.ones(len(centers))])
-
-
-def _squared_distances(Z: np.ndarray, padded: np.ndarray) -> np.ndarray:
-    squared = np.column_stack([Z, np.ones(len(Z)), (Z**2).sum(axis=1)]) @ padded.T
-    return np.maximum(squared, 1e-12, out=squared)
+def _squared_distances(Z: np.ndarray, centers: np.ndarray) -> np.ndarray:
+    return np.maximum(squared_distances(Z, centers), 1e-12)
 
 
 def _linked(scores: np.ndarray, softness: float, power: float) -> np.ndarray:
     """Between clipping the scores at zero (a small `softness`) and their softmax (a large one)."""
-    logits = power * np.log(np.logaddexp(0, np.maximum(scores / softness, -30)))
-    return from_scores(logits, scores.shape[1])
+    logits = power * np.log(_softplus(np.maximum(scores / softness, -30)))
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _softplus(values: np.ndarray) -> np.ndarray:
+    # ONNX has no log1p, and far below zero the plain sum would lose the digits that matter.
+    return np.where(values < -15, np.exp(np.minimum(values, 0)), np.logaddexp(0.0, values))
 
 
 def _fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
