@@ -217,6 +217,7 @@ def _binned(
     "lightgbm",
     LEARNER,
     **BOOSTER,
+    native_only=("cat_smooth", "max_cat_to_onehot"),
     space={
         "learning_rate": loguniform(0.01, 0.2),
         "num_leaves": loguniform(3, 200),

@@ -31,6 +31,7 @@ _EMPTY_BUCKET = 2**64 - 1
     LEARNER,
     **BOOSTER,
     extra="catboost",
+    native_only=("one_hot_max_size",),
     space={
         "learning_rate": loguniform(0.03, 0.25),
         "depth": uniform(3, 8),

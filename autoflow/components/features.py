@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from autoflow.components.coded import CategoryStep, Lookup, categories, positions_in, row_counts
+from autoflow.components.coded import CategoryStep, Lookup, categories, codes_in, row_counts
 from autoflow.components.component import STEP, choice, component, loguniform
 from autoflow.components.numbers import column_means, relevance
+from autoflow.components.ragged import Ragged
 from autoflow.components.step import MAX_CELLS, NumberStep, TableStep, own_numbers
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST, NUMBER, STRING, Block, Column, Table, merge
@@ -30,8 +31,10 @@ class CodesAsCategories(CategoryStep):
 
     max_columns: int = 32
 
+    learnt = {"kept_": "the positions of the columns that it repeats"}
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
-        self.kept_ = np.sort(_by_entropy(block)[: self.max_columns])
+        self.kept_ = np.sort(by_entropy(block)[: self.max_columns])
         kept = block.select(self.kept_).columns
         self.columns_ = tuple(self._made(f"{column.name}_code", column) for column in kept)
 
@@ -53,29 +56,36 @@ class CategoryPairs(CategoryStep):
 
     max_pairs: int = 36
 
+    learnt = {
+        "pairs_": "the positions of each pair's first columns, and of its second",
+        "sizes_": "each column's number of levels",
+        "known_": "for each pair, the combinations of codes that it saw",
+    }
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         # A target encoder makes a column for each class of each pair.
         outputs = target.n_outputs if target else 1
         rows = len(block.values)
         most = max(1, min(self.max_pairs // outputs, MAX_CELLS // 10 // rows))
-        order = [at for at in _by_entropy(block) if len(block.levels[at]) <= rows / 2 + 2]
+        order = [at for at in by_entropy(block) if len(block.levels[at]) <= rows / 2 + 2]
         pairs = ((first, second) for n, second in enumerate(order) for first in order[:n])
         self.pairs_ = np.array(list(itertools.islice(pairs, most)), int).reshape(-1, 2).T
         self.sizes_ = np.array([len(levels) for levels in block.levels])
-        self.known_ = [np.unique(keys) for keys in self._keys(block)]
+        self.known_ = Ragged.of([np.unique(keys) for keys in self._keys(block).T])
         both = ((block.columns[first], block.columns[second]) for first, second in self.pairs_.T)
         self.columns_ = tuple(self._made(f"{a.name}&{b.name}", a, b) for a, b in both)
 
     def _keys(self, block: Block) -> np.ndarray:
-        codes = np.minimum(block.values, self.sizes_).T + 1
+        codes = np.minimum(block.values, self.sizes_) + 1
         first, second = self.pairs_
-        return codes[first] * (self.sizes_[second, None] + 2) + codes[second]
+        return codes[:, first] * (self.sizes_[second] + 2) + codes[:, second]
 
     def _encode(self, block: Block) -> Block:
-        codes = np.empty((len(block.values), len(self.known_)), np.int32)
-        for at, keys in enumerate(self._keys(block)):
-            codes[:, at] = positions_in(self.known_[at], keys)
-        return Block(STRING, self.columns_, codes, tuple(range(len(k) + 1) for k in self.known_))
+        if not self.columns_:
+            return block.select([])
+        codes = codes_in(self.known_.each, self._keys(block))
+        levels = tuple(range(count + 1) for count in self.known_.counts)
+        return Block(STRING, self.columns_, codes, levels)
 
 
 @component(
@@ -92,6 +102,11 @@ class Arithmetic(NumberStep):
 
     max_columns: int = 8
     operations: str = "both"
+
+    learnt = {
+        "pairs_": "the positions of each pair's first columns, and of its second",
+        "signs_": "the operations that it applies to each pair",
+    }
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
         assert target is not None
@@ -128,12 +143,18 @@ class Aggregates(TableStep):
     max_categories: int = 4
     max_numbers: int = 4
 
+    learnt = {
+        "kept_": "the positions of the categories that it reads, and of the numbers",
+        "lookup_": "each number's mean in each category",
+        "columns_": "the columns that it makes",
+    }
+
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self.columns_: tuple[Column, ...] = ()
         if len({block.kind for block in table.blocks}) < 2:
             return []
         keys, numbers = _by_kind(table)
-        repeated = [at for at in _by_entropy(keys) if len(keys.levels[at]) <= table.rows / 4 + 2]
+        repeated = [at for at in by_entropy(keys) if len(keys.levels[at]) <= table.rows / 4 + 2]
         if not repeated:
             return []
         variety = [-column.profile.cardinality for column in numbers.columns if column.profile]
@@ -170,7 +191,7 @@ def _by_kind(table: Table) -> tuple[Block, Block]:
     return merge(keys), merge(numbers)
 
 
-def _by_entropy(block: Block) -> np.ndarray:
+def by_entropy(block: Block) -> np.ndarray:
     """The columns' positions, the most varied first."""
     from scipy.special import entr
 

@@ -61,8 +61,8 @@ class _Forest(Learner):
         nodes = nodes._replace(value=nodes.value.astype(votes.dtype))
         self.trees_ = Trees.of(nodes, train.X.shape[1], base, vectors=vectors)
         self.votes_ = len(grown) + task.pick(PRIOR_VOTES, 0.0)
-        if not train.monotone:
-            self._grown = [(tree, _by_node(own, at)) for tree, own, at in zip(grown, values, leaves)]
+        self._grown = [(tree, _by_node(own, at)) for tree, own, at in zip(grown, values, leaves)]
+        self._fills_gaps = bool(train.monotone)
 
     def _grow(self, train: Rows, y: np.ndarray, effort: Effort) -> list[Any]:
         from sklearn import ensemble
@@ -98,6 +98,7 @@ class _Forest(Learner):
             return self.trees_(X)
         # Most folds predict once and are dropped, which would not repay building a session.
         X, votes = np.ascontiguousarray(X, np.float32), np.tile(self.trees_.base, (len(X), 1))
+        X = np.nan_to_num(X, nan=_BELOW_ALL) if self._fills_gaps else X
         for tree, values in self._grown:
             votes += values.take(tree.apply(X), axis=0)
         return votes
@@ -146,4 +147,6 @@ def _nodes(tree: Any, gaps_are_low: bool) -> Nodes:
     threshold = np.where(rounded > tree.threshold, np.nextafter(rounded, -np.inf), rounded)
     gap_left = threshold >= _BELOW_ALL if gaps_are_low else tree.missing_go_to_left
     left, right = tree.children_left, tree.children_right
-    return Nodes(np.zeros(1, int), left, right, tree.feature, threshold, gap_left, np.zeros(len(left)))
+    return Nodes(
+        np.zeros(1, int), left, right, tree.feature, threshold, gap_left, np.zeros(len(left))
+    )

@@ -64,7 +64,11 @@ class XGBoost(Booster):
         if train.monotone:
             settings["monotone_constraints"] = tuple(directions(train))
         if steps := self._own_steps(train):
-            settings |= {"objective": "reg:squarederror", "eval_metric": "quantile", "base_score": 0}
+            settings |= {
+                "objective": "reg:squarederror",
+                "eval_metric": "quantile",
+                "base_score": 0,
+            }
         data = matrix(train)
         watched = [matrix(holdout, data)] if holdout else []
         booster = xgboost.Booster(settings, [data, *watched])
