@@ -141,7 +141,7 @@ def test_boosters_learn_a_quantile(name, monotone):
     y = 1e4 * (5 * X[:, 0] + random.exponential(size=len(X)))
     train = Rows(X, Target(y, Task(loss=Pinball(0.9))), {}, monotone)
     grid = np.linspace(0.1, 0.9, 30)[:, None]
-    predicted = fitted(name, train, 30, learning_rate=0.2, **SHALLOW[name]).infer(grid) / 1e4
+    predicted = fitted(name, train, 100, learning_rate=0.2, **SHALLOW[name]).infer(grid) / 1e4
     # The mean lies 1.3 below the quantile.
     assert np.abs(predicted - 5 * grid - np.log(10)).mean() < 0.5
 

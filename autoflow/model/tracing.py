@@ -15,12 +15,7 @@ from autoflow.workflow.fitted import FoldModel, first_groups, gather
 # What a table of tensors has for its number of rows.
 UNKNOWN_ROWS: Any = None
 _NOT_YET_TRACED = {
-    "boosting",
-    "forests",
-    "kernel",
-    "neighbours",
     "networks",
-    "features",
     "linear",
     "strings",
     "formula",
