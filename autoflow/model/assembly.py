@@ -109,7 +109,7 @@ class Assembly:
                 features, predicted[some, 0] - self._target.values[some], seed
             )
         model = Model(self._schema, self._target.task, tuple(members), blend, intervals)
-        return model, evidence_of(predicted, blend, self._target, self._measure, self._metric.name)
+        return model, evidence_of(predicted, blend, self._metric, self._table, self._rows)
 
     def _within(
         self, seconds: float, members: list[Member], weights: np.ndarray, wishes: Wishes

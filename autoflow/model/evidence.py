@@ -1,14 +1,17 @@
-"""How the model did out of fold, summed up so that no training row is kept."""
+"""How the model did on rows that it had not seen, summed up so that no training row is kept."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from autoflow.ensemble.blend import Blend
-from autoflow.ensemble.objective import Measure
-from autoflow.task.target import Target
+from autoflow.manager.table import Table
+from autoflow.records import record
+from autoflow.task.metric import Metric
+from autoflow.trust.scores import usual_scores
+from autoflow.trust.timeline import Timeline, timeline_of
 
 _CURVE_POINTS = 101
 _MOST_CURVES = 10
@@ -16,12 +19,13 @@ _CALIBRATION_BINS = 10
 _RESIDUAL_BINS = 30
 
 
+@record("evidence")
 @dataclass(frozen=True)
 class Evidence:
     metric: str
     rows: int
     score: float
-    # The score of always predicting the mean, or the classes' shares.
+    # The score of always predicting the best constant, or the classes' shares.
     baseline: float
     # Classes. A ROC curve is the true positive rate at evenly spaced false positive rates.
     roc: dict[int, np.ndarray] | None = None
@@ -29,34 +33,67 @@ class Evidence:
     confusion: np.ndarray | None = None
     # Numbers: counts, and the bins' edges along the prediction and along the residual.
     residuals: tuple[np.ndarray, ...] | None = None
+    # The task's usual metrics, by their scorers' names.
+    scores: dict[str, float] = field(default_factory=dict)
+    # Two classes: the threshold at which labels were counted.
+    threshold: float | None = None
+    timeline: Timeline | None = None
 
 
 def evidence_of(
-    predicted: np.ndarray, blend: Blend, target: Target, measure: Measure, metric: str
+    predicted: np.ndarray, blend: Blend, metric: Metric, table: Table, rows: np.ndarray
 ) -> Evidence:
-    y, classes = target.values, target.n_classes
-    naive = np.tile(np.average(target.as_matrix(), axis=0, weights=target.weights), (len(y), 1))
-    scales = 1 if blend.class_scales is None else blend.class_scales
-    figures = metric, len(y), measure(predicted * scales), measure(naive)
-    if not classes:
-        residuals = y - predicted[:, 0]
-        ends = [np.quantile(values, [0.002, 0.998]) for values in (predicted[:, 0], residuals)]
-        bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in ends]
-        return Evidence(
-            *figures, residuals=np.histogram2d(predicted[:, 0], residuals, _RESIDUAL_BINS, bounds)
-        )
+    """`predicted` is for these `rows` of `table` and of the metric's target."""
+    target = metric.target.take(rows)
+    naive = np.tile(target.best_constant(), (len(rows), 1))
+    score, baseline = (score_of(guess, blend, metric, rows) for guess in (predicted, naive))
+    decided = blend.decide(predicted)
+    common = Evidence(
+        metric.name,
+        len(rows),
+        score,
+        baseline,
+        scores=usual_scores(predicted, decided, target, metric.positive),
+        timeline=timeline_of(predicted, target, table, rows),
+    )
+    if target.classes is None:
+        return replace(common, residuals=_residuals(predicted[:, 0], target.values))
+    threshold = (
+        (0.5 if blend.threshold is None else blend.threshold) if predicted.shape[1] == 2 else None
+    )
+    return _with_classes(replace(common, threshold=threshold), predicted, decided, target.values)
+
+
+def score_of(predicted: np.ndarray, blend: Blend, metric: Metric, rows: np.ndarray) -> float:
+    """A metric that counts labels is given those that the model would give."""
+    if metric.counts_labels:
+        predicted = np.eye(predicted.shape[1])[blend.decide(predicted)]
+    return metric(predicted, rows)
+
+
+def _residuals(predicted: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    ends = [np.quantile(values, [0.002, 0.998]) for values in (predicted, y - predicted)]
+    bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in ends]
+    return np.histogram2d(predicted, y - predicted, _RESIDUAL_BINS, bounds)
+
+
+def _with_classes(
+    common: Evidence, predicted: np.ndarray, decided: np.ndarray, y: np.ndarray
+) -> Evidence:
+    classes = predicted.shape[1]
     counts = np.bincount(y, minlength=classes)
     shown = (
         [1] if classes == 2 else sorted(np.argsort(-counts, kind="stable")[:_MOST_CURVES].tolist())
     )
     roc = {at: _roc(predicted[:, at], y == at) for at in shown if 0 < counts[at] < len(y)}
-    confusion = np.bincount(y * classes + blend.decide(predicted), minlength=classes**2)
+    confusion = np.bincount(y * classes + decided, minlength=classes**2)
     # With more than two classes, it is the confidence in the likeliest that is checked.
     picked = np.ones(len(y), int) if classes == 2 else predicted.argmax(axis=1)
     confidence = predicted[np.arange(len(y)), picked]
     bins = np.array_split(np.argsort(confidence), min(_CALIBRATION_BINS, 1 + len(y) // 20))
     said, found = np.array([(confidence[b].mean(), (y == picked)[b].mean()) for b in bins]).T
-    return Evidence(*figures, roc, (said, found), confusion.reshape(classes, classes))
+    square = confusion.reshape(classes, classes).astype(np.int32)
+    return replace(common, roc=roc, calibration=(said, found), confusion=square)
 
 
 def _roc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:

@@ -39,8 +39,8 @@ class Metric:
         metric = target.task.pick(LOG_LOSS, RMSE) if metric is None else metric
         self.target, self._frame = target, frame
         self._known = metric if isinstance(metric, str) else ""
-        self._positive = positive_class(target.classes, pos_label)
-        self._scorer = scorer_for(metric, self._positive)
+        self.positive = positive_class(target.classes, pos_label)
+        self._scorer = scorer_for(metric, self.positive)
         # A user's own scorer expects the user's own labels.
         self._labels = np.arange(target.n_classes) if self._known else target.classes
         self._reads_rows = not type(self._scorer).__module__.startswith("sklearn.")
@@ -65,10 +65,10 @@ class Metric:
     def warn_of_unnamed_class(self) -> None:
         """For when `pos_label` is unset."""
         classes = self.target.classes
-        if self._known not in OF_ONE_CLASS or classes is None or self._positive is None:
+        if self._known not in OF_ONE_CLASS or classes is None or self.positive is None:
             return
         if classes.tolist() != [0, 1]:
-            scored, other = (classes.tolist()[at] for at in (self._positive, 1 - self._positive))
+            scored, other = (classes.tolist()[at] for at in (self.positive, 1 - self.positive))
             warnings.warn(
                 f"The metric {self.name} scores the class {scored!r}. If {other!r} is the one to "
                 f"find, pass pos_label={other!r}.",
