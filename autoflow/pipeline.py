@@ -50,8 +50,7 @@ def loss(name: str, /, **parameters: float) -> Loss:
     >>> loss("pinball loss", level=0.9).name
     'pinball loss at 0.9'
     """
-    kinds = {key: getattr(layout, "cls", layout) for key, layout in RECORDS.items()}
-    losses = {key: kind for key, kind in kinds.items() if issubclass(kind, Loss)}
+    losses = {key: layout.cls for key, layout in RECORDS.items() if issubclass(layout.cls, Loss)}
     if name not in losses:
         raise ValueError(f"Unknown loss {name!r}. {nearest(name, losses)}")
     catalogue.check_names(losses[name], parameters)

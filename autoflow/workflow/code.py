@@ -15,7 +15,7 @@ from autoflow.components.component import FOREIGN
 from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
-from autoflow.records import RECORDS
+from autoflow.records import LAYOUTS
 from autoflow.task.losses import LogLoss, SquaredError
 from autoflow.task.task import Task
 from autoflow.workflow.decision import threshold_of
@@ -50,7 +50,7 @@ def write_code(
         "loss": not is_usual
         and writer.own(
             "loss",
-            next(n for n, c in RECORDS.items() if getattr(c, "cls", c) is type(task.loss)),
+            LAYOUTS[type(task.loss)].name,
             **vars(task.loss),
         ),
         "time_column": task.time_column,

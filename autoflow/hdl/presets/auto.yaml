@@ -27,7 +27,7 @@ highC_cat->num:
   - encode.embedding
   - encode.similarity
   - encode.gap
-date->num: encode.datetime
+date->num: [encode.datetime, feature.holidays|encode.datetime]
 text->num:
   - encode.tfidf
   - encode.string
@@ -49,13 +49,23 @@ highC_cat,lowR_cat,num->extra:
   - _chain: [feature.codes, *target]
   - _chain: [feature.codes, feature.pairs, *target]
   - {_name: feature.aggregate, _for: [boosting, forests]}
+  - {_name: encode.recent, _for: [boosting, forests]}
+  - {_name: feature.codes|encode.recent, _for: [boosting, forests]}
 num->extra:
   - operate.drop
   - {_name: feature.arithmetic, _for: [boosting, forests]}
   - {_name: reduce.pca, _for: [boosting, forests]}
   - {_name: expand.splines, _for: [dense]}
   - {_name: feature.codes|encode.one_hot, _for: [dense]}
-target->target: [operate.keep_going, target.log]
+target->target:
+  - operate.keep_going
+  - target.log
+  - target.recent
+  - target.trend
+  - target.trend|target.recent
+  - target.log|target.recent
+  - _chain: [target.log, &linear {_name: target.trend, growth: linear}]
+  - _chain: [target.log, *linear, target.recent]
 num,extra->target:
   [lightgbm, extra_trees, random_forest, hist_gradient_boosting, linear, kernel, knn, mlp,
    catboost, xgboost, tabular_nn]
