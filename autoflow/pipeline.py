@@ -124,7 +124,7 @@ class ReadTable(_Stage):
         )
         check_constraints(task, profiles)
         table = self.schema_.read(frame, training=True)
-        return replace(self._grouped(table), target=under_task(task, target, table))
+        return replace(self._grouped(table), target=under_task(task, target, self.schema_, frame))
 
     def transform(self, X: Any) -> _Grouped:
         return self._grouped(self.schema_.read(X))

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow import pickling
 from autoflow.components.foreign import ForeignStep
 from autoflow.components.operate import Split
 from autoflow.components.step import TableStep
 from autoflow.manager.table import NUMERIC, Column, Selection, Table, concatenate
 from autoflow.records import record
+from autoflow.saving import codec
 from autoflow.task.target import Target
 from autoflow.workflow.head import Head
 from autoflow.workflow.plan import Ref
@@ -139,9 +139,9 @@ class Packed(NamedTuple):
     def unpack(self, shared: dict[str, FittedStep]) -> FoldModel:
         for node in self.nodes:
             if node.id not in shared:
-                shared[node.id] = pickling.loads(node.step)
+                shared[node.id] = codec.loads(node.step)
         nodes = tuple(node._replace(step=shared[node.id]) for node in self.nodes)
-        return FoldModel(nodes, self.learner_inputs, pickling.loads(self.head))
+        return FoldModel(nodes, self.learner_inputs, codec.loads(self.head))
 
     def check_saved(self) -> None:
         _check_inputs(self.nodes, self.learner_inputs)

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from autoflow import pickling
 from autoflow.components import catalogue
 from autoflow.components.learner import Effort
 from autoflow.components.step import digest
 from autoflow.manager.table import Block, Table, concatenate
+from autoflow.saving import codec
 from autoflow.task.target import Target
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
 from autoflow.workflow.head import Head, Sample
@@ -95,7 +95,7 @@ class Fitter:
                 FoldModel(nodes, plan.learner_inputs, head).predict(self.table.take(cut.valid[:1]))
         packed = tuple(node._replace(step=m.packed) for node, m in zip(nodes, made[1:]))
         shared, fold, predict, one_row = self.spent.values()
-        model = Packed(packed, plan.learner_inputs, pickling.dumps(head))
+        model = Packed(packed, plan.learner_inputs, codec.dumps(head))
         return Fit(model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row)
 
     def _run(
@@ -110,7 +110,7 @@ class Fitter:
         target = self.target.take(cut.train) if cut else self.target
         with self._timed("fold" if cut else "shared"):
             train = step.learn(table, target, effort.seed if cut else self.seed, effort.deadline)
-        packed = pickling.dumps(step)
+        packed = codec.dumps(step)
         if cut is not None:
             entering = self._side(made, operation.inputs, cut, "valid")
             with self._timed("predict"):

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cloudpickle
-
 from autoflow.components.component import ROUTE
 from autoflow.components.step import digest
+from autoflow.saving import codec
 from hdl.candidates import Step
 from hdl.edges import Edge, Groups
 from hdl.space import Space
@@ -58,7 +57,7 @@ def plan_of(workflow: Space, first_groups: Sequence[str]) -> Plan:
                 else (edge.key, edge.candidates[0].label, steps.index(step))
             )
             inputs = [(operations[at - 1].key if at else "", output) for at, output in outputs[0]]
-            key = digest(step.name, place, cloudpickle.dumps(dict(step.parameters)), inputs)
+            key = digest(step.name, place, codec.dumps(dict(step.parameters)), inputs)
             after_target = step.component.reads_target or any(op.after_target for op in before)
             operations.append(Operation(key, edge.key, step, tuple(outputs[0]), after_target))
             outputs = [[(len(operations), at)] for at in range(len(edge.heads))]

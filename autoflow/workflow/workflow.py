@@ -62,7 +62,7 @@ class Workflow(BaseEstimator):
         target = read_target(column_or_values(frame, y, "the target")[0], self._kind, weights)
         schema = self.schema.relearn(frame)
         table = schema.read(frame, training=True)
-        target = under_task(self.task or target.task, target, table)
+        target = under_task(self.task or target.task, target, schema, frame)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
         fit = fitter.fit(self.workflow, None, Effort(self.random_state))
         self.schema_, self.model_ = schema, fit.model.unpack({})
