@@ -126,10 +126,6 @@ def codes_in(known: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
     return np.where(found == values, at, counts)
 
 
-def positions_in(known: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return codes_in([known], values[:, None])[:, 0]
-
-
 class _Spelled(Sequence[str]):
     """The levels of coded numbers, spelled only when asked for. The last stands for all unseen."""
 

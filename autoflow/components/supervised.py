@@ -13,6 +13,8 @@ from autoflow.manager.table import NUMBER, UNIT, Block
 from autoflow.task.target import Target
 
 _INNER_FOLDS = 8
+# Means that differ by less, beside their size or beside 1, would look alike to a learner.
+_FINEST = 1e-3
 SUPERVISED = {"takes": categories, "fills_gaps": True, "reads_target": True}
 
 
@@ -68,6 +70,9 @@ class TargetEncoder(CategoryStep):
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
         assert target is not None
         y = _coarse_labels(target, block)
+        feeds_a_learner = not hasattr(self, "schema_")
+        if feeds_a_learner and 0 < y.std() < _FINEST * max(1, abs(y.mean())):
+            y = target.task.pick(y, (y - y.mean()) / y.std())
         crossed, tables = _target_means(block, y, bool(target.n_classes), self.smooth, seed)
         outputs = crossed.shape[2]
         parts = [f"target{at}" for at in range(outputs)] if outputs > 1 else ["target"]
@@ -79,11 +84,11 @@ class TargetEncoder(CategoryStep):
             parts.append("count")
         if self.standardize:
             # One scale for all the means, so that a column that tells little stays small.
-            center, scale = crossed.mean(axis=0), np.ones(len(parts))
-            scale[:outputs] = crossed[:, :, :outputs].std(axis=0).max() or 1
-            scale[outputs:] = 3
-            crossed = (crossed - center) / scale
-            tables = [(table - middle) / scale for table, middle in zip(tables, center)]
+            middles, spread = crossed.mean(axis=0), np.ones(len(parts))
+            spread[:outputs] = crossed[:, :, :outputs].std(axis=0).max() or 1
+            spread[outputs:] = 3
+            crossed = (crossed - middles) / spread
+            tables = [(table - middle) / spread for table, middle in zip(tables, middles)]
         self.lookup_ = Lookup.of([table.astype(np.float32) for table in tables])
         self.columns_ = tuple(self._made(f"{c.name}_{p}", c) for c in block.columns for p in parts)
         return Block(NUMBER, self.columns_, crossed.reshape(len(y), -1).astype(np.float32))
