@@ -13,11 +13,13 @@ import optuna
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
-from autoflow import persistence, training
+from autoflow import training
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
 from autoflow.model import export
+from autoflow.saving import model_file
+from autoflow.saving.pickles import PickledAsData
 from autoflow.search.leaderboard import leaderboard
 from autoflow.search.study import study_of
 from autoflow.task.task import CLASSIFICATION, REGRESSION
@@ -60,7 +62,7 @@ _PARAMETERS = """
     """
 
 
-class _AutoFlow(Inspection, BaseEstimator):
+class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
     _task: str
 
     def __init__(
@@ -136,7 +138,7 @@ class _AutoFlow(Inspection, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `load` reads."""
-        persistence.save(path, self._portable_settings(), self._searched, self._fitted)
+        model_file.save(path, self._portable_settings(), self._searched, self._fitted)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model as one ONNX file, with an input for each column that it reads.
@@ -200,9 +202,6 @@ class _AutoFlow(Inspection, BaseEstimator):
         }
         return type(self)(**settings | {"client": self.client})
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), **self._portable_settings()}
-
     def _repr_mimebundle_(self, **options: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
@@ -216,6 +215,9 @@ class _AutoFlow(Inspection, BaseEstimator):
             if self.__sklearn_is_fitted__()
             else super()._repr_html_()
         )
+
+    def _saved_attributes(self) -> dict[str, Any]:
+        return vars(self) | self._portable_settings()
 
     def _portable_settings(self) -> dict[str, Any]:
         settings = self.get_params(deep=False) | {"client": None}
@@ -260,14 +262,14 @@ class AutoFlowRegressor(RegressorMixin, _AutoFlow):
         return self._fitted.model.interval(self._read(X), float(coverage), self._threads)
 
 
-def load(path: str | os.PathLike[str], *, fitted: bool = True) -> Any:
-    """Read a model that `save` wrote. Loading runs code from the file, so it must be trusted.
+def load(path: str | os.PathLike[str], *, fitted: bool = True, trusted: bool = True) -> Any:
+    """Read a model that `save` wrote.
 
-    With `fitted=False` the fitted objects are left out, and `refit` makes them anew.
+    Users' own objects in it are pickles, which run code. With `trusted=False` such a file is
+    refused. With `fitted=False` the fitted objects are left out, and `refit` makes them anew.
     """
-    settings, record, parts = persistence.load(path, fitted)
-    model: Any = (
-        AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor
-    )(**settings)
+    settings, record, parts = model_file.load(path, fitted, trusted)
+    kind = AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor
+    model: Any = kind("auto").set_params(**settings)
     model._record, model._parts = record, parts
     return model

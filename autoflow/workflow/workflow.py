@@ -16,6 +16,8 @@ from autoflow.manager.frames import column_or_values
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target
+from autoflow.records import record
+from autoflow.saving.pickles import PickledAsData
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
 from autoflow.workflow.code import write_code
 from autoflow.workflow.decision import decide, scales_at, threshold_of
@@ -28,8 +30,10 @@ from hdl.errors import nearest
 from hdl.picture import Picture
 from hdl.space import Space
 
+_SAVED = ("workflow", "schema", "random_state", "task", "class_scales", "schema_", "model_")
 
-class Workflow(BaseEstimator):
+
+class Workflow(PickledAsData, BaseEstimator):
     """One algorithm on each edge, with all its parameters fixed. A search makes it.
 
     Fitting it again keeps each column's group, each split, the loss, the time column, the
@@ -214,6 +218,7 @@ class Workflow(BaseEstimator):
         return model.predict(table) if table.rows else np.empty((0, model.head.task.width))
 
 
+@record("classifier workflow", _SAVED)
 class WorkflowClassifier(ClassifierMixin, Workflow):
     _kind = CLASSIFICATION
 
@@ -239,6 +244,7 @@ class WorkflowClassifier(ClassifierMixin, Workflow):
         return self.classes_[best]
 
 
+@record("regressor workflow", _SAVED)
 class WorkflowRegressor(RegressorMixin, Workflow):
     _kind = REGRESSION
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from golden import cases
 
-from autoflow.persistence import FORMAT
+from autoflow.saving.document import FORMAT
 
 
 def workflows():

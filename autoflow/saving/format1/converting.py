@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache
 from types import CodeType
@@ -49,12 +49,16 @@ def same_fields(name: str, cls: type) -> None:
     CONVERTERS[name] = lambda old: as_record(old, cls)
 
 
-def loads(data: bytes, python: str | None = None) -> Any:
+def loads(data: bytes, python: str | None = None, kept: Sequence[Any] = ()) -> Any:
     """What a pickle of format 1 held, in today's classes. It runs code from users' objects."""
     _import_converters()
     token = _reading.set(_Reading({}, python))
     try:
-        return convert(read(data))
+        return convert(read(data, kept))
+    except ValueError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{type(error).__name__}: {error}") from error
     finally:
         _reading.reset(token)
 

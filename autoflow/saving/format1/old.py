@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import io
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -95,9 +96,14 @@ def old_name(module: str, name: str) -> OldName:
     return OldName(name, (Old,), {"__module__": module, "recipe": None})
 
 
-def read(data: bytes) -> Any:
-    """Only Python's and NumPy's values come back as they were."""
-    return _Unpickler(io.BytesIO(data)).load()
+def blank(module: str, name: str, args: tuple[Any, ...]) -> Old:
+    kind: Any = old_name(module, name)
+    return kind.__new__(kind, *args)
+
+
+def read(data: bytes, kept: Sequence[Any] = ()) -> Any:
+    """Only Python's and NumPy's values come back as they were, and what `data` cites of `kept`."""
+    return _Unpickler(data, kept).load()
 
 
 def _made(kind: type, recipe: Recipe) -> Old:
@@ -107,9 +113,16 @@ def _made(kind: type, recipe: Recipe) -> Old:
 
 
 class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, kept: Sequence[Any]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._kept = kept
+
+    def persistent_load(self, position: int) -> Any:
+        return self._kept[position]
+
     def find_class(self, module: str, name: str) -> Any:
         if module == "builtins" and name in _REAL_BUILTINS:
             return getattr(builtins, name)
-        if module.partition(".")[0] == "numpy":
+        if module.partition(".")[0] in ("numpy", "_codecs") or module == __name__:
             return super().find_class(module, name)
         return old_name(module, name)

@@ -9,6 +9,7 @@ import numpy as np
 
 from autoflow.components.targets import ForeignTarget, TargetStep
 from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.records import LAYOUTS
 from autoflow.saving.format1.converting import (
     as_component,
     as_record,
@@ -70,10 +71,13 @@ def _head(old: Any) -> Head:
 )
 def _workflow(old: Any) -> Workflow:
     kind = WorkflowClassifier if name_of(old).endswith("Classifier") else WorkflowRegressor
-    held = convert(fields_of(old))
-    workflow = kind(held["workflow"], held["schema"], held["random_state"])
-    if "model_" not in held:
-        return workflow
-    task = task_of(held.get("classes_"))
-    name_classes([held["model_"].head], task)
-    return workflow._adopt(held["schema_"], held["model_"], task)
+    return LAYOUTS[kind].build(workflow_attributes(convert(fields_of(old))))
+
+
+def workflow_attributes(held: dict[str, Any]) -> dict[str, Any]:
+    """Today's attributes of a Workflow from the old ones, which are converted."""
+    attributes = {"task": None, "class_scales": None} | held
+    if "model_" in held:
+        attributes["task"] = task = task_of(attributes.pop("classes_", None))
+        name_classes([held["model_"].head], task)
+    return attributes

@@ -1,0 +1,47 @@
+"""Estimators that `pickle.dumps` or joblib wrote, and that they, not AutoFlow, are now reading."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import cloudpickle
+
+from autoflow.components.component import FOREIGN, Component
+from autoflow.saving.format1.converting import loads
+from autoflow.saving.format1.names import make_findable
+from autoflow.saving.format1.old import Old, blank, fields_of
+from autoflow.saving.format1.workflows import workflow_attributes
+from autoflow.saving.pickles import PickledAsData
+from autoflow.workflow.workflow import Workflow
+
+
+def attributes_of(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+    """Today's attributes for an old state. It is pickled anew, to be read like any old file."""
+    pickler = _UnderOldNames(file := io.BytesIO())
+    pickler.dump(state)
+    attributes = loads(file.getvalue(), kept=pickler.kept)
+    return workflow_attributes(attributes) if issubclass(kind, Workflow) else attributes
+
+
+class _UnderOldNames(cloudpickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=5)
+        self.kept: list[Any] = []
+
+    def persistent_id(self, value: Any) -> int | None:
+        """What has become today's already goes round the pickle."""
+        is_built_in = type(value) is Component and value.role != FOREIGN
+        if not is_built_in and not isinstance(value, PickledAsData):
+            return None
+        self.kept.append(value)
+        return len(self.kept) - 1
+
+    def reducer_override(self, value: Any) -> Any:
+        if (name := make_findable().get(type(value))) is None:
+            return super().reducer_override(value)
+        if isinstance(value, Old):
+            return blank, (*name, value.recipe.args), fields_of(value)
+        if isinstance(value, tuple):
+            return blank, (*name, tuple(value))
+        return blank, (*name, ()), dict(vars(value))

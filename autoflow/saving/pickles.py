@@ -1,0 +1,37 @@
+"""Pickling and copying an estimator go through the format too."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, Self
+
+from autoflow.saving import codec
+from autoflow.saving.document import FORMAT, check_format
+from autoflow.saving.format1.names import make_findable
+
+
+class PickledAsData:
+    """A pickle of it names its own class, and holds all else as data."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        # Unpickling comes here, with no arguments, before it looks for any other class.
+        if not args and not options:
+            make_findable()
+        return super().__new__(cls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"autoflow_format": FORMAT, "saved": codec.dumps(self._saved_attributes())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if check_format(state.get("autoflow_format", 1)) > 1:
+            attributes = codec.loads(state["saved"])
+        else:
+            from autoflow.saving.format1.plain_pickles import attributes_of
+
+            attributes = attributes_of(type(self), state)
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        vars(self).update(defaults | attributes)
+
+    def _saved_attributes(self) -> dict[str, Any]:
+        return dict(vars(self))
