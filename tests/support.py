@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,15 @@ def run_onnx(file, frame):
         else:
             feed[name] = frame[name].astype(object).fillna("").astype(str).to_numpy(object)
     return session.run(None, feed)
+
+
+def rewrite(path, changes):
+    """Change entries of a zip file, each by a function of its bytes."""
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in entries.items():
+            archive.writestr(name, changes.get(name, bytes)(data))
 
 
 def python(code, *arguments, **options):

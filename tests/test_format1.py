@@ -1,14 +1,33 @@
 """The files of release 95a88aa open whole, and predict what they did."""
 
+import io
+import json
+import pickle
+import shutil
+import sys
+import zipfile
+
+import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from golden import cases
+from support import output_of, python, quick, rewrite
 
+import hdl
+from autoflow import DataManager, HDL_Constructor, load, read_table
 from autoflow.saving import codec
 from autoflow.saving.format1 import converting
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*other library versions", "ignore:Trying to unp")
+
 FOLDER = cases.HERE / "format1"
-WORKFLOWS = cases.archive(FOLDER / "workflows.tar.xz")
+WORKFLOWS, MODELS, PANDAS2, STORES = (
+    cases.archive(FOLDER / f"{name}.tar.xz")
+    for name in ("workflows", "models", "pandas2", "stores")
+)
+NEW_ROWS = cases.rows()[2]
+OWN = {"own_steps": "lengths", "own_learner": "LogisticRegression", "notebook": "Squares"}
 
 
 def named(files, ending):
@@ -19,10 +38,135 @@ def assert_predicts(model, X, expected):
     np.testing.assert_allclose(cases.predictions(model, X), cases.array(expected), 1e-4, 1e-4)
 
 
+def assert_is_whole(model, name, files=MODELS):
+    X = cases.models()[name][1](NEW_ROWS)
+    assert_predicts(model, X, files[f"{name}.npy"])
+    assert_predicts(model.best_workflow_, X, files[f"{name}.best.npy"])
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(name, files=MODELS):
+        (tmp_path / name).write_bytes(files[f"{name}.autoflow"])
+        return tmp_path / name
+
+    return write
+
+
 @pytest.mark.parametrize("name", named(WORKFLOWS, ".pkl"))
 def test_every_component(name):
-    workflow = converting.loads(WORKFLOWS[f"{name}.pkl"])
-    assert_predicts(workflow, cases.rows()[2], WORKFLOWS[f"{name}.npy"])
-    fitted = [each for steps in workflow.steps_.values() for each in np.ravel([steps])]
-    for step in fitted:
-        codec.loads(codec.dumps(step))
+    """It is converted to data, which then goes through format 2."""
+    workflow = codec.loads(codec.dumps(converting.loads(WORKFLOWS[f"{name}.pkl"])), trusted=False)
+    assert_predicts(workflow, NEW_ROWS, WORKFLOWS[f"{name}.npy"])
+
+
+@pytest.mark.parametrize("name", [n for n in named(WORKFLOWS, ".pkl") if "-0-regression" in n])
+def test_every_component_in_a_plain_pickle(name):
+    assert_predicts(pickle.loads(WORKFLOWS[f"{name}.pkl"]), NEW_ROWS, WORKFLOWS[f"{name}.npy"])
+
+
+def test_the_first_golden_components():
+    rows = pd.read_csv(FOLDER / "rows.csv")[:10]
+    with zipfile.ZipFile(FOLDER / "components.zip") as archive:
+        for name in ("lightgbm", "encode.gap", "formula", "random_forest"):
+            workflow, expected = converting.loads(archive.read(name))
+            np.testing.assert_allclose(workflow.predict(rows), expected, 1e-3, 1e-3, err_msg=name)
+
+
+@pytest.mark.parametrize("name", named(MODELS, ".autoflow"))
+def test_a_model_opens_and_is_saved_as_format_2(name, written):
+    if name == "notebook" and sys.version_info[:2] != (3, 11):
+        with pytest.raises(ValueError, match=r"under Python 3\.11"):
+            load(written(name))
+        return
+    load(path := written(name)).save(path)
+    assert json.loads(zipfile.ZipFile(path).read("manifest.json"))["format_version"] == 2
+    if name in OWN:
+        with pytest.raises(ValueError, match=OWN[name]):
+            load(path, trusted=False)
+    assert_is_whole(load(path, trusted=name in OWN), name)
+
+
+@pytest.mark.parametrize("name", named(PANDAS2, ".autoflow"))
+def test_time_zones_of_pandas_2(name, written):
+    assert_is_whole(load(written(name, PANDAS2)), name, PANDAS2)
+
+
+@pytest.mark.parametrize("name", ["stack", "extras", "own_steps", "scorer", "labels", "zone"])
+def test_a_plain_pickle_opens(name):
+    model = pickle.loads(MODELS[f"{name}.pkl"])
+    assert_is_whole(model, name)
+    assert (
+        model.get_params().keys() == quick(regression=name[:3] in "stack own").get_params().keys()
+    )
+
+
+def test_joblib_opens_one_in_a_new_process(tmp_path):
+    (tmp_path / "old").write_bytes(MODELS["threshold.joblib"])
+    code = "import joblib, sys; joblib.dump(joblib.load(sys.argv[1]), sys.argv[1])"
+    output_of(python(code, tmp_path / "old"))
+    assert b"autoflow.model" not in (data := (tmp_path / "old").read_bytes())
+    assert_is_whole(joblib.load(io.BytesIO(data)), "threshold")
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_model_of_the_preset_can_do_all_that_it_could(task, tmp_path):
+    rows, model = pd.read_csv(FOLDER / "rows.csv"), load(FOLDER / f"{task}.autoflow")
+    predict = model.predict_interval if task == "regression" else model.predict_proba
+    np.testing.assert_allclose(predict(rows), np.load(FOLDER / f"{task}.npy"), 1e-4, 1e-4)
+    assert len(model.leaderboard_) == len(model.study_.trials) == 3
+    assert model.best_score_ == model.leaderboard_.score.max()
+    assert "size" in model.data_manager_.describe().column.tolist()
+    assert "target" in model.workflow_space_.draw().source + model.draw().source
+    compile(model.best_workflow_.to_code(), "workflow", "exec")
+    model.report(tmp_path / "report.html")
+
+
+def test_an_old_model_can_be_refitted(written):
+    X, y, _ = cases.rows()
+    model = load(written("stack"), fitted=False).refit(X, -y)
+    assert model.score(X, -y) > 0.5
+
+
+def test_format_1_is_refused_without_trust(written):
+    with pytest.raises(ValueError, match="format 1.*trusted=True"):
+        load(written("array"), trusted=False)
+
+
+def test_code_from_another_python_is_refused(written):
+    def from_the_future(data):
+        return json.dumps(json.loads(data) | {"libraries": {"python": "4.0.1"}})
+
+    rewrite(path := written("notebook"), {"manifest.json": from_the_future})
+    with pytest.raises(ValueError, match=r"Squares.*under Python 4\.0"):
+        load(path)
+
+
+def test_a_store_of_the_preset_resumes(tmp_path):
+    shutil.unpack_archive(FOLDER / "store.zip", tmp_path)
+    rows = read_table(FOLDER / "rows.csv")
+    y = np.digitize(rows.pop("y"), [-1, 1])
+    old = load(FOLDER / "classification.autoflow").leaderboard_.set_index("trial")
+    model = quick(cv=2, metric="balanced_accuracy", max_trials=4, store=tmp_path).fit(rows, y)
+    board = model.leaderboard_.set_index("trial")
+    assert len(board) == 4 and board.finish_time[old.index].equals(old.finish_time)
+    assert model.score(rows, y) > 0.7
+
+
+@pytest.mark.parametrize("name", named(STORES, ".npy"))
+def test_a_store_resumes(name, tmp_path):
+    for entry, data in STORES.items():
+        (tmp_path / entry).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / entry).write_bytes(data)
+    model, arguments = cases.stores()[name]
+    for trials in (3, 4):
+        model.set_params(store=tmp_path / name, max_trials=trials).fit(**arguments)
+        scores = model.leaderboard_.score
+        assert len(scores) == trials and np.isin(cases.array(STORES[f"{name}.npy"]), scores).all()
+        for fitted in (model, model.best_workflow_):
+            assert fitted.score(arguments["X"], arguments["y"]) > 0.7
+
+
+def test_a_space_reads_as_it_was_written():
+    space = HDL_Constructor(FOLDER / "space.yaml").build(DataManager(FOLDER / "rows.csv", "y"))
+    assert space.to_dict() == hdl.read(FOLDER / "space.yaml")

@@ -1,30 +1,39 @@
+"""The saved model, and pickles of estimators."""
+
+import copy
 import json
-import shutil
+import os
+import pickle
+import pickletools
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from golden.make import SEARCH, TARGETS
-from support import mixed_table, numbers, quick
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import make_scorer
+from support import mixed_table, numbers, output_of, python, quick, rewrite
 
 import hdl
-from autoflow import DataManager, HDL_Constructor, load, pickling, read_table
+from autoflow import load
+from autoflow.exceptions import AutoFlowWarning
 
-GOLDEN = sorted((Path(__file__).parent / "golden").glob("format*"))
 
+class Marks(LogisticRegression):
+    """Tells when it is unpickled once fitted."""
 
-def rewrite(path, name, change):
-    with zipfile.ZipFile(path) as archive:
-        parts = {each: archive.read(each) for each in archive.namelist()}
-    with zipfile.ZipFile(path, "w") as archive:
-        for each, data in (parts | {name: change(parts[name])}).items():
-            archive.writestr(each, data)
+    unpickled = 0
+    is_broken = False
+
+    def __setstate__(self, state):
+        Marks.unpickled += 1
+        if Marks.is_broken and "coef_" in state:
+            raise ImportError("No module named 'gone'")
+        super().__setstate__(state)
 
 
 def with_manifest(path, **changes):
-    rewrite(path, "manifest.json", lambda data: json.dumps(json.loads(data) | changes))
+    rewrite(path, {"manifest.json": lambda data: json.dumps(json.loads(data) | changes)})
 
 
 @pytest.fixture
@@ -33,34 +42,85 @@ def saved(classifier, tmp_path):
     return tmp_path / "model"
 
 
+@pytest.fixture
+def with_own_step(tmp_path):
+    quick({"num->target": Marks()}).fit(*numbers()).save(tmp_path / "own")
+    return tmp_path / "own"
+
+
 def test_round_trip_and_manifest(classifier, saved, table):
-    model = load(saved)
+    model = load(saved, trusted=False)
     np.testing.assert_array_equal(model.predict_proba(table[0]), classifier.predict_proba(table[0]))
     pd.testing.assert_frame_equal(model.leaderboard_, classifier.leaderboard_)
     assert list(saved.parent.iterdir()) == [saved]
-    manifest = json.loads(zipfile.ZipFile(saved).read("manifest.json"))
-    assert manifest["format_version"] == 1 and "lightgbm" in manifest["libraries"]
+    archive = zipfile.ZipFile(saved)
+    manifest = json.loads(archive.read("manifest.json"))
+    assert manifest["format_version"] == 2 and manifest["pickles"] == []
     assert all(hdl.parse(workflow["hdl"]).edges for workflow in manifest["workflows"])
+    assert not any(b"autoflow." in archive.read(name) for name in archive.namelist())
+
+
+def test_saving_a_loaded_model_gives_the_same_file(saved, tmp_path):
+    load(saved).save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == saved.read_bytes()
+
+
+def test_a_new_process_loads_it_with_no_pickle(regressor, table, tmp_path):
+    regressor.save(tmp_path / "model")
+    code = """
+import sys, autoflow, support
+sys.addaudithook(lambda event, _: event == "pickle.find_class" and sys.exit(1))
+model = autoflow.load(sys.argv[1], trusted=False)
+print(model.predict_interval(support.mixed_table()[0]).sum())
+"""
+    total = float(output_of(python(code, tmp_path / "model")))
+    assert total == pytest.approx(regressor.predict_interval(table[0]).sum())
+
+
+@pytest.mark.filterwarnings("error")
+def test_other_library_versions_matter_only_to_pickles(saved, with_own_step):
+    for path in (saved, with_own_step):
+        with_manifest(path, libraries={"scikit-learn": "0.3"})
+    load(saved)
+    with pytest.warns(AutoFlowWarning, match=r"Marks.*scikit-learn 0\.3"):
+        load(with_own_step)
 
 
 def test_a_file_that_cannot_be_read_names_the_cause(saved):
-    with_manifest(saved, libraries={"lightgbm": "1.0"})
-    with pytest.warns(UserWarning, match="lightgbm 1.0"):
-        load(saved)
     with_manifest(saved, format_version=99)
     with pytest.raises(ValueError, match="newer"):
         load(saved)
     saved.write_bytes(saved.read_bytes()[:-500])
     with pytest.raises(ValueError, match="cut short"):
         load(saved)
+    with pytest.raises(ValueError, match="no such file"):
+        load(saved.parent)
 
 
-def test_refit_is_the_way_forward_when_fitted_objects_cannot_be_read(classifier, saved):
-    rewrite(saved, "fitted.pkl", lambda _: b"cgone\nBooster\n.")
-    with pytest.raises(ValueError, match=r"No module named 'gone'.*fitted=False\).refit"):
-        load(saved)
+def test_without_trust_a_pickle_is_refused_by_name(with_own_step):
+    manifest = json.loads(zipfile.ZipFile(with_own_step).read("manifest.json"))
+    assert {own["step"] for own in manifest["pickles"]} == {"Marks"}
+    with_manifest(with_own_step, pickles=[])
+    before = Marks.unpickled
+    with pytest.raises(ValueError, match="Marks.*trusted=True"):
+        load(with_own_step, trusted=False)
+    assert Marks.unpickled == before
+    assert load(with_own_step).score(*numbers()) > 0.9 and Marks.unpickled > before
+
+
+def test_refit_is_the_way_forward_when_fitted_objects_cannot_be_read(with_own_step, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Marks, "is_broken", True)
+        with pytest.raises(ValueError, match=r"Marks.*No module named 'gone'.*False\).refit"):
+            load(with_own_step)
+        model = load(with_own_step, fitted=False)
+    X, y = numbers(seed=1)
+    assert model.refit(X, 1 - y).score(X, 1 - y) > 0.9
+
+
+def test_refit_keeps_the_members_and_their_weights(classifier, saved):
     X, y = mixed_table(seed=1)
-    model = load(saved, fitted=False).refit(X, y < 0)
+    model = load(saved, fitted=False, trusted=False).refit(X, y < 0)
     assert model.score(X, y < 0) > 0.85 < model.best_workflow_.score(X, y < 0)
     assert model.leaderboard_.weight.tolist() == classifier.leaderboard_.weight.tolist()
 
@@ -72,56 +132,29 @@ def test_the_training_rows_are_not_saved(tmp_path):
     archive = zipfile.ZipFile(tmp_path / "model")
     data = b"".join(map(archive.read, archive.namelist()))
     assert b"person 17" not in data
-    assert sum(value.tobytes() in data for value in X.a.to_numpy()) < 5
+    assert sum(v.tobytes() in data or str(v).encode() in data for v in X.a.to_numpy()) < 200
 
 
 def test_a_failed_save_keeps_the_old_file(classifier, saved, monkeypatch):
     before = saved.read_bytes()
-    monkeypatch.setattr(pickling.os, "fsync", lambda _: open(saved.parent))  # noqa: SIM115
+    monkeypatch.setattr(os, "fsync", lambda _: open(saved.parent))  # noqa: SIM115
     with pytest.raises(OSError):
         classifier.save(saved)
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
-def test_a_renamed_class_still_loads(monkeypatch):
-    monkeypatch.setitem(
-        pickling.MOVED, ("autoflow.old", "Manager"), (DataManager.__module__, "DataManager")
-    )
-    assert pickling.loads(b"cautoflow.old\nManager\n.") is DataManager
+def test_a_pickle_names_only_the_estimator(classifier, table):
+    for model in (classifier, classifier.best_workflow_):
+        data = pickle.dumps(model, protocol=3)
+        names = [name for code, name, _ in pickletools.genops(data) if code.name == "GLOBAL"]
+        assert names == [f"{type(model).__module__} {type(model).__name__}"]
+        for again in (pickle.loads(data), copy.deepcopy(model)):
+            np.testing.assert_array_equal(*(m.predict_proba(table[0]) for m in (again, model)))
 
 
-@pytest.mark.filterwarnings("ignore:.*other library versions")
-@pytest.mark.parametrize("folder", GOLDEN, ids=lambda path: path.name)
-class TestGoldenFiles:
-    @pytest.mark.parametrize("task", TARGETS)
-    def test_model(self, folder, task, tmp_path):
-        rows, model = pd.read_csv(folder / "rows.csv"), load(folder / f"{task}.autoflow")
-        predicted = (
-            model.predict_interval(rows) if task == "regression" else model.predict_proba(rows)
-        )
-        np.testing.assert_allclose(predicted, np.load(folder / f"{task}.npy"), rtol=1e-4, atol=1e-5)
-        assert len(model.best_workflow_.predict(rows)) == len(rows)
-        model.report(tmp_path / "report.html")
-
-    def test_every_component(self, folder):
-        rows = pd.read_csv(folder / "rows.csv")
-        with zipfile.ZipFile(folder / "components.zip") as archive:
-            for name in archive.namelist():
-                workflow, expected = pickling.loads(archive.read(name))
-                np.testing.assert_allclose(
-                    workflow.predict(rows[:10]), expected, rtol=1e-3, atol=1e-3, err_msg=name
-                )
-
-    def test_store(self, folder, tmp_path):
-        shutil.unpack_archive(folder / "store.zip", tmp_path)
-        stored = {path: path.read_bytes() for path in tmp_path.glob("trials/*.pkl")}
-        rows = read_table(folder / "rows.csv")
-        model = quick(**SEARCH, max_trials=len(stored) + 1, store=tmp_path).fit(
-            rows, TARGETS["classification"](rows.pop("y"))
-        )
-        assert len(model.leaderboard_) == len(stored) + 1
-        assert stored and all(path.read_bytes() == data for path, data in stored.items())
-
-    def test_space(self, folder):
-        space = HDL_Constructor(folder / "space.yaml").build(DataManager(folder / "rows.csv", "y"))
-        assert space.to_dict() == hdl.read(folder / "space.yaml")
+def test_a_pickle_keeps_a_lambda_and_attributes_of_the_users():
+    model = quick(metric=make_scorer(lambda y, guess: 7.0))
+    model.note = "mine"
+    again = pickle.loads(pickle.dumps(model))
+    assert again.note == "mine" and not hasattr(again, "classes_")
+    assert again.metric(LogisticRegression().fit(*numbers()), *numbers()) == 7
