@@ -10,7 +10,7 @@ from dateutil.easter import easter
 
 from autoflow import graph
 from autoflow.components.coded import CategoryStep, Lookup, categories
-from autoflow.components.component import STEP, component, loguniform
+from autoflow.components.component import STEP, component, loguniform, uniform
 from autoflow.components.dates import dates
 from autoflow.components.step import TableStep
 from autoflow.manager.table import NUMBER, Block, Table
@@ -29,7 +29,7 @@ _MOST_DAYS_BACK = 30 * 366
     STEP,
     takes=categories,
     **FROM_THE_PAST,
-    space={"half_life": loguniform(0.02, 0.5), "horizon": loguniform(0.02, 0.4)},
+    space={"half_life": loguniform(0.01, 0.3), "horizon": uniform(0.0, 0.2)},
 )
 class RecentLevel(CategoryStep):
     """Each category's recent target beside that of all rows, and how far that is from its usual.
@@ -38,8 +38,8 @@ class RecentLevel(CategoryStep):
     row gets a level that is up to `horizon` old. That and `half_life` are shares of the history.
     """
 
-    half_life: float = 0.08
-    horizon: float = 0.15
+    half_life: float = 0.03
+    horizon: float = 0.05
     smooth: float = 2.0
 
     def check(self) -> None:
