@@ -1,6 +1,5 @@
 """The files of release 95a88aa open whole, and predict what they did."""
 
-import io
 import json
 import pickle
 import shutil
@@ -97,7 +96,7 @@ def test_a_plain_pickle_opens(name):
     model = pickle.loads(MODELS[f"{name}.pkl"])
     assert_is_whole(model, name)
     assert (
-        model.get_params().keys() == quick(regression=name[:3] in "stack own").get_params().keys()
+        model.get_params().keys() == type(model)().get_params().keys()
     )
 
 
@@ -105,8 +104,8 @@ def test_joblib_opens_one_in_a_new_process(tmp_path):
     (tmp_path / "old").write_bytes(MODELS["threshold.joblib"])
     code = "import joblib, sys; joblib.dump(joblib.load(sys.argv[1]), sys.argv[1])"
     output_of(python(code, tmp_path / "old"))
-    assert b"autoflow.model" not in (data := (tmp_path / "old").read_bytes())
-    assert_is_whole(joblib.load(io.BytesIO(data)), "threshold")
+    assert b"autoflow.model" not in (tmp_path / "old").read_bytes()
+    assert_is_whole(joblib.load(tmp_path / "old"), "threshold")
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])

@@ -142,7 +142,9 @@ class _Decoder:
 
     def _array(self, entry: dict[str, Any]) -> np.ndarray:
         dtype, shape = entry["array"], entry["shape"]
-        if len(shape) > 8 or not all(type(n) is int and 0 <= n < 2**31 for n in shape):
+        is_shape = len(shape) <= 8 and all(type(n) is int and n >= 0 for n in shape)
+        # An array with no cells takes no bytes, but its other sides may size further arrays.
+        if not is_shape or (0 in shape and math.prod(filter(None, shape)) > _MOST_PADDING):
             raise ValueError(f"an array claims the shape {shape}")
         if RAW_DTYPE.fullmatch(dtype):
             data = self._span(entry["offset"], math.prod(shape) * np.dtype(dtype).itemsize)
