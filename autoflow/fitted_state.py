@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from autoflow.exceptions import DriftWarning
 from autoflow.manager.table import Table
 from autoflow.outcome import Fitted, Record
 from autoflow.search.limits import cores_for
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
+from autoflow.trust.watch import Watch
 
 
 class FittedState:
@@ -43,7 +47,14 @@ class FittedState:
         return Metric(metric, target, frame, getattr(self, "pos_label", None))
 
     def _read(self, X: Any) -> Table:
-        return self._fitted.model.schema.read(X)
+        """Rows to predict. A batch that is grossly unlike the training rows is warned of."""
+        schema, summary = self._fitted.model.schema, self._record.summary
+        X = schema.frame(X) if isinstance(X, str | os.PathLike) else X
+        table = schema.read(X)
+        if summary is not None and table.rows > 1:
+            for message in Watch(summary, schema, X).news(table):
+                warnings.warn(message, DriftWarning, stacklevel=4)
+        return table
 
     def _predict(self, X: Any) -> np.ndarray:
         table = self._read(X)

@@ -10,6 +10,8 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.model.evidence import Evidence
 from autoflow.model.model import Model
 from autoflow.search.trial import Trial
+from autoflow.trust.leaks import LeakChecks
+from autoflow.trust.summary import Summary
 from autoflow.workflow.workflow import Workflow
 
 
@@ -28,6 +30,9 @@ class Record:
     target_name: Hashable
     id_columns: tuple[Hashable, ...]
     warnings: tuple[str, ...]
+    # A model of format 1 has neither, until it is refitted.
+    summary: Summary | None = None
+    leaks: LeakChecks | None = None
 
     @property
     def weights(self) -> dict[int, float]:

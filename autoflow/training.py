@@ -19,7 +19,6 @@ from autoflow.hdl.hdl_constructor import HDL_Constructor, presets
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import Problem
 from autoflow.manager.schema import Schema
-from autoflow.manager.target import warn_of_leaks
 from autoflow.model.assembly import Assembly, Wishes, median_seconds
 from autoflow.model.retraining import retrained
 from autoflow.outcome import Fitted, Record
@@ -31,6 +30,8 @@ from autoflow.search.search import UNTIMED_CORE_SECONDS, Request, Search
 from autoflow.search.trial import Trial
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
+from autoflow.trust.leaks import check_leaks
+from autoflow.trust.summary import summarise
 from autoflow.workflow.fitted import Packed
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
 
@@ -63,7 +64,8 @@ def search_and_fit(
             search.prepare(
                 problem, HDL_Constructor(settings["DAG_workflow"]).build(manager), metric
             )
-            warn_of_leaks(search.table, problem.target)
+            known = search.space._schema, search.table, problem.target
+            leaks = check_leaks(*known, problem.frame, problem.groups, search.ledger.plan.cuts)
             if not manager.column2feature_groups:
                 warnings.warn(
                     "No column is left as a feature, so the model predicts a constant.",
@@ -102,6 +104,8 @@ def search_and_fit(
         problem.target_name,
         ids,
         tuple(heard),
+        summarise(*known),
+        leaks,
     )
     return record, Fitted(model, _workflow(best, packed, schema, problem.target, request.seed))
 

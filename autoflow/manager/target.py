@@ -14,13 +14,12 @@ from autoflow.manager.codebook import Codebook, spellings
 from autoflow.manager.limits import MAX_CLASSES
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profiling import profile_column
-from autoflow.manager.table import CODED, LARGEST, Table
+from autoflow.manager.table import LARGEST
 from autoflow.task.target import Target
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
 
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_INFERRED_CLASSES = 20
-_LEAK_SAMPLE = 5_000
 
 
 def infer_task(y: pd.Series) -> str:
@@ -34,7 +33,7 @@ def read_target(y: pd.Series, task: str, weights: pd.Series | None = None) -> Ta
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in the target.")
     target = _read_labels(y) if task == CLASSIFICATION else Target(_read_numbers(y, "target"))
-    return target if weights is None else replace(target, weights=_read_weights(weights))
+    return target if weights is None else replace(target, weights=read_weights(weights))
 
 
 def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
@@ -71,29 +70,6 @@ def check_learnable(target: Target) -> None:
             DataWarning,
             stacklevel=2,
         )
-
-
-def warn_of_leaks(table: Table, target: Target) -> None:
-    rows = np.arange(0, table.rows, 1 + table.rows // _LEAK_SAMPLE)
-    y = target.values[rows]
-    for block in table.take(rows).blocks:
-        for column, values in zip(block.columns, block.numbers().T):
-            known = ~np.isnan(values)
-            may_be_copy = known.sum() >= max(10, len(y) / 2) and np.ptp(y[known]) > 0
-            if may_be_copy and _is_copy(values[known], y[known], target, block.kind in CODED):
-                warnings.warn(
-                    f"Column {column.name!r} looks like a copy of the target: a leak. Unless it "
-                    "is known at predict time, put it under 'ignore' in column_descriptions.",
-                    stacklevel=2,
-                )
-
-
-def _is_copy(values: np.ndarray, y: np.ndarray, target: Target, coded: bool) -> bool:
-    if target.n_classes:
-        example = np.zeros(target.n_classes)
-        example[y] = values
-        return bool((example[y] == values).all()) and len(set(example[y])) == len(set(y))
-    return not coded and np.ptp(values) > 0 and abs(np.corrcoef(values, y)[0, 1]) > 1 - 1e-6
 
 
 def _read_labels(y: pd.Series) -> Target:
@@ -134,7 +110,7 @@ def _read_numbers(y: pd.Series, role: str) -> np.ndarray:
     return numbers
 
 
-def _read_weights(weights: pd.Series) -> np.ndarray:
+def read_weights(weights: pd.Series) -> np.ndarray:
     numbers = _read_numbers(weights, "sample_weight")
     if (numbers < 0).any():
         raise ValueError(f"sample_weight has {(numbers < 0).sum()} negative values.")

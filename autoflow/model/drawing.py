@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from autoflow.components.component import SPLIT
 from autoflow.model.model import Model
-from autoflow.search.trial import Trial
 from autoflow.workflow.plan import Ref, plan_of
 from hdl.drawing import END_STYLE, column_lines, parameter_lines
 from hdl.edges import SOURCE, TARGET
 from hdl.picture import Picture
+from hdl.space import Space
 
 _STEP_STYLE = {"fillcolor": "#f4f4f4", "color": "#9a9a9a"}
 _MEMBER_STYLE = {"fillcolor": "#e3f2e1", "color": "#5a9a55"}
 
 
-def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
-    """A step is drawn once for all members that run it on the same edge."""
+def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
+    """`workflows` are by trial. A step is drawn once for all that run it on the same edge."""
     picture, groups = Picture(), list(model.schema.groups)
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
     picture.box(SOURCE, [SOURCE], **END_STYLE)
@@ -29,7 +29,7 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
     users: dict[tuple[str, str], set[int]] = {}
     arrows: dict[tuple[str, str], None] = {}
     for member, weight in zip(model.members, model.blend.weights):
-        plan = plan_of(trials[member.trial].settled(), groups)
+        plan = plan_of(workflows[member.trial], groups)
         # The boxes that each operation's outputs come from. Splits only route, and are not drawn.
         origins: list[list[list[str]]] = [[[f"group {group}"] for group in groups]]
 
@@ -48,6 +48,9 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
                         for names in node.step.names
                     ]
                 )
+            elif not feeding(operation.inputs) or not any(node.step.names):
+                # No column came this way, or the step made none.
+                origins.append([[]])
             else:
                 key = (operation.step.name, operation.edge)
                 users.setdefault(key, set()).add(member.trial)
@@ -68,5 +71,13 @@ def draw_ensemble(model: Model, trials: Sequence[Trial]) -> Picture:
         picture.box(repr(key), [*key, *shared], **_STEP_STYLE)
     for tail, head in arrows:
         picture.arrow(tail, head, color="#b5b5b5")
-    picture.box(TARGET, [TARGET, *model.blend.describe()], **END_STYLE)
+    picture.box(TARGET, [TARGET, *describe_blend(model)], **END_STYLE)
     return picture
+
+
+def describe_blend(model: Model) -> list[str]:
+    """How the members become one prediction. A threshold goes with the class that it is for."""
+    lines = model.blend.describe()
+    if model.classes is not None and model.blend.threshold is not None:
+        lines[-1] += f" for {model.classes.tolist()[1]!r}"
+    return lines

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,55 +11,89 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from autoflow import pickling
 from autoflow.explain.edges import edge_worth, remarks
-from autoflow.model.drawing import draw_ensemble
+from autoflow.explain.mixing import Predict
+from autoflow.model.drawing import describe_blend, draw_ensemble
 from autoflow.outcome import Fitted, Record
+from autoflow.report.overview import column_lines, score_lines
+from autoflow.report.rows import NewRows, score_rows
+from autoflow.report.worries import checked, worries
 from autoflow.search.leaderboard import leaderboard
+from autoflow.task.scorers import positive_class
 from hdl.picture import Picture
+from hdl.writing import write_bytes
 
 _SHOWN_TRIALS = 25
 _SHOWN_CLASSES = 32
+_FEWEST_ROWS_FOR_EFFECTS = 50
 
 
-def write_report(path: str | os.PathLike[str], record: Record, fitted: Fitted) -> None:
+def write_report(
+    path: str | os.PathLike[str],
+    record: Record,
+    fitted: Fitted,
+    predict: Predict,
+    new: NewRows | None,
+    pos_label: Any,
+) -> None:
     from autoflow.report.plots import all_plots
 
-    model, evidence, worth = fitted.model, record.evidence, edge_worth(record)
+    model, evidence = fitted.model, record.evidence
+    scored = score_rows(model, predict, new.table, new.metric) if new and new.metric else None
+    evidences = [evidence, scored.evidence] if scored else [evidence]
     labels = [] if model.classes is None else list(map(str, model.classes))
-    described, board = record.manager.describe(), leaderboard(record.trials, record.weights)
-    aside = described[described.why.str.startswith("set aside")]
+    # Among many classes, each column is shown with the one that it moves most.
+    output = positive_class(model.classes, pos_label) if labels else 0
+    varied = new.table if new and new.table.rows >= _FEWEST_ROWS_FOR_EFFECTS else None
+    described = record.manager.describe()
+    plots = all_plots(record.trials, evidences, labels)
     page = _template("report.html").render(
         record=record,
+        task=model.task,
         evidence=evidence,
-        best=record.trials[record.best],
         labels=labels,
-        blend=model.blend.describe(),
-        statuses=Counter(trial.status for trial in record.trials),
-        warnings=[
-            *record.warnings,
-            *(f"Column {c!r} is {why}." for c, why in zip(aside.column, aside.why)),
-        ],
+        positive=labels[output] if labels and output is not None else None,
+        threshold=0.5 if model.blend.threshold is None else model.blend.threshold,
+        new=new,
+        scored=scored,
+        scores=score_lines(evidences),
+        effects=column_lines(model, predict, record.summary, varied, output),
+        effects_are_drawn=varied is None,
+        worries=worries(record, model, new, scored),
+        checked=checked(record, new),
+        plots={name: _markup(svg) for name, svg in plots.items()},
+        confusions=[_confusion(each.confusion, labels) for each in evidences],
         columns=described,
-        space=_inline(record.space.draw()),
-        workflow=_inline(fitted.best_workflow._draw(remarks(worth))),
-        ensemble=_inline(draw_ensemble(model, record.trials)),
-        worth=worth,
-        board=_top(board, _SHOWN_TRIALS),
-        errors=board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
-        plots={
-            name: _markup(svg) for name, svg in all_plots(record.trials, evidence, labels).items()
-        },
-        confusion=_confusion(evidence.confusion, labels),
+        aside=described[described.why.str.startswith("set aside")],
+        **_about_the_search(record, fitted),
     )
-    with pickling.replacing(Path(path)) as file:
-        file.write(page.encode(errors="replace"))
+    write_bytes(path, page.encode(errors="replace"))
 
 
 def notebook_view(record: Record, fitted: Fitted) -> str:
     board = _top(leaderboard(record.trials, record.weights), 5).drop(columns="choices")
-    picture = _inline(draw_ensemble(fitted.model, record.trials))
+    picture = _inline(ensemble_picture(record, fitted))
     return _template("notebook.html").render(record=record, picture=picture, board=board)
+
+
+def ensemble_picture(record: Record, fitted: Fitted) -> Picture:
+    workflows = {number: record.trials[number].settled() for number in record.members}
+    return draw_ensemble(fitted.model, workflows)
+
+
+def _about_the_search(record: Record, fitted: Fitted) -> dict[str, Any]:
+    worth, board = edge_worth(record), leaderboard(record.trials, record.weights)
+    return {
+        "best": record.trials[record.best],
+        "blend": describe_blend(fitted.model),
+        "statuses": Counter(trial.status for trial in record.trials),
+        "space": _inline(record.space.draw()),
+        "workflow": _inline(fitted.best_workflow._draw(remarks(worth))),
+        "ensemble": _inline(ensemble_picture(record, fitted)),
+        "worth": worth,
+        "board": _top(board, _SHOWN_TRIALS),
+        "errors": board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
+    }
 
 
 def _top(board: pd.DataFrame, count: int) -> pd.DataFrame:

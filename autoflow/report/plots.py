@@ -3,34 +3,65 @@
 from __future__ import annotations
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from autoflow.model.evidence import Evidence
 from autoflow.search.trial import COMPLETE, Trial
 
-BLUE, GREY = "#3b6ea5", "#9a9a9a"
+BLUE, ORANGE, GREY = "#3b6ea5", "#d9822b", "#9a9a9a"
+# For the first evidence and the second.
+_SOURCES = (("out of fold", BLUE), ("new rows", ORANGE))
+# Narrow enough to be read on a phone.
+_INCHES = 4.4, 3.3
 # Text stays text: neither drawn as outlines, nor read as mathematics.
 _STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "font.size": 9}
 
 
-def all_plots(trials: Sequence[Trial], evidence: Evidence, labels: Sequence[str]) -> dict[str, str]:
-    with matplotlib.rc_context(_STYLE):
-        figures = {"time": _score_over_time(trials, evidence.metric)}
-        if evidence.residuals:
-            figures["residuals"] = _residuals(*evidence.residuals)
-        if evidence.roc and evidence.calibration:
-            figures["roc"] = _roc(evidence.roc, labels)
-            figures["calibration"] = _calibration(*evidence.calibration, labels)
+def all_plots(
+    trials: Sequence[Trial], evidences: Sequence[Evidence], labels: Sequence[str]
+) -> dict[str, str]:
+    """`evidences` are from the folds, and then perhaps from new rows."""
+    first, figures = evidences[0], {}
+    # The browser sets the text in its own fonts, so it does not matter that ours lack a letter.
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        if any(evidence.timeline for evidence in evidences):
+            figures["timeline"] = _error_over_time(evidences, bool(labels))
+        if first.roc:
+            figures["roc"] = _roc(evidences, labels)
+        if first.calibration:
+            figures["calibration"] = _calibration(evidences, labels)
+        for evidence, (source, _) in zip(evidences, _SOURCES):
+            if evidence.residuals:
+                figures[f"residuals {source}"] = _residuals(source, *evidence.residuals)
+        figures["search"] = _score_over_time(trials, first.metric)
         return {name: _svg(figure) for name, figure in figures.items()}
 
 
+def _error_over_time(evidences: Sequence[Evidence], of_classes: bool) -> Figure:
+    figure, axes = _axes("", "log loss" if of_classes else "mean absolute error", "Error over time")
+    for evidence, (source, colour) in zip(evidences, _SOURCES):
+        if line := evidence.timeline:
+            times = line.times.astype("datetime64[s]") if line.kind == "date" else line.times
+            axes.plot(times, line.errors, marker="o", markersize=3, color=colour, label=source)
+            axes.set_xlabel(line.column[:40])
+            if line.kind == "date":
+                axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+                axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.set_ylim(bottom=0)
+    axes.legend(frameon=False)
+    return figure
+
+
 def _score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
-    figure, axes = _axes(8, "seconds", metric, "Score over time")
+    figure, axes = _axes("seconds", metric, "Progress of the search")
     complete = [(trial.finish_time, trial.score) for trial in trials if trial.status == COMPLETE]
     if complete:
         times, scores = np.transpose(sorted(complete))
@@ -45,41 +76,46 @@ def _score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
     return figure
 
 
-def _roc(curves: dict[int, np.ndarray], labels: Sequence[str]) -> Figure:
-    figure, axes = _axes(4.4, "false positive rate", "true positive rate", "ROC")
+def _roc(evidences: Sequence[Evidence], labels: Sequence[str]) -> Figure:
+    is_binary = len(labels) == 2
+    title = f"ROC for {labels[1][:24]}" if is_binary else "ROC of each class, out of fold"
+    figure, axes = _axes("false positive rate", "true positive rate", title)
     axes.plot([0, 1], [0, 1], ":", color=GREY)
-    lines = [
-        axes.plot([0, *np.linspace(0, 1, len(rates))], [0, *rates])[0] for rates in curves.values()
-    ]
-    axes.legend(
-        lines, [labels[at][:24] for at in curves], frameon=False, loc="lower right", fontsize=8
-    )
+    lines, names = [], []
+    for evidence, (source, colour) in zip(evidences, _SOURCES if is_binary else _SOURCES[:1]):
+        for at, rates in (evidence.roc or {}).items():
+            across = [0, *np.linspace(0, 1, len(rates))]
+            lines += axes.plot(across, [0, *rates], color=colour if is_binary else None)
+            names.append(source if is_binary else labels[at][:24])
+    axes.legend(lines, names, frameon=False, loc="lower right", fontsize=8)
     return figure
 
 
-def _calibration(said: np.ndarray, found: np.ndarray, labels: Sequence[str]) -> Figure:
+def _calibration(evidences: Sequence[Evidence], labels: Sequence[str]) -> Figure:
     about = labels[1][:24] if len(labels) == 2 else "the likeliest class"
-    figure, axes = _axes(4.4, f"predicted probability of {about}", "observed share", "Calibration")
+    figure, axes = _axes(f"predicted probability of {about}", "observed share", "Calibration")
     axes.plot([0, 1], [0, 1], ":", color=GREY)
-    axes.plot(said, found, marker="o", color=BLUE)
+    for evidence, (source, colour) in zip(evidences, _SOURCES):
+        if evidence.calibration:
+            axes.plot(*evidence.calibration, marker="o", markersize=4, color=colour, label=source)
+    axes.legend(frameon=False, loc="lower right")
     return figure
 
 
-def _residuals(counts: np.ndarray, predictions: np.ndarray, residuals: np.ndarray) -> Figure:
-    figure = Figure(figsize=(8, 3.6), layout="constrained")
-    cloud, side = figure.subplots(1, 2, sharey=True, width_ratios=[4, 1])
-    cloud.pcolormesh(predictions, residuals, np.sqrt(counts.T), cmap="Blues")
-    cloud.axhline(0, color=GREY, linewidth=0.8)
-    cloud.set(
-        xlabel="prediction", ylabel="true value - prediction", title="Residuals (darker: more rows)"
+def _residuals(
+    source: str, counts: np.ndarray, predictions: np.ndarray, residuals: np.ndarray
+) -> Figure:
+    figure, axes = _axes(
+        "prediction (darker: more rows)", "true value - prediction", f"Residuals, {source}"
     )
-    side.stairs(counts.sum(axis=0), residuals, orientation="horizontal", fill=True, color=BLUE)
-    side.set(xlabel="rows")
+    axes.pcolormesh(predictions, residuals, np.sqrt(counts.T), cmap="Blues", rasterized=True)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.locator_params(nbins=5)
     return figure
 
 
-def _axes(width: float, x: str, y: str, title: str) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width, 3.4), layout="constrained")
+def _axes(x: str, y: str, title: str) -> tuple[Figure, Any]:
+    figure = Figure(figsize=_INCHES, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=x, ylabel=y, title=title)
     axes.spines[["top", "right"]].set_visible(False)

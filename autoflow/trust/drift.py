@@ -107,7 +107,12 @@ def _of_distribution(before: Numbers, ordered: np.ndarray, kind: str) -> Change:
     words = {"date": ("later", "earlier"), "text": ("longer", "shorter")}
     direction = words.get(kind, ("higher", "lower"))[int(is_lower)]
     now, then = (wording.number(m, kind) for m in (ordered[(len(ordered) - 1) // 2], before.median))
-    if now != then:
+    if min(excess.max(), -excess.min()) > size / 2:
+        direction, outer = "spread differently", [0.1, 0.9]
+        ends = np.quantile(ordered, outer), before.quantile(np.array(outer))
+        now, then = (" to ".join(wording.number(end, kind) for end in pair) for pair in ends)
+        detail = f"the middle 80% span {now}, against {then} at fit"
+    elif now != then:
         median = "median length" if kind == "text" else "median"
         detail = f"the {median} is {now}, against {then} at fit"
     else:
@@ -154,8 +159,10 @@ def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator
     moved = now / rows - then
     chances = _chances(now, rows, np.round(then * before.count), before.count)
     at = int(np.lexsort([-np.abs(moved), chances])[0])
+    # Among many levels, chance alone moves much.
+    noise = np.sqrt(2 / np.pi * then * (1 - then) * (1 / rows + 1 / before.count))
     yield Change(
-        float(np.abs(moved).sum() + abs(moved.sum())) / 2,
+        max(float((np.abs(moved) - noise).sum() + abs(moved.sum())) / 2, 0.0),
         _LARGE_SHIFT,
         float(chances[at]) * len(now),
         f"{wording.level(before.levels[at])} is {wording.share(now[at] / rows)} of values, "

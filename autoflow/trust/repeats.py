@@ -28,6 +28,9 @@ _LARGEST_ENTITY = 0.05
 _LEAST_REPEATED_SHARE = 0.15
 # Rows of one entity must differ in their target by less than this share of what others do.
 _MOST_DISAGREEMENT = 0.7
+# A level of more rows is likelier a place or a kind, which new rows share too. It must do better.
+_USUAL_ENTITY_ROWS = 50
+_MOST_DISAGREEMENT_OF_LARGE = 0.3
 _MOST_SUSPECTS = 2
 
 _TREES = 16
@@ -94,23 +97,23 @@ def suspects(
 ) -> Iterator[Suspect]:
     rows = shuffled_sample(table, _SCREENED_ROWS, _SCREENED_CELLS)
     sample, answers = table.take(rows), Answers.of(target.take(rows))
-    numbers, least_repeated = numbers_of(sample), _LEAST_REPEATED_SHARE * len(rows) / table.rows
+    numbers, sampled = numbers_of(sample), len(rows) / table.rows
     whole_rows = Runs.of(_row_keys(sample))
-    if _disagreement(whole_rows, answers, least_repeated) < 1 and not _by_chance(
-        whole_rows, numbers
-    ):
+    if _disagreement(whole_rows, answers, sampled) < 1 and not _by_chance(whole_rows, numbers):
         yield Suspect(_row_keys(table), [])
     features = list(columns_of(table))
     columns = [(label, _keys(frame[label].iloc[rows])) for label in unused[:_MOST_UNUSED_COLUMNS]]
-    columns += [(profile.label, values) for (profile, _, _), values in zip(features, numbers.T)]
+    # A day is no entity: for later rows there is `time_column`.
+    columns += [
+        (p.label, cells) for (p, _, _), cells in zip(features, numbers.T) if p.kind != "date"
+    ]
     ranked = []
     for label, values in columns:
         # Rows with a gap belong to no entity.
         present = ~np.isnan(values)
         if present.sum() >= _FEWEST_ROWS:
             among = answers._replace(values=answers.values[present])
-            least = least_repeated / present.mean()
-            if (disagreement := _disagreement(Runs.of(values[present]), among, least)) < 1:
+            if (disagreement := _disagreement(Runs.of(values[present]), among, sampled)) < 1:
                 ranked.append((round(disagreement, 1), _is_measured(values), len(ranked), label))
     for *_, label in sorted(ranked)[:_MOST_SUSPECTS]:
         read = [block.select([at]) for profile, block, at in features if profile.label == label]
@@ -154,20 +157,25 @@ def measure_flattery(
     return Flattery(straddling, gains.mean() / (unseen.mean() or 1), gains.mean() > least)
 
 
-def _disagreement(runs: Runs, answers: Answers, least_repeated: float) -> float:
-    """How far rows of one value differ in their target. Below 1, they may be an entity's."""
+def _disagreement(runs: Runs, answers: Answers, sampled: float) -> float:
+    """How far rows of one value differ in their target. Below 1, they may be an entity's.
+
+    `sampled` is the share of the table's rows that the runs are of.
+    """
     repeated = runs.lengths > 1
     largest = max(_LARGEST_ENTITY * len(repeated), 10)
     if runs.distinct < _FEWEST_ENTITIES or runs.lengths.max() > largest:
         return math.inf
-    if repeated.sum() < max(_FEWEST_ENTITIES, least_repeated * len(repeated)):
+    if repeated.sum() < max(_FEWEST_ENTITIES, _LEAST_REPEATED_SHARE * sampled * len(repeated)):
         return math.inf
     # Against the rows of the next value, so that a number with a smooth effect is no suspect.
     within, between = (
         answers.misses(runs.order[repeated], others[repeated]).mean()
         for others in (runs.same(), runs.beside())
     )
-    return within / (_MOST_DISAGREEMENT * between) if between else math.inf
+    is_large = (runs.lengths - 1).mean() / sampled > _USUAL_ENTITY_ROWS
+    most = _MOST_DISAGREEMENT_OF_LARGE if is_large else _MOST_DISAGREEMENT
+    return within / (most * between) if between else math.inf
 
 
 def _by_chance(whole_rows: Runs, numbers: np.ndarray) -> bool:

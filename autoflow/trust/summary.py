@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +17,8 @@ _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 _MOST_LEVELS = 32
-# A rarer or longer string could point to one person, so it is not kept.
+# Of a rarer level, the share says little.
 _FEWEST_ROWS_OF_A_LEVEL = 5
-_LONGEST_LEVEL = 100
 _OTHER_LEVEL = "(another level)"
 
 
@@ -97,6 +97,11 @@ class Summary:
     base_rate: tuple[float, ...]
     time_column: str | None = None
 
+    @cached_property
+    def told(self) -> set[tuple[str, str]]:
+        """The columns and changes that `predict` has warned of. It is not saved."""
+        return set()
+
 
 def summarise(schema: Schema, table: Table, target: Target) -> Summary:
     rows = np.sort(shuffled_sample(table, _MOST_ROWS, _MOST_CELLS))
@@ -147,7 +152,7 @@ def _levels(codes: np.ndarray, texts: np.ndarray) -> Levels:
     kept = [
         code
         for code in np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        if counts[code] >= _FEWEST_ROWS_OF_A_LEVEL and len(texts[code]) <= _LONGEST_LEVEL
+        if counts[code] >= _FEWEST_ROWS_OF_A_LEVEL
     ]
     return Levels(
         round(1 - count / len(codes), 5),
