@@ -30,7 +30,7 @@ def test_a_step_that_wants_one_column_gets_each(step):
     X = pd.DataFrame({name: list(map(" ".join, random.choice(WORDS, (300, 3)))) for name in "ab"})
     y = X.a.str.contains("green") * 1.0 + X.b.str.contains("short")
     X.loc[[0, 299], "a"] = None
-    model = quick({"text->num": step, "num->target": "linear"}, regression=True, cv=2)
+    model = quick({"text->num": step, "num->target": "extra_trees"}, regression=True, cv=2)
     model.fit(X[:250], y[:250], column_descriptions={"text": ["a", "b"]})
     assert model.score(X[250:], y[250:]) > 0.7
 

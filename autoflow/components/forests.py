@@ -55,11 +55,9 @@ class _Forest(Learner):
         ]
         votes, vectors = leaf_values(values)
         nodes = Nodes.joined([_nodes(tree, bool(train.monotone)) for tree in grown])
-        nodes.value[nodes.left < 0] = votes
         prior = train.target.best_constant()[-task.n_outputs :]
         base = task.pick(PRIOR_VOTES * prior, np.zeros(1))
-        nodes = nodes._replace(value=nodes.value.astype(votes.dtype))
-        self.trees_ = Trees.of(nodes, train.X.shape[1], base, vectors=vectors)
+        self.trees_ = Trees.of(nodes.with_leaves(votes), train.X.shape[1], base, vectors=vectors)
         self.votes_ = len(grown) + task.pick(PRIOR_VOTES, 0.0)
         self._grown = [(tree, _by_node(own, at)) for tree, own, at in zip(grown, values, leaves)]
         self._fills_gaps = bool(train.monotone)

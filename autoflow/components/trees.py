@@ -45,6 +45,12 @@ class Nodes(NamedTuple):
             right=nodes.right + shift,
         )
 
+    def with_leaves(self, values: np.ndarray) -> Nodes:
+        """With these values for the leaves, in their order."""
+        value = np.zeros(len(self.left), values.dtype)
+        value[self.left < 0] = values
+        return self._replace(value=value)
+
 
 @record("trees")
 @dataclass(frozen=True, eq=False)
