@@ -21,7 +21,7 @@ from autoflow.components.foreign import prepared
         TfidfVectorizer(),
         make_pipeline(CountVectorizer(), TruncatedSVD(7)),
         make_union(HashingVectorizer(n_features=64), CountVectorizer()),
-        skrub.MinHashEncoder(n_components=20),
+        skrub.MinHashEncoder(n_components=60),
     ],
     ids=lambda step: type(step).__name__,
 )
