@@ -156,14 +156,17 @@ class CategoryStep(TableStep):
         return Block(self.component.emits or STRING, self.columns_, self.lookup_(block.values))
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
-        self.columns_: Any = ()
-        self.lookup_: Any = None
-        self.coders_ = [None if b.kind in CODED else NumberCoder.of(b) for b in table.blocks]
+        self._learn_coders(table)
         block = self._coded(table)
         return [self._fit(block, target, seed) or self._encode(block)]
 
     def _apply(self, table: Table) -> Sequence[Block]:
         return [self._encode(self._coded(table))]
+
+    def _learn_coders(self, table: Table) -> None:
+        self.columns_: Any = ()
+        self.lookup_: Any = None
+        self.coders_ = [None if b.kind in CODED else NumberCoder.of(b) for b in table.blocks]
 
     def _coded(self, table: Table) -> Block:
         return merge([coder(b) if coder else b for coder, b in zip(self.coders_, table.blocks)])

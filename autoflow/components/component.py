@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
@@ -85,6 +85,13 @@ class Algorithm(BaseEstimator):
 
     def check(self) -> None:
         """Raise ValueError if the parameters cannot work together."""
+
+    def prepare(self) -> None:
+        """Fetch what it needs, before a search's time counts. Raise ValueError if that fails."""
+
+    def setup_seconds(self, profiles: Sequence[Profile]) -> float:
+        """About how long it takes on one core for these columns, once for all folds."""
+        return 0.0
 
     def check_learnt(self) -> None:
         """Raise ValueError if what a file says that it learnt cannot be so."""

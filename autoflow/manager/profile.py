@@ -43,6 +43,8 @@ class Profile:
     holds_strings: bool = False
     useless: str = ""
     group: str = ""
+    # The mean number of characters of its distinct strings.
+    length: float = 0.0
 
     def check_saved(self) -> None:
         if self.group and self.kind not in KIND_OF_GROUP.values():

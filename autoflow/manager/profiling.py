@@ -129,7 +129,8 @@ def _of_strings(
     if marked.any():
         reason += "; blanks and marks such as '?' and 'NA' count as missing"
     useless = _uselessness(counted, "distinct one-word strings" if is_id else "")
-    return replace(counted, kind=kind, reason=reason, useless=useless)
+    length = len(sample) / max(1, len(levels[:1000]))
+    return replace(counted, kind=kind, reason=reason, useless=useless, length=length)
 
 
 def _uselessness(profile: Profile, looks_like_id: str) -> str:

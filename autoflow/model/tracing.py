@@ -16,9 +16,6 @@ from autoflow.workflow.fitted import FoldModel, first_groups, gather
 UNKNOWN_ROWS: Any = None
 _NOT_YET_TRACED = {
     "networks",
-    "linear",
-    "strings",
-    "formula",
 }
 
 

@@ -32,6 +32,14 @@ text->num:
   - encode.tfidf
   - encode.string
   - {_name: encode.min_hash, _for: [boosting, forests]}
+  - {_name: encode.sentence, _for: [dense]}
+  - _name: encode.sentence
+    _for: [boosting, forests]
+    n_components: {_type: int_loguniform, _value: [8, 64], _default: 32}
+    scale: 1.0
+  - operate.drop
+text->extra:
+  - {_name: encode.ngrams, _for: [linear]}
   - operate.drop
 num->num:
   - {_name: operate.keep_going, _for: [boosting, forests]}

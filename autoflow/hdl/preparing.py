@@ -1,0 +1,74 @@
+"""What a space's steps need before a search: their downloads, and the seconds they take once."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+from autoflow.components.component import STEP, Algorithm
+from autoflow.exceptions import SearchWarning
+from autoflow.hdl.flow import Flow
+from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.manager.profile import Profile
+from autoflow.manager.schema import Schema
+from hdl.candidates import Candidate, labelled
+from hdl.edges import Edge
+from hdl.errors import HDLError
+from hdl.parameters import Parameter
+from hdl.space import Space
+
+
+def prepare(space: WorkflowSpace) -> WorkflowSpace:
+    """Fetch what is needed by the steps that columns reach.
+
+    A preset's candidate that cannot have it drops out with a warning. The user's own is an error.
+    """
+    problems: dict[str, str] = {}
+
+    def is_ready(edge: Edge, candidate: Candidate) -> bool:
+        for name, step, _ in _at_work(space._flow, edge, candidate):
+            if name in problems and edge.key in space._space.inherited:
+                return False
+            try:
+                step.prepare()
+            except ValueError as error:
+                if edge.key not in space._space.inherited:
+                    raise HDLError(f"Edge {edge.key!r}: {error}") from error
+                problems[name] = str(error)
+                return False
+        return True
+
+    kept = [[c for c in edge.candidates if is_ready(edge, c)] for edge in space._space.edges]
+    if not problems:
+        return space
+    for name, problem in problems.items():
+        warnings.warn(f"{name} is left out of the search. {problem}", SearchWarning, stacklevel=2)
+    edges = (replace(e, candidates=labelled(own)) for e, own in zip(space._space.edges, kept))
+    narrower = replace(space._space, edges=tuple(edges))
+    return WorkflowSpace(narrower, space._schema, space._task, space._monotonic)
+
+
+def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
+    """About how long the workflow's steps take on one core, once for all folds, by their names."""
+    flow = Flow(workflow, schema, is_regression=True)
+    seconds: dict[str, float] = {}
+    for edge in workflow.feature_edges:
+        for name, step, profiles in _at_work(flow, edge, edge.candidates[0]):
+            if own := step.setup_seconds(profiles):
+                seconds[name] = seconds.get(name, 0.0) + own
+    return seconds
+
+
+def _at_work(
+    flow: Flow, edge: Edge, candidate: Candidate
+) -> Iterator[tuple[str, Algorithm, list[Profile]]]:
+    """The candidate's built-in steps that get columns, at their defaults, with those columns."""
+    strands = flow.entering.get(edge.key, frozenset())
+    for position, step in enumerate(candidate.steps):
+        if step.component.role == STEP:
+            given = flow.through(candidate.steps[:position], strands)[0]
+            if profiles := flow.profiles(s for s in given if flow.takes(step, s)):
+                values = step.parameters.items()
+                defaults = {k: v.default if isinstance(v, Parameter) else v for k, v in values}
+                yield step.name, step.component.factory(**defaults), profiles
