@@ -47,7 +47,7 @@ def find(model: str, revision: str | None = None) -> Files:
     except Exception as error:  # the hub's client raises those of its HTTP library too
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise Unavailable(
-            f"The sentence encoder {model!r} is not a folder, is not in the Hugging Face cache, and "
+            f"The sentence encoder {model!r} is no folder, is not in the Hugging Face cache, and "
             f"could not be downloaded ({cause}). Connect once, or give a folder as `model`."
         ) from error
 

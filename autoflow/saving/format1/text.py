@@ -123,7 +123,9 @@ def _factor(text: str, factor: dict[str, Any], spec: Any) -> Factor:
     if factor["_eval_method"].recipe.args[0] == "python":
         code = Code(text)
         states = spec.transform_state
-        expression = code.expression(lambda call, *_: states[ast.unparse(call).replace('"', '\\\\"')])
+        expression = code.expression(
+            lambda call, *_: states[ast.unparse(call).replace('"', '\\\\"')]
+        )
         contrasts = code.options.get("contrasts")
     levels = spec.encoder_state.get(text, (None, {}))[1].get("categories")
     return Factor(
