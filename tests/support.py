@@ -6,15 +6,21 @@ import subprocess
 import sys
 import time
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
-from autoflow import AutoFlowClassifier, AutoFlowRegressor
+from autoflow import AutoFlowClassifier, AutoFlowRegressor, DataManager, HDL_Constructor
 from autoflow.components import catalogue
 from autoflow.components.component import LEARNER, SPLIT, TARGET_STEP
+from autoflow.manager.target import read_target
+from autoflow.task.task import REGRESSION
+from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor
+from hdl.walk import defaults
 
 ROOT = Path(__file__).parent.parent
 TITANIC = ROOT / "examples" / "data" / "titanic.csv"
@@ -51,6 +57,41 @@ def quick(space="auto", regression=False, **settings):
     """A repeatable estimator that runs in this process."""
     usual = {"time_limit": None, "max_trials": 1, "cv": 3, "n_jobs": 1, "verbose": 0}
     return (AutoFlowRegressor if regression else AutoFlowClassifier)(space, **usual | settings)
+
+
+def workflow_for(description, X, y, chooser=defaults, **about):
+    """An unfitted workflow from a space, under a task with these fields."""
+    manager = DataManager(X, y, task=REGRESSION if "loss" in about else None)
+    task = replace(read_target(pd.Series(y), manager.task).task, **about)
+    space = HDL_Constructor(description).build(manager, task)
+    kind = task.pick(WorkflowClassifier, WorkflowRegressor)
+    return kind(space._pick(chooser), space._schema, task=task)
+
+
+def random_workflow(X, y, seed, **about):
+    """Any candidates that need no download, with their parameters at an end of their ranges."""
+    random = np.random.default_rng(seed)
+
+    def choose(question):
+        parameter = question.parameter
+        if question.step and question.edge.is_learner:
+            return parameter.default
+        options = question.allowed or parameter.values[: 9 if parameter.type == "choice" else 2]
+        return options[random.integers(len(options))]
+
+    workflow = workflow_for("portable", X, y, choose, **about)
+    # A learner that works in rounds gets only a few.
+    learner = workflow.workflow.learner_edge.candidates[0].steps[-1]
+    if rounds := learner.component.factory.rounds_parameter:
+        learner.parameters[rounds] = 10
+    return workflow
+
+
+def pipeline_of(code):
+    names = {}
+    exec(code, names)
+    assert isinstance(names["pipeline"], Pipeline)
+    return names["pipeline"]
 
 
 TO_NUMBERS = "encode.datetime|encode.label|impute.fill_num|scale.standard"

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import networkx as nx
 import pytest
 from sklearn.svm import SVC, SVR
@@ -5,6 +7,8 @@ from support import quick
 
 import hdl
 from autoflow import DataManager, HDL_Constructor, extras, register
+from autoflow.components.component import BUILT_IN
+from autoflow.hdl import hdl_constructor
 from hdl.walk import defaults
 
 WAITS_FOR_Q = {"_type": "choice", "_value": [1], "_when": {"q": [1]}}
@@ -108,3 +112,39 @@ def test_an_instance_is_written_by_its_registered_name(manager, tmp_path):
         "_vanilla": True,
         "C": 3,
     }
+
+
+def test_portable_is_auto_without_what_has_no_onnx_form(manager, monkeypatch):
+    monkeypatch.setitem(BUILT_IN, "knn", replace(BUILT_IN["knn"], portable=False))
+    monkeypatch.setattr(hdl_constructor, "presets", hdl_constructor.presets.__wrapped__)
+
+    def names(description):
+        edges = build(manager, description)._space.edges
+        return {step.name for edge in edges for c in edge.candidates for step in c.steps}
+
+    kept = {name for name in names("auto") if BUILT_IN[name].portable}
+    assert names("portable") == kept < names("auto")
+    native = {"_extends": "portable", "lowR_cat->num": "encode.native"}
+    assert "lightgbm" in names(native) and "linear" not in names(native)
+
+
+def test_sparse_counts_reach_only_a_learner_that_takes_them(manager):
+    counted = {"_extends": "auto", "text->num": "encode.ngrams"}
+    assert [c.name for c in build(manager, counted)._space.learner_edge.candidates] == ["linear"]
+    with pytest.raises(ValueError, match=r"\['note'\] .* as sparse counts, which only linear"):
+        build(manager, counted | {"num,extra->target": "lightgbm"})
+
+
+def test_a_parameter_with_no_effect_is_not_drawn(table):
+    def asked(*columns):
+        questions = []
+        manager = DataManager(table[0][list(columns)], table[1])
+        space = {
+            "cat,nan,num->target": "impute.fill_num|encode.native|lightgbm",
+        }
+        build(manager, space)._pick(lambda q: questions.append(q.key) or defaults(q))
+        return set(questions)
+
+    plain = asked("size")
+    assert "num_leaves" in plain and not plain & {"cat_smooth", "strategy"}
+    assert asked("size", "age", "colour") >= {"cat_smooth", "strategy"}

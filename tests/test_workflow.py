@@ -2,43 +2,26 @@ import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from support import mixed_table, output_of, python, quick
-
-from autoflow import DataManager, HDL_Constructor
-from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor
-
-
-def pipeline_of(code):
-    names = {}
-    exec(code, names)
-    assert isinstance(names["pipeline"], Pipeline)
-    return names["pipeline"]
+from support import (
+    mixed_table,
+    output_of,
+    pipeline_of,
+    python,
+    quick,
+    random_workflow,
+    workflow_for,
+)
 
 
 @pytest.mark.parametrize("seed", range(16))
 def test_code_predicts_as_a_random_workflow_does(seed):
     X, y = mixed_table(100)
     X = X.rename(columns={"colour": "it's \"\n{x}"})
-    random, regression = np.random.default_rng(seed), seed % 2
+    regression = seed % 2
     y = y if regression else np.digitize(y, [-1, 1])
-    space = HDL_Constructor().build(DataManager(X, y))
-
-    def choose(question):
-        options = (
-            question.allowed
-            or question.parameter.values[: 9 if question.parameter.type == "choice" else 2]
-        )
-        return (
-            options[random.integers(len(options))]
-            if "rate" not in question.key
-            else question.parameter.default
-        )
-
-    workflow = (WorkflowRegressor if regression else WorkflowClassifier)(
-        space._pick(choose), space._schema
-    ).fit(X[:80], y[:80])
+    workflow = random_workflow(X, y, seed, time_column="day" if seed % 4 > 1 else None)
+    workflow.fit(X[:80], y[:80])
     pipeline = clone(pipeline_of(workflow.to_code())).fit(X[:80], y[:80])
     method = "predict" if regression else "predict_proba"
     np.testing.assert_allclose(
@@ -106,3 +89,14 @@ def test_a_column_that_arrives_twice_is_kept_once(table):
         quick(space, regression=True).fit(table[0][["size", "code"]], table[1]).best_workflow_
     )
     assert workflow.steps_["num,extra->target"].coef_.shape == (1, 2)
+
+
+def test_a_picture_leaves_out_what_is_turned_off(table):
+    X, y = table
+    edges = {"highR_nan->nan": "operate.drop", "num,extra->target": "extra_trees"}
+    workflow = workflow_for({"_extends": "auto", **edges}, X[:60], y[:60]).fit(X[:60], y[:60])
+    remarks = {edge.key: "a remark" for edge in workflow.workflow.edges}
+    for picture in (workflow.draw(), workflow._draw(remarks)):
+        # The one drop that is left takes a whole group away.
+        assert picture.source.count("operate.drop") == 1
+        assert "\textra [" not in picture.source

@@ -52,7 +52,7 @@ class RecentLevel(CategoryStep):
         period = np.minimum(share * _PERIODS, _PERIODS - 1).astype(int)
         # What all rows of a period share is season or trend, and says nothing of one category.
         signal = signal - _means(period, signal, weights, _PERIODS)[period]
-        age = np.random.default_rng(seed).random(len(times)) * self.horizon * _PERIODS
+        age = np.random.default_rng(seed).spawn(1)[0].random(len(times)) * self.horizon * _PERIODS
         observed, served = _rows_of(period), _rows_of(period - age.astype(int))
         tables, encoded = [], []
         for codes, levels in zip(block.values.T, block.levels):
@@ -146,7 +146,7 @@ def _standing_out(daily: np.ndarray) -> np.ndarray:
 def _in_earlier_years(effect: np.ndarray, first_day: int) -> np.ndarray:
     days = pd.DatetimeIndex((first_day + np.arange(len(effect))).astype("datetime64[D]"))
     sundays = {year: easter(year).timetuple().tm_yday for year in days.year.unique()}
-    from_easter = days.dayofyear - days.year.map(sundays)
+    from_easter = days.day_of_year - days.year.map(sundays)
     known = pd.DataFrame({"sum": np.nan_to_num(effect), "count": ~np.isnan(effect) * 1.0})
 
     def earlier(*rule: pd.Index) -> np.ndarray:
@@ -156,8 +156,8 @@ def _in_earlier_years(effect: np.ndarray, first_day: int) -> np.ndarray:
 
     movable = np.column_stack(
         [
-            earlier(days.month, days.weekday, (days.day - 1) // 7),
-            earlier(days.month, days.weekday, (days.days_in_month - days.day) // 7),
+            earlier(days.month, days.day_of_week, (days.day - 1) // 7),
+            earlier(days.month, days.day_of_week, (days.days_in_month - days.day) // 7),
             earlier(from_easter) * from_easter.isin([-48, -47, -3, -2, -1, 0, 1, 39, 49, 50, 60]),
         ]
     )

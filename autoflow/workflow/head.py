@@ -148,7 +148,7 @@ class Head:
         """Keep the correction from all rows, but score each half under that of the other."""
         self.factor, self.shift = _correction(predicted, target)
         corrected = np.empty_like(predicted, float)
-        order = np.random.default_rng(0).permutation(len(predicted))
+        order = _random(0).permutation(len(predicted))
         for own, other in ((order[::2], order[1::2]), (order[1::2], order[::2])):
             factor, shift = _correction(predicted[other], target.take(other))
             corrected[own] = predicted[own] * factor + shift
@@ -237,12 +237,17 @@ def _monotone(table: Table, signs: Mapping[str, int]) -> dict[int, int]:
     return {at: signs[s] for at, c in enumerate(columns) for s in c.sources if s in signs}
 
 
+def _random(seed: int) -> np.random.Generator:
+    """A stream of its own: a simulated column that was drawn with the same seed would sort rows."""
+    return np.random.default_rng(seed).spawn(1)[0]
+
+
 def _split_off(target: Target, seed: int, latest: bool) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, with one of every class, and a holdout. With too few, both are all."""
     if latest and target.times is not None:
         held = target.times > np.quantile(target.times, 1 - _OWN_HOLDOUT)
         held = held if held.any() else target.times == target.times.max()
     else:
-        held = np.random.default_rng(seed).random(len(target.values)) < _OWN_HOLDOUT
+        held = _random(seed).random(len(target.values)) < _OWN_HOLDOUT
     held[target.firsts()] = False
     return np.flatnonzero(~held), np.flatnonzero(held if held.any() else ~held)

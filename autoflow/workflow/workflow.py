@@ -176,7 +176,7 @@ class Workflow(PickledAsData, BaseEstimator):
             columns[group] = [name for name in columns[group] if name not in seen]
             seen.update(columns[group])
         # An edge that drops a whole group is worth seeing. A branch that is turned off is not.
-        edges = [e for e in self.workflow.edges if e.key in remarks or not self._is_turned_off(e)]
+        edges = [e for e in self.workflow.edges if not self._is_turned_off(e)]
         drawn = {
             group
             for edge in edges
@@ -184,8 +184,8 @@ class Workflow(PickledAsData, BaseEstimator):
             for group in edge.heads
         }
         notes = {edge.key: drawing.parameter_lines(edge.candidates[0].steps) for edge in edges}
-        for key, remark in remarks.items():
-            notes[key].append(remark)
+        for key in notes.keys() & remarks.keys():
+            notes[key].append(remarks[key])
         shown = {group: listed for group, listed in columns.items() if listed or group in drawn}
         shown = marked(shown, self._fitted.head.task.monotonic)
         return drawing.draw(edges, list(self.schema.groups), shown, notes)
