@@ -20,6 +20,7 @@ from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table, concatenate
 from autoflow.manager.target import read_target
 from autoflow.records import RECORDS
+from autoflow.saving.pickles import PickledAsData
 from autoflow.task.losses import Loss
 from autoflow.task.target import Target
 from autoflow.workflow.decision import decide, scales_at
@@ -77,7 +78,7 @@ class _Grouped:
         return replace(self, held=groups.held)
 
 
-class _Stage(TransformerMixin, BaseEstimator):
+class _Stage(PickledAsData, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> _Stage:
         self.fit_transform(X, y)
         return self
@@ -169,7 +170,7 @@ class Edge(_Stage):
         return X.after(self.key, [_apply_chain(self.fitted_, X.entering(self.key))])
 
 
-class _Learner(BaseEstimator):
+class _Learner(PickledAsData, BaseEstimator):
     def __init__(self, key: str, steps: Sequence[Any], target: Sequence[Any] = ()) -> None:
         self.key = key
         self.steps = steps

@@ -89,7 +89,11 @@ def test_an_edited_entry_fails_its_checksum(sound, name):
 
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=60)
-@given(st.sampled_from(["fitted.json"] * 3 + ["record.json"]), st.randoms(use_true_random=True), ODD_VALUES)
+@given(
+    st.sampled_from(["fitted.json"] * 3 + ["record.json"]),
+    st.randoms(use_true_random=True),
+    ODD_VALUES,
+)
 def test_any_value_may_be_replaced(sound, name, random, value):
     def change(text):
         whole = json.loads(text)

@@ -95,9 +95,7 @@ def test_time_zones_of_pandas_2(name, written):
 def test_a_plain_pickle_opens(name):
     model = pickle.loads(MODELS[f"{name}.pkl"])
     assert_is_whole(model, name)
-    assert (
-        model.get_params().keys() == type(model)().get_params().keys()
-    )
+    assert model.get_params().keys() == type(model)().get_params().keys()
 
 
 def test_joblib_opens_one_in_a_new_process(tmp_path):

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
-from autoflow.saving import codec
 from autoflow.saving.document import FORMAT, check_format
 from autoflow.saving.format1.names import make_findable
 
 
 class PickledAsData:
-    """A pickle of it names its own class, and holds all else as data."""
+    """A pickle of it names its own class, and holds all else as data.
+
+    Components have it too, and the readers need those, so it imports the readers on use.
+    """
+
+    # The packages whose classes a pickle of format 1 may hold within it.
+    _holds: ClassVar[tuple[str, ...]] = ("autoflow", "hdl")
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         # Unpickling comes here, with no arguments, before it looks for any other class.
         if not args and not options:
-            make_findable()
+            make_findable(cls._holds)
         return super().__new__(cls)
 
     def __getstate__(self) -> dict[str, Any]:
+        from autoflow.saving import codec
+
         return {"autoflow_format": FORMAT, "saved": codec.dumps(self._saved_attributes())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if check_format(state.get("autoflow_format", 1)) > 1:
+            from autoflow.saving import codec
+
             attributes = codec.loads(state["saved"])
         else:
             from autoflow.saving.format1.plain_pickles import attributes_of
@@ -34,4 +44,8 @@ class PickledAsData:
         vars(self).update(defaults | attributes)
 
     def _saved_attributes(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }

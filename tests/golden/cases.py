@@ -129,6 +129,10 @@ def predictions(model, X):
     return np.column_stack([model.predict(X), *bounds])
 
 
+def numbers_from(step, X):
+    return step.transform(X).select_dtypes("number").to_numpy(float)
+
+
 def small(name, **parameters):
     return {"_name": name, **SMALL.get(name, {}), **parameters}
 

@@ -16,6 +16,8 @@ import numpy as np
 import pandas as pd
 from golden import cases
 
+from autoflow.components import catalogue
+from autoflow.pipeline import component
 from autoflow.saving.document import FORMAT
 
 
@@ -48,6 +50,22 @@ def models(prefix=""):
             yield f"{name}.joblib", _written(lambda file, it: joblib.dump(it, file), model)
 
 
+def steps():
+    """Plain pickles of what `to_code` builds, and of steps that were fitted on their own."""
+    X, y, new = cases.rows()
+    for name in ("threshold", "stack"):
+        model, _, target = cases.models()[name]
+        exec(model.fit(X, target(y)).best_workflow_.to_code(), written := {})
+        pipeline = written["pipeline"].fit(X, target(y))
+        yield f"pipeline-{name}.pkl", pickle.dumps(pipeline)
+        yield f"pipeline-{name}.npy", _written(np.save, cases.predictions(pipeline, new))
+    for name, about in catalogue.BUILT_IN.items():
+        if about.role == "step" and not about.extra and name != "formula":
+            step = component(name, **cases.SMALL.get(name, {})).fit(X, y)
+            yield f"{name}.pkl", pickle.dumps(step)
+            yield f"{name}.npy", _written(np.save, cases.numbers_from(step, new))
+
+
 def stores():
     for name, (model, arguments) in cases.stores().items():
         with tempfile.TemporaryDirectory() as folder:
@@ -65,7 +83,7 @@ def _written(write, value):
 def main():
     folder = cases.HERE / f"format{FORMAT}"
     folder.mkdir(exist_ok=True)
-    archives = {"workflows": workflows(), "models": models(), "stores": stores()}
+    archives = {"workflows": workflows(), "models": models(), "stores": stores(), "steps": steps()}
     for name, files in ({"pandas2": models("zone")} if pd.__version__ < "3" else archives).items():
         if (path := folder / f"{name}.tar.xz").exists():
             continue

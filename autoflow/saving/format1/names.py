@@ -65,16 +65,16 @@ _NAMES = {
 
 
 @cache
-def make_findable() -> dict[Any, tuple[str, str]]:
-    """What stands under each old name, and that module and name.
+def make_findable(packages: tuple[str, ...]) -> dict[Any, tuple[str, str]]:
+    """What stands under each old name in those packages, and that module and name.
 
     Where nothing does, an inert class is put. A class of today's that has an old name gets the old
     attributes from the pickle, and is only their carrier until `plain_pickles` has read them.
     """
     found = {}
-    for module_name, names in _NAMES.items():
+    for module_name in (name for name in _NAMES if name.startswith(packages)):
         module = _module(module_name)
-        for name in names.split():
+        for name in _NAMES[module_name].split():
             found[vars(module).setdefault(name, old_name(module_name, name))] = module_name, name
     return found
 

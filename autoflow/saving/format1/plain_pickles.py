@@ -16,18 +16,24 @@ from autoflow.saving.pickles import PickledAsData
 from autoflow.workflow.workflow import Workflow
 
 
-def attributes_of(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+def attributes_of(kind: type[PickledAsData], state: dict[str, Any]) -> dict[str, Any]:
     """Today's attributes for an old state. It is pickled anew, to be read like any old file."""
-    pickler = _UnderOldNames(file := io.BytesIO())
-    pickler.dump(state)
-    attributes = loads(file.getvalue(), kept=pickler.kept)
-    return workflow_attributes(attributes) if issubclass(kind, Workflow) else attributes
+    names = make_findable(kind._holds)
+    pickler = _UnderOldNames(file := io.BytesIO(), names)
+    if kind not in names:
+        pickler.dump(state)
+        attributes = loads(file.getvalue(), kept=pickler.kept)
+        return workflow_attributes(attributes) if issubclass(kind, Workflow) else attributes
+    vars(step := blank(*names[kind], ())).update(state)
+    pickler.dump(step)
+    return vars(loads(file.getvalue(), kept=pickler.kept))
 
 
 class _UnderOldNames(cloudpickle.Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, names: dict[Any, tuple[str, str]]) -> None:
         super().__init__(file, protocol=5)
         self.kept: list[Any] = []
+        self._names = names
 
     def persistent_id(self, value: Any) -> int | None:
         """What has become today's already goes round the pickle."""
@@ -38,10 +44,11 @@ class _UnderOldNames(cloudpickle.Pickler):
         return len(self.kept) - 1
 
     def reducer_override(self, value: Any) -> Any:
-        if (name := make_findable().get(type(value))) is None:
-            return super().reducer_override(value)
+        kind = type(value)
         if isinstance(value, Old):
-            return blank, (*name, value.recipe.args), fields_of(value)
+            return blank, (kind.__module__, kind.__name__, value.recipe.args), fields_of(value)
+        if (name := self._names.get(kind)) is None:
+            return super().reducer_override(value)
         if isinstance(value, tuple):
             return blank, (*name, tuple(value))
         return blank, (*name, ()), dict(vars(value))
