@@ -21,9 +21,9 @@ from autoflow.saving.format1 import converting
 pytestmark = pytest.mark.filterwarnings("ignore:.*other library versions", "ignore:Trying to unp")
 
 FOLDER = cases.HERE / "format1"
-WORKFLOWS, MODELS, PANDAS2, STORES = (
+WORKFLOWS, MODELS, PANDAS2, STORES, STEPS = (
     cases.archive(FOLDER / f"{name}.tar.xz")
-    for name in ("workflows", "models", "pandas2", "stores")
+    for name in ("workflows", "models", "pandas2", "stores", "steps")
 )
 NEW_ROWS = cases.rows()[2]
 OWN = {"own_steps": "lengths", "own_learner": "LogisticRegression", "notebook": "Squares"}
@@ -62,6 +62,13 @@ def test_every_component(name):
 @pytest.mark.parametrize("name", [n for n in named(WORKFLOWS, ".pkl") if "-0-regression" in n])
 def test_every_component_in_a_plain_pickle(name):
     assert_predicts(pickle.loads(WORKFLOWS[f"{name}.pkl"]), NEW_ROWS, WORKFLOWS[f"{name}.npy"])
+
+
+@pytest.mark.parametrize("name", named(STEPS, ".pkl"))
+def test_a_plain_pickle_of_a_pipeline_or_a_step(name):
+    step = pickle.loads(pickle.dumps(pickle.loads(STEPS[f"{name}.pkl"])))
+    found = (cases.predictions if hasattr(step, "predict") else cases.numbers_from)(step, NEW_ROWS)
+    np.testing.assert_allclose(found, cases.array(STEPS[f"{name}.npy"]), 1e-4, 1e-4)
 
 
 def test_the_first_golden_components():
