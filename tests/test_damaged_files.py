@@ -1,4 +1,4 @@
-"""A file that is cut, edited or claims too much gets a ValueError, and never crashes the process."""
+"""A file that is cut, edited or claims too much gets a ValueError, and crashes nothing."""
 
 import json
 import struct
@@ -18,6 +18,7 @@ from autoflow.saving.decoding import decode
 from autoflow.saving.document import Document
 
 X, Y, NEW_ROWS = cases.rows()
+TEXTS = st.sampled_from(["fitted.json"] * 3 + ["record.json"])
 ODD_VALUES = st.sampled_from(
     [None, True, -1, 0, 1, 3, 2**31 - 1, 10**30, 0.5, "", "x", [], [0], {}, {"float": "nan"}]
     + [{"object": n} for n in (0, 7, 40, 10**6)]
@@ -90,7 +91,7 @@ def test_an_edited_entry_fails_its_checksum(sound, name):
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=60)
 @given(
-    st.sampled_from(["fitted.json"] * 3 + ["record.json"]),
+    TEXTS,
     st.randoms(use_true_random=True),
     ODD_VALUES,
 )

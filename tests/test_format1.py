@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 import zipfile
+from importlib.util import find_spec
 
 import joblib
 import numpy as np
@@ -14,7 +15,8 @@ from golden import cases
 from support import output_of, python, quick, rewrite
 
 import hdl
-from autoflow import DataManager, HDL_Constructor, load, read_table
+from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor, load, read_table
+from autoflow.pipeline import component
 from autoflow.saving import codec
 from autoflow.saving.format1 import converting
 
@@ -96,6 +98,18 @@ def test_a_model_opens_and_is_saved_as_format_2(name, written):
 @pytest.mark.parametrize("name", named(PANDAS2, ".autoflow"))
 def test_time_zones_of_pandas_2(name, written):
     assert_is_whole(load(written(name, PANDAS2)), name, PANDAS2)
+    assert_is_whole(pickle.loads(PANDAS2[f"{name}.pkl"]), name, PANDAS2)
+
+
+def test_a_library_that_an_old_pickle_names_stays_as_absent_as_it_was():
+    def installed():
+        return [name for name in ("skrub", "pytz") if find_spec(name)]
+
+    before, unfitted = installed(), (AutoFlowClassifier(), component("encode.label"))
+    assert installed() == before and unfitted
+    pickle.loads(WORKFLOWS["encode.gap-0-regression.pkl"])
+    pickle.loads(PANDAS2["zone.pkl"])
+    assert installed() == before
 
 
 @pytest.mark.parametrize("name", ["stack", "extras", "own_steps", "scorer", "labels", "zone"])

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from autoflow.saving.document import FORMAT, check_format
+from autoflow.saving.format1 import stand_ins
 from autoflow.saving.format1.names import make_findable
 
 
@@ -20,10 +21,12 @@ class PickledAsData:
     _holds: ClassVar[tuple[str, ...]] = ("autoflow", "hdl")
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
+        estimator = super().__new__(cls)
         # Unpickling comes here, with no arguments, before it looks for any other class.
         if not args and not options:
             make_findable(cls._holds)
-        return super().__new__(cls)
+            stand_ins.offer(estimator)
+        return estimator
 
     def __getstate__(self) -> dict[str, Any]:
         from autoflow.saving import codec
@@ -42,6 +45,7 @@ class PickledAsData:
         parameters = inspect.signature(type(self).__init__).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         vars(self).update(defaults | attributes)
+        stand_ins.withdraw()
 
     def _saved_attributes(self) -> dict[str, Any]:
         return {

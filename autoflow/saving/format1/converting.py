@@ -84,6 +84,8 @@ def convert(value: Any) -> Any:
         return _remembered(value, cells.reshape(value.shape))
     if isinstance(value, Old) and name_of(value) in CONVERTERS:
         return _remembered(value, CONVERTERS[name_of(value)](value))
+    if isinstance(value, Old) and name_of(value).startswith(("autoflow.", "hdl.")):
+        raise Unreadable(f"It holds a {name_of(value)}, which no release has saved.")
     if isinstance(value, Old | OldName):
         try:
             return _revived(value)

@@ -10,7 +10,7 @@ import cloudpickle
 from autoflow.components.component import FOREIGN, Component
 from autoflow.saving.format1.converting import loads
 from autoflow.saving.format1.names import make_findable
-from autoflow.saving.format1.old import Old, blank, fields_of
+from autoflow.saving.format1.old import Old, OldName, blank, fields_of, old_name
 from autoflow.saving.format1.workflows import workflow_attributes
 from autoflow.saving.pickles import PickledAsData
 from autoflow.workflow.workflow import Workflow
@@ -45,6 +45,8 @@ class _UnderOldNames(cloudpickle.Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind is OldName:
+            return old_name, (value.__module__, value.__name__)
         if isinstance(value, Old):
             return blank, (kind.__module__, kind.__name__, value.recipe.args), fields_of(value)
         if (name := self._names.get(kind)) is None:
