@@ -128,7 +128,10 @@ def _revived(old: Any) -> Any:
     """Do what unpickling would have done."""
     recipe, reading = old.recipe, _reading.get()
     if recipe is None:
-        return pkgutil.resolve_name(f"{old.__module__}:{old.__name__}")
+        found = pkgutil.resolve_name(f"{old.__module__}:{old.__name__}")
+        if isinstance(found, OldName):  # A stand-in.
+            raise ModuleNotFoundError(f"No module named {old.__module__!r}")
+        return found
     maker, args, options = convert((recipe.maker, recipe.args, recipe.options))
     if id(old) in reading.done:  # One of its arguments refers back to it.
         return reading.done[id(old)][1]
