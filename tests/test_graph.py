@@ -1,7 +1,9 @@
 import numpy as np
+import onnx
 import pytest
 
 from autoflow import graph
+from autoflow.graph import wire
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.normal(size=(4, 3))
@@ -40,17 +42,28 @@ def test_traced_code_computes_what_numpy_does(name):
     found = compiled(x)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6, strict=True)
     np.testing.assert_allclose(compiled(x[:1]), expected[:1], rtol=1e-5, atol=1e-6)
-    traced = FUNCTIONS[name](graph.Tensor.input(graph.Graph(), float, 4))
+    given = graph.Tensor.input(graph.Graph(), float, 4)
+    traced = FUNCTIONS[name](given)
     assert (traced.dtype, traced.shape) == (found.dtype, (None, *found.shape[1:]))
+    file = traced.graph.write({"x": given.value}, {"y": traced.value})
+    onnx.checker.check_model(file, full_check=True)
 
 
 def test_repeated_work_and_constants_are_written_once_and_unused_ones_never():
     x = graph.Tensor.input(graph.Graph(), float, 4)
     np.exp(x + 5)
     y = x @ WEIGHTS + x @ WEIGHTS.copy()
-    written = x.graph.write({"x": x.value}, {"y": y.value}).graph
+    written = onnx.load_from_string(x.graph.write({"x": x.value}, {"y": y.value})).graph
     assert [node.op_type for node in written.node] == ["MatMul", "Add", "Identity"]
     assert len(written.initializer) == 1
+
+
+@pytest.mark.parametrize(
+    "value", [0, -3, 2**40, 0.5, "é", [1, -1, 300], [0, 2**21], [0.25, 1.0], ["a", "é" * 200]]
+)
+def test_attributes_are_written_as_onnx_writes_them(value):
+    written = onnx.AttributeProto.FromString(wire.attribute("a", value))
+    assert written == onnx.helper.make_attribute("a", value)
 
 
 @pytest.mark.parametrize("function", [len, bool, np.asarray, np.sort, lambda x: np.exp(x, out=x)])

@@ -232,7 +232,7 @@ class Trees:
 
         optional: dict[str, Any] = {}
         if self.gap_left.any():
-            optional["nodes_missing_value_tracks_true"] = padded(self.gap_left, int).tolist()
+            optional["nodes_missing_value_tracks_true"] = graph.Ints(padded(self.gap_left, int))
         if len(self.members):
             ends = np.cumsum(self.set_size[self.set_size > 0], dtype=int)
             optional["membership_values"] = np.insert(self.members.astype(float), ends, np.nan)
@@ -242,15 +242,15 @@ class Trees:
             float,
             (None, n_targets),
             n_targets=n_targets,
-            tree_roots=roots.tolist(),
-            nodes_featureids=padded(self.feature, int).tolist(),
+            tree_roots=graph.Ints(roots),
+            nodes_featureids=graph.Ints(padded(self.feature, int)),
             nodes_splits=padded(in_double_precision(self.threshold), float),
             nodes_modes=padded(np.where(self.set_size > 0, _MEMBER, _AT_MOST), np.uint8),
-            nodes_truenodeids=position[left].tolist(),
-            nodes_trueleafs=is_leaf[left].astype(int).tolist(),
-            nodes_falsenodeids=position[right].tolist(),
-            nodes_falseleafs=is_leaf[right].astype(int).tolist(),
-            leaf_targetids=targets[np.concatenate(tree)[is_leaf]].tolist(),
+            nodes_truenodeids=graph.Ints(position[left]),
+            nodes_trueleafs=graph.Ints(is_leaf[left]),
+            nodes_falsenodeids=graph.Ints(position[right]),
+            nodes_falseleafs=graph.Ints(is_leaf[right]),
+            leaf_targetids=graph.Ints(targets[np.concatenate(tree)[is_leaf]]),
             leaf_weights=self.value.astype(float),
             **optional,
         )

@@ -11,10 +11,12 @@ from autoflow.graph.reducing import total
 from autoflow.graph.runner import Compiled, Session
 from autoflow.graph.shaping import in_batches, per_row
 from autoflow.graph.tensor import Tensor, node, nodes
+from autoflow.graph.wire import Ints
 
 __all__ = [
     "Compiled",
     "Graph",
+    "Ints",
     "NoOnnxForm",
     "Session",
     "Tensor",

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from hashlib import blake2b
+from collections.abc import Hashable, Iterable, Mapping
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
 
-OPSETS = {"": 20, "ai.onnx.ml": 5}
-_IR_VERSION = 10
-_ML_OPERATORS = frozenset({"LabelEncoder", "OneHotEncoder", "TreeEnsemble"})
+from autoflow.graph import wire
 
 # None stands for a length that is known only when the graph runs, as that of the rows.
 Shape = tuple[int | None, ...]
@@ -34,7 +32,7 @@ class Operator(NamedTuple):
     kind: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    attributes: Mapping[str, Any]
+    attributes: tuple[bytes, ...]
 
 
 class Graph:
@@ -43,7 +41,6 @@ class Graph:
         self.constants: dict[str, np.ndarray] = {}
         # In the order of their making, in which they can run.
         self.operators: list[Operator] = []
-        self.maker: dict[str, Operator] = {}
         # The most cells that any value has for one row.
         self.widest = 1
         self._known: dict[Hashable, tuple[str, ...]] = {}
@@ -64,11 +61,11 @@ class Graph:
     def add(
         self, kind: str, inputs: tuple[str, ...], outputs: int, attributes: Mapping[str, Any]
     ) -> tuple[str, ...]:
-        key = (kind, inputs, *((name, _fingerprint(a)) for name, a in attributes.items()))
+        written = tuple(wire.attribute(name, value) for name, value in attributes.items())
+        key = (kind, inputs, outputs, written)
         if key not in self._known:
             names = self._known[key] = tuple(self._name() for _ in range(outputs))
-            self.operators.append(Operator(kind, inputs, names, attributes))
-            self.maker.update(dict.fromkeys(names, self.operators[-1]))
+            self.operators.append(Operator(kind, inputs, names, written))
         return self._known[key]
 
     def needed(self, outputs: Iterable[str]) -> set[str]:
@@ -79,10 +76,13 @@ class Graph:
                 names.update(operator.inputs)
         return names
 
-    def write(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Any:
-        """An `onnx.ModelProto` whose inputs and outputs have the names of these mappings' keys."""
-        from onnx import helper, numpy_helper
-
+    def write(
+        self,
+        inputs: Mapping[str, Value],
+        outputs: Mapping[str, Value],
+        metadata: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """An ONNX file whose inputs and outputs have the names of these mappings' keys."""
         needed = self.needed(value.name for value in outputs.values())
         # The prefix keeps inner names apart from the given ones, whatever those are.
         prefix = "t"
@@ -93,67 +93,27 @@ class Graph:
         def named(names: Iterable[str]) -> list[str]:
             return [given.get(name, prefix + name) for name in names]
 
-        model = helper.make_model(
-            helper.make_graph([], "autoflow", _described(inputs), _described(outputs)),
-            ir_version=_IR_VERSION,
-            opset_imports=[helper.make_opsetid(*pair) for pair in OPSETS.items()],
-            producer_name="autoflow",
+        nodes = [
+            wire.node(kind, named(reads), named(makes), attributes)
+            for kind, reads, makes, attributes in self.operators
+            if not needed.isdisjoint(makes)
+        ]
+        nodes += [wire.node("Identity", named([v.name]), [name]) for name, v in outputs.items()]
+        return wire.model(
+            nodes,
+            (wire.tensor(a, prefix + name) for name, a in self.constants.items() if name in needed),
+            (wire.value_info(name, v.dtype, v.shape) for name, v in inputs.items()),
+            (wire.value_info(name, v.dtype, v.shape) for name, v in outputs.items()),
+            metadata or {},
         )
-        for name, array in self.constants.items():
-            if name in needed:
-                model.graph.initializer.append(numpy_helper.from_array(array, prefix + name))
-        for kind, reads, makes, attributes in self.operators:
-            if not needed.isdisjoint(makes):
-                domain = "ai.onnx.ml" if kind in _ML_OPERATORS else ""
-                made = model.graph.node.add(
-                    op_type=kind, domain=domain, input=named(reads), output=named(makes)
-                )
-                for name, attribute in attributes.items():
-                    _set_attribute(made.attribute.add(name=name), attribute)
-        for name, value in outputs.items():
-            model.graph.node.add(op_type="Identity", input=named([value.name]), output=[name])
-        return model
 
     def _name(self) -> str:
         self._count += 1
         return str(self._count)
 
 
-def element_type(dtype: np.dtype) -> int:
-    from onnx import helper
-
-    return helper.np_dtype_to_tensor_dtype(dtype)
-
-
-def _described(values: Mapping[str, Value]) -> list[Any]:
-    from onnx import helper
-
-    def lengths(shape: Shape) -> Sequence[int | str | None]:
-        return ["rows" if at == 0 and n is None else n for at, n in enumerate(shape)]
-
-    return [
-        helper.make_tensor_value_info(name, element_type(value.dtype), lengths(value.shape))
-        for name, value in values.items()
-    ]
-
-
-def _set_attribute(attribute: Any, value: Any) -> None:
-    """An array becomes a tensor, and a list stays a list."""
-    from onnx import helper, numpy_helper
-
-    if isinstance(value, list | tuple) and (not value or isinstance(value[0], int)):
-        # onnx's own helper would check the type of each of a forest's million numbers.
-        attribute.type = attribute.INTS
-        attribute.ints.extend(value)
-        return
-    value = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-    attribute.CopyFrom(helper.make_attribute(attribute.name, value))
-
-
-def _fingerprint(value: Any) -> Hashable:
-    if not isinstance(value, np.ndarray):
-        return tuple(value) if isinstance(value, list) else value
-    if value.dtype == object:
-        return value.shape, tuple(value.flat)
-    data = value.tobytes()
-    return value.dtype.str, value.shape, data if len(data) < 256 else blake2b(data).digest()
+def _fingerprint(array: np.ndarray) -> Hashable:
+    if array.dtype == object:
+        return array.shape, tuple(array.flat)
+    data = array.tobytes()
+    return array.dtype, array.shape, data if len(data) < 256 else sha256(data).digest()

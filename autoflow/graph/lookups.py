@@ -9,6 +9,7 @@ import numpy as np
 
 from autoflow.graph.shaping import gather, per_row
 from autoflow.graph.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
+from autoflow.graph.wire import Ints
 
 _AT_MOST, _BELOW = 0, 1
 
@@ -113,15 +114,15 @@ def _search_trees(knots: Sequence[np.ndarray], values: Tensor, side: str) -> Any
         float,
         values.shape,
         n_targets=len(counts),
-        tree_roots=roots.tolist(),
-        nodes_featureids=column.tolist(),
+        tree_roots=Ints(roots),
+        nodes_featureids=Ints(column),
         nodes_splits=np.concatenate(knots, dtype=float),
         nodes_modes=np.full(len(column), _AT_MOST if side == "left" else _BELOW, np.uint8),
-        nodes_truenodeids=children[0].tolist(),
-        nodes_trueleafs=is_leaf[0].tolist(),
-        nodes_falsenodeids=children[1].tolist(),
-        nodes_falseleafs=is_leaf[1].tolist(),
-        leaf_targetids=leaf_column.tolist(),
+        nodes_truenodeids=Ints(children[0]),
+        nodes_trueleafs=Ints(is_leaf[0]),
+        nodes_falsenodeids=Ints(children[1]),
+        nodes_falseleafs=Ints(is_leaf[1]),
+        leaf_targetids=Ints(leaf_column),
         leaf_weights=np.concatenate([np.arange(count + 1.0) for count in counts]),
     )
 

@@ -33,9 +33,7 @@ class Session:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         # A plan of memory would be kept for each number of rows that it ever saw.
         options.enable_mem_pattern = False
-        self._session = ort.InferenceSession(
-            model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-        )
+        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self._session.run(self._outputs, dict(zip(self._inputs, arrays)))

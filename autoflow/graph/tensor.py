@@ -9,7 +9,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from autoflow.graph.builder import Graph, Shape, Value, element_type
+from autoflow.graph.builder import Graph, Shape, Value
+from autoflow.graph.wire import ELEMENT_TYPE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,7 +61,7 @@ class Tensor(NDArrayOperatorsMixin):
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
-        return node("Cast", [self], dtype, self.shape, to=element_type(dtype))
+        return node("Cast", [self], dtype, self.shape, to=ELEMENT_TYPE[dtype])
 
     def reshape(self, *shape: Any) -> Tensor:
         return TRACED[np.reshape](self, shape[0] if isinstance(shape[0], tuple | list) else shape)
@@ -115,7 +116,7 @@ def nodes(
     """Add any ONNX operator, given each output's dtype and shape.
 
     Inputs are tensors, arrays, or None for one that is left out. An attribute that is an array
-    becomes an ONNX tensor, so give lists where the operator wants ints, floats or strings.
+    becomes an ONNX tensor, so give lists or `Ints` where the operator wants ints, floats or strings.
     """
     graph = next(operand.graph for operand in inputs if isinstance(operand, Tensor))
     names = tuple(

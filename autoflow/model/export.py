@@ -21,8 +21,6 @@ _LARGEST_FILE = 2**31 - 1
 
 
 def to_onnx(model: Model) -> bytes:
-    from onnx import helper
-
     schema = model.schema
     if not schema.profiles:
         raise ValueError("The model reads no column, so an ONNX file would have no input.")
@@ -41,11 +39,11 @@ def to_onnx(model: Model) -> bytes:
     written = next(iter(inputs.values())).graph.write(
         {name: tensor.value for name, tensor in inputs.items()},
         {_free_name(name, inputs): tensor.value for name, tensor in outputs.items()},
+        {key: json.dumps(value) for key, value in about.items()},
     )
-    helper.set_model_props(written, {key: json.dumps(value) for key, value in about.items()})
-    if written.ByteSize() > _LARGEST_FILE:
+    if len(written) > _LARGEST_FILE:
         raise ValueError("The model exceeds the 2 GB of an ONNX file. Lower max_ensemble_size.")
-    return written.SerializeToString()
+    return written
 
 
 class _Refusal:

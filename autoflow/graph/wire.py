@@ -1,0 +1,132 @@
+"""The messages of onnx.proto as bytes.
+
+The `onnx` package takes up to a second to import, which every worker and every server would wait
+for, and it copies a forest number by number. The tests hold what is written here to its checker.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+OPSETS = {"": 20, "ai.onnx.ml": 5}
+_IR_VERSION = 10
+_ML_OPERATORS = frozenset({"LabelEncoder", "OneHotEncoder", "TreeEnsemble"})
+_ELEMENT_TYPES = ("f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?", "f2", "f8", "u4", "u8")
+ELEMENT_TYPE = {np.dtype(code): number for number, code in enumerate(_ELEMENT_TYPES, 1)}
+_FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 6, 7, 8
+
+
+class Ints(NamedTuple):
+    """An array for an attribute that is a list of whole numbers, and not a tensor."""
+
+    values: np.ndarray
+
+
+def model(
+    nodes: Iterable[bytes],
+    constants: Iterable[bytes],
+    inputs: Iterable[bytes],
+    outputs: Iterable[bytes],
+    metadata: Mapping[str, str],
+) -> bytes:
+    graph = b"".join(
+        [
+            _each(1, nodes),
+            _field(2, "autoflow"),
+            _each(5, constants),
+            _each(11, inputs),
+            _each(12, outputs),
+        ]
+    )
+    return b"".join(
+        [
+            _field(1, _IR_VERSION),
+            _field(2, "autoflow"),
+            _field(7, graph),
+            _each(8, map(_pair, OPSETS, OPSETS.values())),
+            _each(14, map(_pair, metadata, metadata.values())),
+        ]
+    )
+
+
+def node(
+    kind: str, inputs: Iterable[str], outputs: Iterable[str], attributes: Iterable[bytes] = ()
+) -> bytes:
+    domain = _field(7, "ai.onnx.ml") if kind in _ML_OPERATORS else b""
+    return _each(1, inputs) + _each(2, outputs) + _field(4, kind) + domain + _each(5, attributes)
+
+
+def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None]) -> bytes:
+    """Of the unknown lengths, the first is that of the rows."""
+    lengths = (
+        _field(1, length) if length is not None else b"" if at else _field(2, "rows")
+        for at, length in enumerate(shape)
+    )
+    return _pair(name, _field(1, _pair(ELEMENT_TYPE[dtype], _each(1, lengths))))
+
+
+def tensor(array: np.ndarray, name: str = "") -> bytes:
+    if array.dtype == object:
+        cells = _each(6, array.flat)
+    else:
+        cells = _field(9, array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return _each(1, array.shape) + _field(2, ELEMENT_TYPE[array.dtype]) + _field(8, name) + cells
+
+
+def attribute(name: str, value: Any) -> bytes:
+    """An array becomes a tensor, and a list stays a list."""
+    match value:
+        case Ints():
+            kind, held = _INTS, _field(8, _varints(value.values))
+        case np.ndarray():
+            kind, held = _TENSOR, _field(5, tensor(value))
+        case int() | np.integer():
+            kind, held = _INT, _field(3, int(value))
+        case float() | np.floating():
+            kind, held = _FLOAT, b"\x15" + struct.pack("<f", value)
+        case str() | bytes():
+            kind, held = _STRING, _field(4, value)
+        case [str() | bytes(), *_]:
+            kind, held = _STRINGS, _each(9, value)
+        case [float() | np.floating(), *_]:
+            kind, held = _FLOATS, _field(7, np.array(value, "<f4").tobytes())
+        case _:
+            kind, held = _INTS, _field(8, _varints(np.array(value, np.int64)))
+    return _field(1, name) + held + _field(20, kind)
+
+
+def _pair(first: Any, second: Any) -> bytes:
+    return _field(1, first) + _field(2, second)
+
+
+def _each(number: int, values: Iterable[Any]) -> bytes:
+    return b"".join([_field(number, value) for value in values])
+
+
+def _field(number: int, value: int | str | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value % 2**64)
+    data = value.encode(errors="replace") if isinstance(value, str) else value
+    return _varint(number << 3 | 2) + _varint(len(data)) + data
+
+
+def _varint(number: int) -> bytes:
+    """Seven bits to a byte, the lowest first. The eighth says that more follow."""
+    if number < 128:
+        return number.to_bytes()
+    return (number & 127 | 128).to_bytes() + _varint(number >> 7)
+
+
+def _varints(values: np.ndarray) -> bytes:
+    """All as long as the longest, which a reader allows, and which NumPy can write at once."""
+    numbers = values.astype(np.int64).view(np.uint64)
+    length = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
+    digits = np.empty((len(numbers), length), np.uint8)
+    for at in range(length):
+        digits[:, at] = (numbers >> np.uint64(7 * at)).astype(np.uint8) | 128
+    digits[:, -1] &= 127
+    return digits.tobytes()
