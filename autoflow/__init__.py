@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ __all__ = [
     "read_table",
     "register",
 ]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 # Imported on first use, so that workers and `autoflow --help` load only what they need.
 _MODULES = {

@@ -5,39 +5,45 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import optuna
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
-from autoflow import training
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
+from autoflow.manager.problem import Given
 from autoflow.model import export
 from autoflow.saving import model_file
 from autoflow.saving.pickles import PickledAsData
 from autoflow.search.leaderboard import leaderboard
-from autoflow.search.study import study_of
+from autoflow.search.trial import Trial
 from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.workflow import Workflow
 from hdl.writing import write_bytes
+
+if TYPE_CHECKING:
+    import optuna
 
 _PARAMETERS = """
 
     Parameters
     ----------
-    DAG_workflow : "auto", "seed", dict, or the path of a JSON or YAML file
+    DAG_workflow : "auto", "portable", "seed", dict, or the path of a JSON or YAML file
         The workflow space, in HDL.
     time_limit : float or None
         Wall-clock seconds for all of `fit`. None needs `max_trials`, and makes runs repeatable.
     max_trials : int, optional
         The search stops at whichever limit comes first. Trials in the `store` count.
     metric : scikit-learn scorer or its name, optional
-        Higher is better. By default log loss, or RMSE.
+        Higher is better. By default log loss, or RMSE. It picks the loss that learners minimise.
+    monotonic_cst : dict, optional
+        {"duration": 1, "income": -1}: with all else equal, the prediction (for two classes, the
+        probability of `classes_[1]`) never falls (1) or never rises (-1) as the column grows.
     cv : int, splitter or list of (train, valid) positions, optional
         By default chosen by the table's size.
     max_ensemble_size : int
@@ -60,6 +66,10 @@ _PARAMETERS = """
     verbose : int
         1 shows a progress bar; 0 is silent.
     """
+_POS_LABEL = """pos_label : label, optional
+        The class that "f1", "precision", "recall", "jaccard" and "average_precision" score. By
+        default the label 1, or else the second of `classes_`.
+    """
 
 
 class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
@@ -72,6 +82,7 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         time_limit: float | None = 60,
         max_trials: int | None = None,
         metric: Any = None,
+        monotonic_cst: Mapping[Any, int] | None = None,
         cv: Any = None,
         max_ensemble_size: int = 12,
         max_predict_ms: float | None = None,
@@ -89,6 +100,7 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         self.time_limit = time_limit
         self.max_trials = max_trials
         self.metric = metric
+        self.monotonic_cst = monotonic_cst
         self.cv = cv
         self.max_ensemble_size = max_ensemble_size
         self.max_predict_ms = max_predict_ms
@@ -110,6 +122,8 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         column_descriptions: Mapping[str, Any] | None = None,
         sample_weight: Any = None,
         groups: Any = None,
+        time_column: Any = None,
+        start_from: Any = None,
     ) -> Self:
         """Search the space, and keep the best ensemble.
 
@@ -120,20 +134,35 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
             Rows go by position. Rows of one of `groups` are never on both sides of a fold.
         column_descriptions : dict, optional
             See `DataManager`.
+        time_column : column name, optional
+            The dates or numbers that order the rows. The model is validated on, and made for, rows
+            later than those that it learns from.
+        start_from : fitted model or its path, optional
+            Its members' workflows are tried first, as far as this space contains them.
         """
-        arguments = self._task, X, y, column_descriptions, sample_weight, groups
-        self._record, self._parts = training.search_and_fit(
-            self.get_params(deep=False), time.monotonic(), *arguments
+        started = time.monotonic()
+        # Imported here, so that a process that only predicts never loads the search.
+        from autoflow.training.fitting import search_and_fit
+        from autoflow.training.settings import Settings
+
+        given = Given(X, y, column_descriptions, sample_weight, groups, time_column)
+        self._record, self._parts = search_and_fit(
+            Settings.of(self, self._task), given, _winners_of(start_from), started
         )
         return self
 
     def refit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None
     ) -> Self:
-        """Train the chosen workflows on these rows, with no search. `y` keeps its name from fit."""
-        self._record, self._parts = training.fit_again(
-            self.get_params(deep=False), self._searched, X, y, sample_weight, groups
-        )
+        """Train the chosen workflows on these rows, with no search.
+
+        `y` keeps its name from fit, and so does the time column.
+        """
+        from autoflow.training.retraining import fit_again
+        from autoflow.training.settings import Settings
+
+        given = Given(X, y, None, sample_weight, groups)
+        self._record, self._parts = fit_again(Settings.of(self, self._task), self._searched, given)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -174,6 +203,8 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
     @property
     def study_(self) -> optuna.Study:
         """The trials as an optuna study, in memory."""
+        from autoflow.search.study import study_of
+
         return study_of(self._searched.trials)
 
     @property
@@ -225,18 +256,86 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
 
 
 class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
-    __doc__ = "Searches a space of workflows for the best model of a class label." + _PARAMETERS
+    __doc__ = (
+        "Searches a space of workflows for the best model of a class label."
+        + _PARAMETERS
+        + _POS_LABEL
+    )
 
     _task = CLASSIFICATION
+
+    def __init__(
+        self,
+        DAG_workflow: str | os.PathLike[str] | Mapping[str, Any] = "auto",
+        *,
+        time_limit: float | None = 60,
+        max_trials: int | None = None,
+        metric: Any = None,
+        pos_label: Any = None,
+        monotonic_cst: Mapping[Any, int] | None = None,
+        cv: Any = None,
+        max_ensemble_size: int = 12,
+        max_predict_ms: float | None = None,
+        n_jobs: int = -1,
+        random_state: int | None = 0,
+        store: str | os.PathLike[str] | None = None,
+        client: Any = None,
+        trial_time_limit: float | None = None,
+        memory_limit: float | str | None = None,
+        highR_nan_threshold: float = 0.5,
+        highC_cat_threshold: float = 0.5,
+        verbose: int = 1,
+    ) -> None:
+        super().__init__(
+            DAG_workflow=DAG_workflow,
+            time_limit=time_limit,
+            max_trials=max_trials,
+            metric=metric,
+            monotonic_cst=monotonic_cst,
+            cv=cv,
+            max_ensemble_size=max_ensemble_size,
+            max_predict_ms=max_predict_ms,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            store=store,
+            client=client,
+            trial_time_limit=trial_time_limit,
+            memory_limit=memory_limit,
+            highR_nan_threshold=highR_nan_threshold,
+            highC_cat_threshold=highC_cat_threshold,
+            verbose=verbose,
+        )
+        self.pos_label = pos_label
 
     @property
     def classes_(self) -> np.ndarray:
         assert self._fitted.model.classes is not None
         return self._fitted.model.classes
 
+    @property
+    def threshold_(self) -> float:
+        """`predict` gives `classes_[1]` where its probability is above this. It can be set.
+
+        It is tuned if the metric counts labels, and is otherwise 0.5.
+        """
+        if len(self.classes_) != 2:
+            raise AttributeError(f"threshold_ needs two classes, not {len(self.classes_)}.")
+        threshold = self._fitted.model.blend.threshold
+        return 0.5 if threshold is None else threshold
+
+    @threshold_.setter
+    def threshold_(self, value: float) -> None:
+        if len(self.classes_) != 2:
+            raise ValueError(f"threshold_ needs two classes, not {len(self.classes_)}.")
+        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+            raise ValueError(f"threshold_ is a probability from 0 to 1, not {value!r}.")
+        model = self._fitted.model
+        blend = replace(model.blend, class_scales=np.array([float(value), 1 - float(value)]))
+        self._parts = replace(self._fitted, model=model.changed(blend=blend))
+
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label, at the tuned threshold if the metric counts labels."""
-        return self._labels(self._predict(X))
+        return self._labels(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`."""
@@ -273,3 +372,14 @@ def load(path: str | os.PathLike[str], *, fitted: bool = True, trusted: bool = T
     model: Any = kind("auto").set_params(**settings)
     model._record, model._parts = record, parts
     return model
+
+
+def _winners_of(start_from: Any) -> list[Trial]:
+    if start_from is None:
+        return []
+    is_path = isinstance(start_from, str | os.PathLike)
+    model = load(start_from, fitted=False) if is_path else start_from
+    if not isinstance(model, _AutoFlow):
+        raise ValueError(f"start_from is a fitted AutoFlow model or its path, not {model!r}.")
+    record = model._searched
+    return [record.trials[number] for number in dict.fromkeys([*record.members, record.best])]

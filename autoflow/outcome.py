@@ -1,4 +1,4 @@
-"""What `fit` leaves behind, in two parts: one outlives a change of libraries, and one may not."""
+"""What `fit` leaves behind, in two parts: what was searched and chosen, and what was fitted."""
 
 from __future__ import annotations
 
@@ -9,16 +9,17 @@ from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.data_manager import DataManager
 from autoflow.model.evidence import Evidence
 from autoflow.model.model import Model
+from autoflow.records import record
 from autoflow.search.trial import Trial
+from autoflow.task.task import Task
 from autoflow.trust.leaks import LeakChecks
 from autoflow.trust.summary import Summary
 from autoflow.workflow.workflow import Workflow
 
 
+@record("search")
 @dataclass(frozen=True, eq=False)
 class Record:
-    """What was searched and chosen. It holds no fitted object of another library."""
-
     manager: DataManager
     space: WorkflowSpace
     # Without their predictions and models. A trial's number is its position.
@@ -30,15 +31,17 @@ class Record:
     target_name: Hashable
     id_columns: tuple[Hashable, ...]
     warnings: tuple[str, ...]
-    # A model of format 1 has neither, until it is refitted.
+    # A model of format 1 has none of these, until it is refitted.
     summary: Summary | None = None
     leaks: LeakChecks | None = None
+    task: Task | None = None
 
     @property
     def weights(self) -> dict[int, float]:
         return {trial: weight for trial, (weight, _) in self.members.items()}
 
 
+@record("fitted")
 @dataclass(frozen=True, eq=False)
 class Fitted:
     model: Model

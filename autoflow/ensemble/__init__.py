@@ -1,1 +1,1 @@
-"""Weights, calibration, thresholds and intervals, all from out-of-fold arrays."""
+"""Weights, calibration and thresholds, all from out-of-fold arrays."""

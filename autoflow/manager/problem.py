@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from autoflow.manager.data_manager import check_not_empty, described_places, find_target
-from autoflow.manager.frames import as_frame, column_or_values
+from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.target import check_learnable, read_target
+from autoflow.manager.times import read_times
 from autoflow.task.target import Target
+
+
+class Given(NamedTuple):
+    """The arguments as they came."""
+
+    X: Any
+    y: Any
+    descriptions: Mapping[str, Any] | None = None
+    sample_weight: Any = None
+    groups: Any = None
+    time_column: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +36,14 @@ class Problem:
     # `column_descriptions`, with the columns that held the target, the weights and the groups.
     descriptions: dict[str, list[Hashable]]
 
+    time_column: Hashable = None
+
     @classmethod
-    def read(
-        cls,
-        X: Any,
-        y: Any,
-        task: str,
-        descriptions: Mapping[str, Any] | None,
-        sample_weight: Any,
-        groups: Any,
-    ) -> Problem:
-        frame = as_frame(X, descriptions)
+    def read(cls, given: Given, kind: str, time_style: Any = None) -> Problem:
+        frame = as_frame(given.X, given.descriptions)
         check_not_empty(frame)
-        places = described_places(frame, descriptions)
-        values, used = find_target(frame, y, places)
+        places = described_places(frame, given.descriptions)
+        values, used = find_target(frame, given.y, places)
         if values is None:
             raise ValueError(
                 "AutoFlow requires y to be passed, but the target y is None. "
@@ -45,15 +51,31 @@ class Problem:
             )
         places |= dict.fromkeys(used, "target")
         columns = {}
-        for role, given in (("sample_weight", sample_weight), ("groups", groups)):
-            if given is not None:
-                columns[role], taken = column_or_values(frame, given, role)
+        for role, rows in (("sample_weight", given.sample_weight), ("groups", given.groups)):
+            if rows is not None:
+                columns[role], taken = column_or_values(frame, rows, role)
                 places = dict.fromkeys(taken, "ignore") | places
-        target = read_target(values, task, columns.get("sample_weight"))
+        target = read_target(values, kind, columns.get("sample_weight"))
         check_learnable(target)
+        time_column = None
+        if given.time_column is not None:
+            time_column = _time_label(frame, given.time_column, places)
+            times, holds = read_times(frame[time_column], time_style)
+            target = replace(target, times=times)
+            # Days numbered in a row would be set aside as a row id.
+            places.setdefault(time_column, holds)
         described: dict[str, list[Hashable]] = {}
         for label, place in places.items():
             described.setdefault(place, []).append(label)
         name = "target" if values.name is None else values.name
         groups = columns["groups"].to_numpy() if "groups" in columns else None
-        return cls(frame, target, name, groups, described)
+        return cls(frame, target, name, groups, described, time_column)
+
+
+def _time_label(frame: pd.DataFrame, name: Any, places: Mapping[Hashable, str]) -> Hashable:
+    if not isinstance(name, Hashable):
+        raise ValueError("time_column is the name of one of the table's columns, not its values.")
+    label = find_label(frame, name, "time_column")
+    if places.get(label) == "target":
+        raise ValueError(f"time_column {label!r} is the target. Name the column of the times.")
+    return label

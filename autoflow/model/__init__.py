@@ -1,1 +1,1 @@
-"""The final model: assembled from trials, run on new rows, and drawn."""
+"""The final model: run on new rows, exported and drawn. It knows nothing of the search."""

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from autoflow.ensemble.blend import Blend
-from autoflow.ensemble.intervals import Intervals
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
+from autoflow.model.intervals import Intervals
 from autoflow.model.predictor import Predictor
 from autoflow.records import record
 from autoflow.task.task import Task

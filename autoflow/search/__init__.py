@@ -1,1 +1,1 @@
-"""Folds, scheduling, optuna, workers and the store."""
+"""Trials: how they are evaluated, which are tried, where they run and where they are kept."""

@@ -1,64 +1,52 @@
-"""A quick model, fitted in this process while the workers start, in case no trial ends in time."""
+"""A quick model, fitted in this process if time runs out before any fold has finished."""
 
 from __future__ import annotations
 
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
 import hdl
-from autoflow import pickling
 from autoflow.hdl.binding import bind
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.search.attempt import Attempt
-from autoflow.search.costs import Costs
-from autoflow.search.job import Job, Task
-from autoflow.search.ledger import Ledger
-from autoflow.search.proposal import walk
-from autoflow.search.trial import Trial
-from autoflow.task.metric import Metric
-from hdl.walk import Question, defaults
+from autoflow.search.evaluation.job import Job, Order, sendable
+from autoflow.search.evaluation.scoring import Scoring
+from autoflow.search.execution.pools import InlinePool
+from autoflow.search.policy.proposal import walk
+from autoflow.search.trial import STOPPED, Trial
+from autoflow.workflow.fitter import Fit
+from hdl.walk import defaults
 
-_QUICKEST = (
-    "lightgbm",
-    "linear",
-    "extra_trees",
-    "random_forest",
-    "encode.native",
-    "encode.label",
-    "encode.target",
-)
-_MOST_CELLS = 60_000
+FALLBACK = "fallback"
+_MOST_CELLS, _LEAST_ROWS, _MOST_ROWS = 60_000, 200, 3_000
 _SECONDS = 0.1
+# How long it is waited for. It is the last resort, so a busy machine gets some grace.
+PATIENCE_SECONDS = 10.0
 
 
-def quick_trial(
-    space: WorkflowSpace, job: Job, ledger: Ledger, costs: Costs, metric: Metric
-) -> Trial:
-    """From the user's space if that has something safe and quick. It runs on one fold."""
-    proposal = walk(space, _quickest, "fallback")
-    if proposal.trial.foreign_choices or costs.setup_seconds(proposal.trial) > 0.3:
-        proposal = walk(_plain_space(space), defaults, "fallback")
-    proposal.trial.train_rows = max(200, min(3_000, _MOST_CELLS // costs.shape.columns))
-    attempt = Attempt(proposal, ledger, metric, may_prune=False)
-    task = Task(
-        pickling.dumps(proposal.trial.workflow),
-        0,
-        proposal.trial.train_rows,
-        learner_seconds=_SECONDS,
-    )
-    attempt.record(0, replace(job).run(task))
-    attempt.close()
-    return attempt.trial
+class QuickModel:
+    """It runs none of the user's code, on few rows, in a thread that can be left behind."""
 
+    def __init__(self, space: WorkflowSpace, job: Job) -> None:
+        schema, task = space._schema, job.target.task
+        last = {"_chain": ["encode.datetime", "encode.label", "lightgbm"]}
+        plain = bind(
+            hdl.parse({f"{','.join(schema.groups) or 'num'}->target": last}), {}, task.kind
+        )
+        self._trial = walk(WorkflowSpace(plain, schema, task.kind), defaults, FALLBACK).trial
+        rows = _MOST_CELLS // max(1, len(schema.profiles))
+        self._trial.train_rows = max(_LEAST_ROWS, min(_MOST_ROWS, rows))
+        pool = InlinePool(detached=True)
+        pool.install(replace(job))
+        order = Order(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
+        self._future: Future[Any] = pool.submit(order)
 
-def _quickest(question: Question) -> Any:
-    return next(
-        (name for name in _QUICKEST if name in question.allowed), question.parameter.default
-    )
-
-
-def _plain_space(space: WorkflowSpace) -> WorkflowSpace:
-    groups = list(space._schema.groups) or ["num"]
-    last = {"_chain": ["encode.datetime", "encode.label", "lightgbm"]}
-    plain = bind(hdl.parse({f"{','.join(groups)}->target": last}), {}, space._task)
-    return WorkflowSpace(plain, space._schema, space._task)
+    def trial(self, scoring: Scoring) -> Trial | None:
+        if not wait([self._future], PATIENCE_SECONDS).done:
+            return None
+        if not isinstance(fit := self._future.result(), Fit):
+            return None
+        scoring.enter(self._trial, 0, fit)
+        self._trial.status = STOPPED
+        scoring.close(self._trial)
+        return self._trial

@@ -9,7 +9,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-import loky
+import joblib
 import psutil
 
 _UNITS = {"kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
@@ -66,7 +66,7 @@ def cores_for(n_jobs: Any) -> int:
     n_jobs = 1 if n_jobs is None else n_jobs
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a number of cores, or -1 for all; not {n_jobs!r}.")
-    allowed, asked = loky.cpu_count(), int(n_jobs)
+    allowed, asked = joblib.cpu_count(), int(n_jobs)
     return max(1, min(asked, allowed) if asked > 0 else allowed + 1 + asked)
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState
@@ -16,57 +17,71 @@ from hdl.parameters import Parameter
 from hdl.walk import Question
 
 STUDY_NAME = "autoflow"
-_STATES = {COMPLETE: TrialState.COMPLETE, FAILED: TrialState.FAIL}
+_STATES = {COMPLETE: TrialState.COMPLETE, FAILED: TrialState.FAIL, "": TrialState.RUNNING}
 
 
-class Sampler:
-    """TPE. Each learner has a study of its own, so that it is tuned even while another leads."""
+class Studies:
+    """The ended trials. Each learner has a study too, so that it is tuned while another leads."""
 
-    def __init__(self, seed: int) -> None:
-        self._tpe = optuna.samplers.TPESampler(
-            seed=seed, n_startup_trials=3, multivariate=False, constant_liar=False
-        )
-        self._random = optuna.samplers.RandomSampler(seed)
+    def __init__(self) -> None:
         self._studies: dict[str | None, optuna.Study] = {}
-        self._asking = optuna.trial.create_trial(state=TrialState.RUNNING)
+        self._told: set[int] = set()
 
-    def tell(self, trial: Trial) -> None:
-        told = frozen(trial)
-        for learner in (None, trial.learner):
-            self._study(learner).add_trial(told)
+    def update(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            if trial.status and trial.number not in self._told:
+                self._told.add(trial.number)
+                told = frozen(trial)
+                for learner in (None, trial.learner):
+                    self.of(learner).add_trial(told)
 
-    def ask(self, question: Question, learner: str | None) -> Any:
-        """With no `learner`, all trials are heard."""
-        parameter = question.parameter
-        drawn = self._tpe.sample_independent(
-            self._study(learner), self._asking, question.name, _distribution(parameter)
-        )
-        return (
-            parameter.values[_options(parameter).index(drawn)]
-            if parameter.type == "choice"
-            else drawn
-        )
-
-    def at_random(self, question: Question) -> Any:
-        """A number from the question's range."""
-        return self._random.sample_independent(
-            self._study(None), self._asking, question.name, _distribution(question.parameter)
-        )
-
-    def _study(self, learner: str | None) -> optuna.Study:
+    def of(self, learner: str | None) -> optuna.Study:
         if learner not in self._studies:
             self._studies[learner] = study_of([])
         return self._studies[learner]
 
 
-def study_of(trials: Iterable[Trial], storage: Any = None) -> optuna.Study:
-    """A study that holds `trials`. Those that the storage has already are not added again."""
-    with _quiet():
-        study = optuna.create_study(
-            study_name=STUDY_NAME, direction="maximize", storage=storage, load_if_exists=True
+class Sampler:
+    def __init__(self, studies: Studies, random: np.random.Generator) -> None:
+        self._studies, self.random = studies, random
+        seed = int(random.integers(2**31))
+        self._tpe = optuna.samplers.TPESampler(
+            seed=seed, n_startup_trials=3, multivariate=False, constant_liar=False
         )
-    study.add_trials(map(frozen, list(trials)[len(study.get_trials(deepcopy=False)) :]))
+        self._uniform = optuna.samplers.RandomSampler(seed)
+        self._asking = optuna.trial.create_trial(state=TrialState.RUNNING)
+
+    def ask(self, question: Question, learner: str | None) -> Any:
+        """TPE's answer. With no `learner`, all trials are heard."""
+        parameter = question.parameter
+        drawn = self._tpe.sample_independent(
+            self._studies.of(learner), self._asking, question.name, _distribution(parameter)
+        )
+        is_choice = parameter.type == "choice"
+        return parameter.values[_options(parameter).index(drawn)] if is_choice else drawn
+
+    def at_random(self, question: Question, but: Sequence[Any] = ()) -> Any:
+        parameter = question.parameter
+        if parameter.type != "choice":
+            return self._uniform.sample_independent(
+                self._studies.of(None), self._asking, question.name, _distribution(parameter)
+            )
+        options = [v for v in question.allowed or parameter.values if v not in but] or but
+        return options[self.random.integers(len(options))]
+
+
+def study_of(trials: Iterable[Trial], storage: Any = None) -> optuna.Study:
+    with _quiet():
+        study = optuna.create_study(study_name=STUDY_NAME, direction="maximize", storage=storage)
+    study.add_trials(map(frozen, trials))
     return study
+
+
+def tell(study: optuna.Study, trial: Trial) -> None:
+    """End a trial that the study has as running."""
+    ended = frozen(trial)
+    with _quiet():
+        study.tell(trial.number, ended.value, ended.state, skip_if_finished=True)
 
 
 def frozen(trial: Trial) -> FrozenTrial:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autoflow.components.component import FOREIGN
+from autoflow.records import record
 from autoflow.workflow.fitted import Packed
 from hdl.parameters import Parameter
 from hdl.space import Space
@@ -22,13 +24,17 @@ STOPPED = "stopped"
 Choice = tuple[str, str]
 
 
+@record("answer")
 class Answer(NamedTuple):
     parameter: Parameter
     value: Any
 
 
-@dataclass
+@record("trial")
+@dataclass(eq=False)
 class Trial:
+    """While it is under way, its `status` is empty."""
+
     workflow: Space
     answers: Mapping[str, Answer]
     origin: str
@@ -39,9 +45,14 @@ class Trial:
     error: str = ""
     # Whether it took its worker down with it, or had to be killed.
     fatal: bool = False
+    # If it was killed for time: the seconds that it had had.
+    killed_after: float | None = None
     score: float = math.nan
+    # Under a metric on labels, its scores are those of this tuned decision.
+    class_scales: np.ndarray | None = None
     fold_scores: dict[int, float] = field(default_factory=dict)
     rounds: int | None = None
+    fold_rounds: dict[int, int] = field(default_factory=dict, repr=False)
     # Seconds, summed over the folds.
     fit_time: float = 0.0
     predict_time: float = 0.0
@@ -53,7 +64,7 @@ class Trial:
     predicted: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
     models: dict[int, Packed] = field(default_factory=dict, repr=False)
 
-    @property
+    @cached_property
     def key(self) -> str:
         return repr([(name, answer.value) for name, answer in self.answers.items()])
 
@@ -71,15 +82,15 @@ class Trial:
         component = self.workflow.learner_edge.candidates[0].steps[-1].component
         return component.role != FOREIGN and bool(component.factory.rounds_parameter)
 
-    @property
+    @cached_property
     def choices(self) -> set[Choice]:
         return {(edge.key, edge.candidates[0].label) for edge in self.workflow.edges}
 
-    @property
+    @cached_property
     def steps(self) -> set[str]:
         return {step.name for edge in self.workflow.edges for step in edge.candidates[0].steps}
 
-    @property
+    @cached_property
     def foreign_choices(self) -> set[Choice]:
         """Those that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
@@ -91,6 +102,14 @@ class Trial:
     def partial_score(self) -> float:
         known = [score for score in self.fold_scores.values() if not math.isnan(score)]
         return float(np.mean(known)) if known else math.nan
+
+    @property
+    def size(self) -> int:
+        """The bytes of its learners, as they are packed."""
+        return sum(len(model.head) for model in self.models.values())
+
+    def blank(self) -> Trial:
+        return Trial(self.workflow, self.answers, self.origin, self.train_rows)
 
     def summary(self) -> Trial:
         return replace(self, predicted={}, models={})

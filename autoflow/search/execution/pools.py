@@ -1,0 +1,88 @@
+"""Where orders run: a pool of slots, each of which runs one at a time."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, Protocol
+
+from threadpoolctl import ThreadpoolController
+
+from autoflow.search.evaluation.job import Job, Order
+
+
+class WorkersLost(RuntimeError):
+    """No slot is left, and none will come back."""
+
+
+class Slot(Protocol):
+    def submit(self, order: Order) -> Future[Any]: ...
+
+    def restart(self) -> None:
+        """Kill what runs here. The slot leaves the pool's ready ones until it is back."""
+
+    def used_bytes(self) -> int: ...
+
+
+class Pool(Protocol):
+    size: int
+
+    def install(self, job: Job) -> None: ...
+
+    def ready(self) -> Sequence[Slot]: ...
+
+    def close(self) -> None: ...
+
+
+class InlinePool:
+    """This process, as a pool of one slot. Nothing can be killed here.
+
+    With `detached`, orders run in a thread, which is left behind if one never returns.
+    """
+
+    size = 1
+
+    def __init__(self, detached: bool) -> None:
+        self._detached = detached
+
+    def install(self, job: Job) -> None:
+        self._job, self._libraries = job, ThreadpoolController()
+
+    def ready(self) -> Sequence[Slot]:
+        return [self]
+
+    def submit(self, order: Order) -> Future[Any]:
+        def run() -> Any:
+            # OpenMP's limit belongs to a thread. The caller holds that of BLAS, which does not.
+            with self._libraries.select(user_api="openmp").limit(limits=order.threads):
+                return self._job.run(order)
+
+        if self._detached:
+            return in_thread(run)
+        future: Future[Any] = Future()
+        future.set_result(run())
+        return future
+
+    def restart(self) -> None:
+        pass
+
+    def used_bytes(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        pass
+
+
+def in_thread(call: Callable[[], Any]) -> Future[Any]:
+    """Unlike an executor's thread, this one does not keep the interpreter from exiting."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -1,0 +1,56 @@
+"""Fits a proposal into its share of the time and into memory, or refuses it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from autoflow.components.component import BOOSTING
+from autoflow.search.policy import budget, costs
+from autoflow.search.policy.proposal import DEFAULT, Proposal, like, walk
+from autoflow.search.policy.state import State
+
+
+def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
+    setting, rules, shape = state.setting, state.setting.rules, state.setting.shape
+    rows = proposal.trial.train_rows or shape.rows
+    if proposal.trial.family != BOOSTING:
+        rows = min(rows, rules.most_dense_cells // shape.width)
+    if not setting.limits.is_timed:
+        return _with_rows(proposal, rows, shape.rows)
+    room = budget.room(state, now) - costs.setup_seconds(setting, proposal.trial) * setting.workers
+    fits = max(setting.folds + setting.refits_members, setting.workers)
+    share = max(min(setting.fold_seconds, rules.safe_share * room / fits), 1e-3)
+    proposal = replace(proposal, seconds=costs.fold_seconds(proposal, state))
+    proposal = _faster(proposal, proposal.seconds / share, state)
+    overrun = rules.overrun_in_rounds if proposal.trial.works_in_rounds else 1
+    if (over := proposal.seconds / (overrun * share)) > 1:
+        # The model needs a member, and the cost of a user's own candidate is only a guess.
+        if not state.ranked and not state.open:
+            rows = min(rows, max(rules.least_rows, int(rows / over)))
+        elif room <= 0 or not (proposal.trial.origin == DEFAULT and proposal.trial.foreign_choices):
+            return None
+    return _with_rows(replace(proposal, seconds=min(proposal.seconds, share)), rows, shape.rows)
+
+
+def _with_rows(proposal: Proposal, rows: int, all_rows: int) -> Proposal:
+    """A copy, since proposals are shared and the trial will be filled in."""
+    blank = proposal.trial.blank()
+    blank.train_rows = rows if rows < all_rows else None
+    return replace(proposal, trial=blank)
+
+
+def _faster(proposal: Proposal, factor: float, state: State) -> Proposal:
+    """Boosting needs fewer rounds at a higher rate, as far as the space allows one."""
+    trial = proposal.trial
+    name = f"{trial.learner}: learning_rate"
+    answer = trial.answers.get(name)
+    if factor <= 1 or trial.family != BOOSTING or not answer or not answer.value:
+        return proposal
+    if answer.parameter.type not in ("uniform", "loguniform"):
+        return proposal
+    factor = min(factor, state.setting.rules.most_speed_up)
+    rate = min(answer.value * factor, answer.parameter.values[1])
+    faster = walk(state.setting.space, like(trial, {name: rate}), trial.origin).trial
+    saved = answer.value / rate
+    prior = proposal.prior and proposal.prior * saved
+    return replace(proposal, trial=faster, prior=prior, seconds=proposal.seconds * saved)

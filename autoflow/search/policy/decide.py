@@ -1,0 +1,164 @@
+"""The policy: a trial runs its first folds, and gets the others if it is worth their time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+from autoflow.search.policy import budget, faults
+from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
+from autoflow.search.policy.admission import admitted
+from autoflow.search.policy.costs import setup_seconds
+from autoflow.search.policy.ideas import Ideas
+from autoflow.search.policy.proposal import ASKED_FOR, PORTFOLIO, Proposal
+from autoflow.search.policy.setting import Setting
+from autoflow.search.policy.state import State
+from autoflow.search.trial import FAILED, PRUNED, STOPPED, Trial
+
+
+class Policy:
+    """Equal states at equal times give equal actions. `now` counts from the start of `fit`."""
+
+    def __init__(self, setting: Setting, ideas: Ideas | None = None) -> None:
+        self._setting, self._rules = setting, setting.rules
+        self._ideas = ideas or Ideas(setting)
+
+    def decide(self, state: State, now: float) -> list[Action]:
+        """The actions of the first rule that has any. None means: wait for a result."""
+        if budget.seconds_left(state, now) <= 0:
+            return [Finish("the time is up")]
+        rules: list[Callable[[State, float], Iterable[Action]]] = [self._kill_the_stalled]
+        if state.idle:
+            rules += [
+                self._settle_the_obvious,
+                self._run_a_fold,
+                self._explore,
+                self._continue_the_best,
+                self._tune,
+                self._finish_if_done,
+            ]
+        return next(filter(None, (list(rule(state, now)) for rule in rules)), [])
+
+    def _kill_the_stalled(self, state: State, now: float) -> Iterable[Action]:
+        setting = self._setting
+        for (number, _), started in state.running.items():
+            trial, elapsed = state.trials[number], now - started
+            if (had := elapsed + trial.fit_time / setting.workers) > setting.limits.trial_time:
+                why = f"it ran past the trial_time_limit of {setting.limits.trial_time:g} s."
+                return [Stop(number, FAILED, f"TimeoutError: {why}", had)]
+            if elapsed <= setting.stall_seconds + 2 * setup_seconds(setting, trial):
+                continue
+            if trial.foreign_choices - self._ideas.unavoidable:
+                why = f"a fold was killed after {elapsed:.0f} s, far past its share."
+                remedy = "Raise time_limit, or set trial_time_limit."
+                return [Stop(number, FAILED, f"TimeoutError: {why} {remedy}", elapsed)]
+            if state.ranked:
+                return [Stop(number, STOPPED, "a fold ran far past its share", elapsed)]
+        return []
+
+    def _settle_the_obvious(self, state: State, now: float) -> Iterable[Action]:
+        """A user's own candidates, and the portfolio's cheap ones, are not judged."""
+        for trial in _waiting(state):
+            is_cheap = (
+                budget.cost(state, trial) <= self._rules.cheap_share * self._setting.core_seconds
+            )
+            if trial.origin in ASKED_FOR and self._fits(state, trial, now):
+                yield Continue(trial.number, "the user asked for it")
+                return
+            if trial.number in state.early.repeats:
+                yield Stop(trial.number, PRUNED, "it predicts just as an earlier trial")
+            elif trial.origin == PORTFOLIO and is_cheap:
+                yield Continue(trial.number, "it is cheap")
+
+    def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
+        """Until it is continued, a trial has one worker, so that a hang cannot take them all."""
+        setting, busy = self._setting, {number for number, _ in state.running}
+        for trial in sorted(state.open, key=lambda trial: trial.number not in state.continued):
+            folds = state.folds_to_start(trial)
+            waves = math.ceil(len(folds) / setting.workers)
+            if trial.number not in state.continued:
+                judged = range(0 if trial.number in busy else setting.judged_folds)
+                folds = [fold for fold in folds if fold in judged]
+            if not folds:
+                continue
+            left, worker = budget.seconds_left(state, now), state.idle[0]
+            if state.ranked and waves * state.fold_seconds(trial) > self._overrun(trial) * left:
+                return [Stop(trial.number, STOPPED, "it cannot finish in time")]
+            # A worker that gets the same folds again has their steps in its cache.
+            fold = min(folds, key=lambda fold: (fold - worker) % setting.workers)
+            to_predict = trial.predict_time / max(1, len(trial.models))
+            seconds = self._rules.safe_share * left / waves - to_predict
+            return [Run(trial.number, fold, worker, setting.fold_seconds, seconds)]
+        return []
+
+    def _explore(self, state: State, now: float) -> Iterable[Action]:
+        """Many kinds of workflow are seen before any is paid for in full."""
+        rules, losses = self._rules, state.early.losses
+        unpaid = (trial for trial in state.open if trial.number not in state.continued)
+        leader = min(unpaid, key=lambda trial: losses.get(trial.number, math.inf), default=None)
+        to_finish = rules.members_to_finish * budget.cost(state, leader) if leader else 0
+        if now > rules.exploring_share * self._setting.limits.time:
+            return []
+        if budget.room(state, now) < to_finish:
+            return []
+        return self._start(self._ideas.planned(state), state, now)
+
+    def _continue_the_best(self, state: State, now: float) -> Iterable[Action]:
+        """The waiting trial that adds most to the blend for its time."""
+        early, waiting = state.early, _waiting(state)
+        members = [n for n in (*state.final.weights, *sorted(state.continued)) if n in early.losses]
+        if not members:
+            return [] if state.continued else self._continue_the_first(state, now)
+        room, worths, useless = budget.room(state, now), {}, []
+        for trial in waiting:
+            gain, cost = early.gain(trial.number, members), budget.cost(state, trial)
+            if gain < self._rules.least_gain:
+                useless.append(Stop(trial.number, PRUNED, "it adds nothing to the blend"))
+            elif self._fits(state, trial, now):
+                overhead = self._rules.overhead_of_continuing * min(room, 1e9)
+                worths[trial.number] = gain / (cost + overhead + 1e-9)
+        if useless or not worths:
+            return useless
+        best = max(worths, key=worths.__getitem__)
+        return [Continue(best, f"it may gain {early.gain(best, members):.2%}")]
+
+    def _continue_the_first(self, state: State, now: float) -> Iterable[Action]:
+        """With no member yet: the best that can finish, even before it is judged if none is."""
+        worked, losses = faults.proven(state.trials), state.early.losses
+        safe = [trial for trial in state.open if trial.foreign_choices <= worked]
+        first = min(
+            safe,
+            key=lambda t: (not self._fits(state, t, now), losses.get(t.number, math.inf)),
+            default=None,
+        )
+        return [Continue(first.number, "the model needs a first member")] if first else []
+
+    def _tune(self, state: State, now: float) -> Iterable[Action]:
+        return self._start(self._ideas.all(state), state, now)
+
+    def _finish_if_done(self, state: State, now: float) -> Iterable[Action]:
+        return [] if state.running else [Finish("nothing more can be tried within the limits")]
+
+    def _start(self, proposals: Iterable[Proposal], state: State, now: float) -> Iterable[Action]:
+        if len(state.trials) < self._setting.limits.trials:
+            for proposal in proposals:
+                if fitted := admitted(proposal, state, now):
+                    return [Start(fitted)]
+        return []
+
+    def _fits(self, state: State, trial: Trial, now: float) -> bool:
+        refit = budget.refit_seconds(state, trial) if self._setting.refits_members else 0
+        fits_a_worker = state.fold_seconds(trial) + refit <= budget.seconds_left(state, now)
+        return fits_a_worker and budget.cost(state, trial) + refit <= budget.room(state, now)
+
+    def _overrun(self, trial: Trial) -> float:
+        return self._rules.overrun_in_rounds if trial.works_in_rounds else 1
+
+
+def _waiting(state: State) -> list[Trial]:
+    """The trials that have run their first folds, and wait to be continued or pruned."""
+    return [
+        trial
+        for trial in state.open
+        if trial.number in state.early.losses and trial.number not in state.continued
+    ]

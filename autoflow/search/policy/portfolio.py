@@ -1,0 +1,109 @@
+"""Workflows that did well on other tables. benchmarks/derive_portfolio.py writes their file."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import hdl
+from autoflow.manager.schema import Schema
+from autoflow.search.trial import Trial
+from autoflow.task.target import Target
+from autoflow.task.task import Task
+from hdl.walk import Question
+
+PATH = Path(__file__).with_name("portfolio.json")
+# Learners that compare all pairs of rows change their ways at about this size.
+LARGE_ROWS = 4_000
+
+
+class Shape(NamedTuple):
+    rows: int
+    columns: int
+    # The columns once categories are spread out.
+    width: int
+    outputs: int
+
+    @classmethod
+    def of(cls, schema: Schema, target: Target, rows: int) -> Shape:
+        width = sum(min(p.cardinality, 32) if p.style is None else 1 for p in schema.profiles)
+        return cls(rows, max(1, len(schema.profiles)), max(1, width), target.n_outputs)
+
+    def terms(self) -> np.ndarray:
+        """The logarithm of a fold's seconds is taken to be linear in these."""
+        sizes = (
+            min(self.rows, LARGE_ROWS),
+            max(self.rows / LARGE_ROWS, 1),
+            self.columns,
+            self.width / self.columns,
+        )
+        return np.log([math.e, *sizes, self.outputs])
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """An edge that `workflow` leaves out, or a parameter, takes the space's default."""
+
+    workflow: hdl.Space
+    # The share by which it lowered the ensemble's error, on small and on large tables.
+    gains: tuple[float, float] = (0.0, 0.0)
+    cost: tuple[float, ...] = ()
+    # A step that is its point, so that it is not tried where that step cannot run...
+    needs: str = ""
+    # ...and whether it is for later rows, for shuffled ones, or (None) for both.
+    dated: bool | None = None
+
+    @property
+    def learner(self) -> str:
+        return self.workflow.learner_edge.candidates[0].name
+
+    def suits(self, trial: Trial, task: Task) -> bool:
+        """`trial` is what it comes to in the space at hand."""
+        has_its_step = not self.needs or self.needs in trial.steps
+        return has_its_step and self.dated in (None, task.time_column is not None)
+
+    def gain(self, shape: Shape) -> float:
+        return float(np.interp(math.log(shape.rows), np.log([1_000, 20_000]), self.gains))
+
+    def seconds(self, shape: Shape) -> float:
+        return math.exp(shape.terms() @ self.cost)
+
+    def answer(self, question: Question) -> Any:
+        """Its own choice, as far as the space contains it."""
+        edge = question.edge
+        own = self.workflow.learner_edge if edge.is_learner else self._edges.get(edge.key)
+        wanted: list[Any] = []
+        if own and question.step is None:
+            wanted = [c.label for c in edge.candidates if c.name == own.candidates[0].name]
+        elif own and question.step:
+            steps = (step for step in own.candidates[0].steps if step.name == question.step.name)
+            wanted = [
+                step.parameters[question.key] for step in steps if question.key in step.parameters
+            ]
+        return next(filter(question.admits, wanted), question.parameter.default)
+
+    @property
+    def _edges(self) -> Mapping[str, Any]:
+        return {edge.key: edge for edge in self.workflow.edges}
+
+
+@cache
+def entries() -> tuple[Entry, ...]:
+    written = json.loads(PATH.read_text(encoding="utf-8"))
+    return tuple(
+        Entry(
+            hdl.parse(e["workflow"]),
+            tuple(e["gains"]),
+            tuple(e["cost"]),
+            e.get("needs", ""),
+            e.get("dated"),
+        )
+        for e in written
+    )

@@ -1,0 +1,57 @@
+"""A workflow that may be tried, and the walks of the space that make one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from autoflow.hdl.workflow_space import WorkflowSpace
+from autoflow.search.trial import Answer, Trial
+from hdl.walk import Chooser, Question
+
+# Where a trial came from.
+DEFAULT, PORTFOLIO, OPTUNA, RANDOM = "default", "portfolio", "optuna", "random"
+START_FROM = "start_from"
+# The origins of trials that the user asked for.
+ASKED_FOR = (START_FROM, DEFAULT)
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    trial: Trial
+    # The trial's key as it was proposed, before it was made to fit the time.
+    key: str
+    questions: Mapping[str, Question]
+    # Seconds for one fold: as the portfolio has it, and as now expected.
+    prior: float | None = None
+    seconds: float = math.nan
+
+
+def walk(space: WorkflowSpace, chooser: Chooser, origin: str) -> Proposal:
+    answers, questions = {}, {}
+
+    def recording(question: Question) -> Any:
+        questions[question.name] = question
+        answer = answers[question.name] = Answer(question.parameter, chooser(question))
+        return answer.value
+
+    trial = Trial(space._pick(recording), answers, origin)
+    return Proposal(trial, trial.key, questions)
+
+
+def defaults_but(wanted: Mapping[str, Any]) -> Chooser:
+    """The defaults, but for what is `wanted` and possible."""
+
+    def choose(question: Question) -> Any:
+        name = question.name
+        if name in wanted and question.admits(wanted[name]):
+            return wanted[name]
+        return question.parameter.default
+
+    return choose
+
+
+def like(trial: Trial, changes: Mapping[str, Any]) -> Chooser:
+    return defaults_but({**{name: a.value for name, a in trial.answers.items()}, **changes})

@@ -1,0 +1,82 @@
+"""The policy's numbers. A gain is a share of the loss; other shares are of all the core time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    # Sharing out the time.
+    # One trial's most, so that the ensemble has several members...
+    trial_share: float = 0.22
+    # ...unless the table is so large that one good model is the best use of the time.
+    lone_trial_share: float = 0.7
+    # New workflows come before the best ones' other folds for this long...
+    exploring_share: float = 0.45
+    # ...or until only so many trials as dear as the leader could still be finished.
+    members_to_finish: float = 2.3
+    # A portfolio's trial that costs less than this is not worth judging.
+    cheap_share: float = 0.006
+    # Of the time that is left, what work may plan on. Estimates err, and results must travel.
+    safe_share: float = 0.85
+    # A fold is taken to hang after so many times its share, and this grace.
+    stall_factor: float = 2.0
+    stall_seconds: float = 3.0
+
+    # Judging a trial by its first folds.
+    # They hold about so many rows, to tell trials apart, but are at most this share of all folds.
+    judged_rows: int = 600
+    judged_share: float = 0.35
+    # Below this gain a trial is pruned.
+    least_gain: float = 3e-4
+    # What a trial as good as the leader is taken to add, even if few rows do not show it.
+    gain_of_an_equal: float = 0.002
+    # Added to a cost when gains are compared, so that being cheap is not enough to go first.
+    overhead_of_continuing: float = 0.2
+    overhead_of_starting: float = 0.03
+
+    # Fitting a dear trial into its share.
+    # Boosting learns up to so many times faster.
+    most_speed_up: float = 3.0
+    # A learner that stops at its deadline is still of use at so many times its share.
+    overrun_in_rounds: float = 2.5
+    # Learners other than boosting hold several dense copies of their rows.
+    most_dense_cells: int = 25_000_000
+    # Fewer rows than this save little time.
+    least_rows: int = 5_000
+
+    # The order of the portfolio.
+    # Other tables say little of a learner that is new to this one.
+    gain_of_a_new_learner: float = 0.012
+    gain_of_a_new_step: float = 0.003
+    # Gains on other tables are drawn toward this.
+    usual_gain: float = 0.005
+    # A known learner's entries count for this, and for its weight in the blend times the second.
+    credit_of_a_learner: tuple[float, float] = (0.4, 1.2)
+    # One that is so many times worse than the leader, and no help to it, counts for the second.
+    far_behind: tuple[float, float] = (1.3, 0.1)
+    # Steps that beat the first learner's defaults by this much are tried with the other learners.
+    margin_to_lend: float = 0.01
+
+    # After the portfolio.
+    # A space with no more candidates than this has each tried once before anything else.
+    small_space: int = 8
+    # The shares of proposals that are wholly TPE's, and that change an edge of a member.
+    fresh_share: float = 0.12
+    new_edge_share: float = 0.43
+    # How many of TPE's, and then of random ones, may be old or too dear before the search gives up.
+    guided_attempts: int = 6
+    random_attempts: int = 40
+
+    # Keeping and finishing.
+    # Beside the blend's members, the models of so many are kept: in all, and of each learner.
+    kept_trials: int = 14
+    kept_of_a_learner: int = 2
+    kept_bytes: int = 600_000_000
+    # Seconds to build the model: at least, for each out-of-fold cell, and for each member's byte.
+    assembly_seconds: tuple[float, float, float] = (0.35, 2e-6, 4e-8)
+    # A fit on all rows takes so many times a fold's.
+    refit_factor: float = 1.4
+    # The share of the time that `best_workflow_` may have for it, where the members need none.
+    share_for_best_refit: float = 0.08

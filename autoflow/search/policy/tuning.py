@@ -1,0 +1,109 @@
+"""Proposals from optuna's TPE: mostly a member of the blend with a few answers drawn anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autoflow.components.component import FOREIGN
+from autoflow.search.policy.proposal import OPTUNA, RANDOM, Proposal, like, walk
+from autoflow.search.policy.setting import Setting
+from autoflow.search.policy.state import State
+from autoflow.search.trial import Trial
+from hdl.walk import Question
+
+if TYPE_CHECKING:
+    from autoflow.search.study import Sampler, Studies
+
+# A learner's parameter is so many times as likely to be drawn anew as a step's.
+_WEIGHT_OF_THE_LEARNER = 3.0
+_MOST_CHANGED_PARAMETERS = 3
+
+
+class Tuner:
+    """Its draws are seeded by the number of trials, so a state always gets the same proposals."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting, self._space = setting, setting.space
+        self._studies: Studies | None = None
+
+    def proposals(self, state: State) -> Iterator[Proposal]:
+        rules, sampler = self._setting.rules, self._sampler(state)
+        for _ in range(rules.guided_attempts):
+            draw = sampler.random.random()
+            if not state.final.weights or draw < rules.fresh_share:
+                yield self._fresh(sampler)
+                continue
+            edges = int(draw < rules.fresh_share + rules.new_edge_share)
+            parameters = int(sampler.random.integers(1 - edges, _MOST_CHANGED_PARAMETERS + 1))
+            yield self._changed(self._parent(state, sampler), sampler, edges, parameters)
+        for _ in range(rules.random_attempts):
+            yield walk(self._space, sampler.at_random, RANDOM)
+
+    def with_own_parameters_changed(self, parent: Trial, state: State) -> Proposal:
+        return self._changed(parent, self._sampler(state), 0, 2, only_foreign=True)
+
+    def _sampler(self, state: State) -> Sampler:
+        # A short search never gets here, and is spared the import.
+        from autoflow.search.study import Sampler, Studies
+
+        self._studies = self._studies or Studies()
+        self._studies.update(state.trials)
+        return Sampler(
+            self._studies, np.random.default_rng([self._setting.seed, len(state.trials)])
+        )
+
+    def _parent(self, state: State, sampler: Sampler) -> Trial:
+        """Heavy and quick members are the likeliest."""
+        members = [state.trials[number] for number in state.final.weights]
+        seconds = np.array([state.fold_seconds(member) for member in members])
+        odds = np.sqrt(list(state.final.weights.values()) / (seconds + 0.5 * seconds.mean() + 1e-9))
+        return members[sampler.random.choice(len(members), p=odds / odds.sum())]
+
+    def _fresh(self, sampler: Sampler) -> Proposal:
+        learner: list[str] = []
+
+        def choose(question: Question) -> Any:
+            answer = sampler.ask(question, learner[0] if learner else None)
+            if question.name == "learner":
+                learner.append(answer)
+            return answer if question.admits(answer) else question.parameter.default
+
+        return walk(self._space, choose, OPTUNA)
+
+    def _changed(
+        self,
+        parent: Trial,
+        sampler: Sampler,
+        edges: int,
+        parameters: int,
+        only_foreign: bool = False,
+    ) -> Proposal:
+        questions = walk(self._space, like(parent, {}), OPTUNA).questions.values()
+        on_edges = [q for q in questions if q.allowed and q.name != "learner"]
+        on_steps = [
+            q
+            for q in questions
+            if q.step and (q.step.component.role == FOREIGN or not only_foreign)
+        ]
+        changes: dict[str, Any] = {}
+        for question in _some(on_edges, edges, sampler) + _some(on_steps, parameters, sampler):
+            answer, old = sampler.ask(question, parent.learner), parent.answers.get(question.name)
+            is_useless = not question.admits(answer) or (old and answer == old.value)
+            if is_useless and question.parameter.type == "choice":
+                answer = sampler.at_random(question, but=[old.value] if old else [])
+            changes[question.name] = answer
+        proposal = walk(self._space, like(parent, changes), OPTUNA)
+        proposal.trial.train_rows = parent.train_rows
+        return replace(proposal, seconds=parent.fold_time)
+
+
+def _some(questions: Sequence[Question], count: int, sampler: Sampler) -> list[Question]:
+    if not (count := min(count, len(questions))):
+        return []
+    odds = np.array([_WEIGHT_OF_THE_LEARNER if q.edge.is_learner else 1.0 for q in questions])
+    drawn = sampler.random.choice(len(questions), count, replace=False, p=odds / odds.sum())
+    return [questions[at] for at in drawn]

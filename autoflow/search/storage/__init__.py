@@ -1,0 +1,1 @@
+"""The record of a search on disk. It knows nothing of the policy."""

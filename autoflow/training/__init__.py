@@ -1,0 +1,1 @@
+"""From the arguments of `fit` or `refit` to a fitted model."""

@@ -1,0 +1,135 @@
+"""Turns the search's likely members into one model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from autoflow.components.step import sample_rows
+from autoflow.ensemble.blend import Blend
+from autoflow.ensemble.objective import Objective
+from autoflow.ensemble.selection import select
+from autoflow.ensemble.stacking import fit_stack
+from autoflow.ensemble.threshold import tune_class_scales
+from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table
+from autoflow.model.evidence import Evidence, evidence_of
+from autoflow.model.intervals import Intervals
+from autoflow.model.model import Member, Model, interval_features
+from autoflow.search.evaluation.folds import FoldPlan
+from autoflow.search.evaluation.scoring import out_of_fold
+from autoflow.search.trial import Trial
+from autoflow.task.metric import Metric
+from autoflow.task.task import Task
+from autoflow.training.latency import within
+from autoflow.training.settings import Settings
+from autoflow.workflow.fitted import FittedStep, Packed
+from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
+
+# Enough to fix a dozen weights.
+_MOST_ROWS = 40_000
+_MOST_CELLS = 400_000
+_MOST_ROWS_FOR_INTERVALS = 12_000
+_MOST_FOR_OWN_METRIC = 8
+# A member must lower the error by this share for each millisecond that it adds to a row...
+_PRICE_OF_A_MILLISECOND = 0.06
+# ...and by this for being there at all.
+_PRICE_OF_A_MEMBER = 0.0001
+# The share of its error that a lone fold model owes to the rows and the seed that it drew.
+_FOLD_VARIANCE = 0.1
+
+
+class Chosen(NamedTuple):
+    trial: Trial
+    weight: float
+    models: Sequence[Packed]
+
+
+class Assembly:
+    def __init__(
+        self, trials: Sequence[Trial], plan: FoldPlan, table: Table, schema: Schema, metric: Metric
+    ) -> None:
+        """`trials`, best first, have all run on the same folds."""
+        self._trials, self._table, self._schema, self._metric = list(trials), table, schema, metric
+        folds = sorted(trials[0].predicted)
+        rows = plan.rows(folds)
+        kept = sample_rows(len(rows), min(_MOST_ROWS, _MOST_CELLS // metric.target.n_outputs), 0)
+        self._rows = rows[kept]
+        self._predicted = {trial.number: out_of_fold(trial, folds)[kept] for trial in trials}
+        self._target = metric.target.take(self._rows)
+        self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
+
+    def choose(self, settings: Settings, seconds: float, one_model: bool) -> list[Chosen]:
+        """The heaviest first. `seconds` are for one row, and `one_model` is for a refit."""
+        trials = [trial for trial in self._trials if trial.one_row_time < seconds]
+        trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
+        if settings.most_members == 1 or self._objective.measure:
+            trials = trials[: 1 if settings.most_members == 1 else _MOST_FOR_OWN_METRIC]
+        columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
+        # With no time limit, no measured time counts.
+        prices = np.array([self._price(trial) * settings.limits.is_timed for trial in trials])
+        most = int(min(settings.most_members, len(trials)))
+        weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, settings.seed)
+        chosen = []
+        for at in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
+            count = 1 if one_model else _folds_worth_keeping(weights[at], prices[at])
+            models = [model for _, model in sorted(trials[at].models.items())][:count]
+            chosen.append(Chosen(trials[at], float(weights[at]), models))
+        return chosen
+
+    def blend(self, numbers: Sequence[int], weights: np.ndarray) -> tuple[Blend, np.ndarray]:
+        """Of these trials, with its second level and its decision; and what it predicts."""
+        predictions = [self._predicted[number].astype(float) for number in numbers]
+        blend = Blend(weights / weights.sum())
+        stack = fit_stack(blend.combine(predictions), predictions, self._objective)
+        blend = replace(blend, stack=stack)
+        predicted = self._target.task.bounded(blend.combine(predictions))
+        if self._metric.counts_labels:
+            scales = tune_class_scales(predicted, self._target, self._measure)
+            blend = replace(blend, class_scales=scales)
+        return blend, predicted
+
+    def finish(
+        self, chosen: Sequence[Chosen], settings: Settings, seconds: float = math.inf
+    ) -> tuple[Model, Evidence]:
+        steps: dict[str, FittedStep] = {}
+        members = tuple(
+            Member(trial.number, tuple(packed.unpack(steps) for packed in models))
+            for trial, _, models in chosen
+        )
+        weights = np.array([member.weight for member in chosen])
+        model = Model(self._schema, self._target.task, members, Blend(weights))
+        if math.isfinite(seconds):
+            row = self._table.take(self._rows[:1])
+            model = within(model, row, seconds, settings.one_row_seconds)
+        blend, predicted = self.blend([m.trial for m in model.members], model.blend.weights)
+        intervals = None
+        if self._target.classes is None:
+            some = sample_rows(len(predicted), _MOST_ROWS_FOR_INTERVALS, settings.seed)
+            features = interval_features(self._table.take(self._rows[some]), predicted[some])
+            intervals = Intervals.learn(features, predicted[some, 0], self._target.take(some))
+        model = model.changed(blend=blend, intervals=intervals)
+        model.warm_up()
+        return model, evidence_of(predicted, blend, self._metric, self._table, self._rows)
+
+    def _price(self, trial: Trial) -> float:
+        """Of one fold model. A batch is taken to be as large as the table, up to a point."""
+        per_row = trial.time_per_row + trial.one_row_time / min(self._table.rows, 1_000)
+        return _PRICE_OF_A_MILLISECOND * 1e3 * per_row
+
+    def _measure(self, predicted: np.ndarray) -> float:
+        return self._metric(predicted, self._rows)
+
+
+def as_workflow(trial: Trial, packed: Packed, schema: Schema, task: Task, seed: int) -> Workflow:
+    workflow = task.pick(WorkflowClassifier, WorkflowRegressor)(trial.settled(), schema, seed)
+    return workflow._adopt(schema, packed.unpack({}), task, trial.class_scales)
+
+
+def _folds_worth_keeping(weight: float, price: float) -> int | None:
+    """k fold models add weight² · variance / k to the error, and k · price. This k is the best."""
+    return max(2, round(weight * math.sqrt(_FOLD_VARIANCE / price))) if price else None

@@ -1,0 +1,126 @@
+"""`fit`: read the table, search the space, and assemble the model."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Sequence
+
+from threadpoolctl import threadpool_limits
+
+from autoflow.exceptions import DataWarning, SearchWarning
+from autoflow.hdl.hdl_constructor import HDL_Constructor
+from autoflow.manager.data_manager import DataManager
+from autoflow.manager.frames import as_frame
+from autoflow.manager.problem import Given, Problem
+from autoflow.outcome import Fitted, Record
+from autoflow.search.policy import budget
+from autoflow.search.search import Request, Search
+from autoflow.search.trial import Trial
+from autoflow.training.assembly import Assembly, Chosen, as_workflow
+from autoflow.training.latency import median_seconds
+from autoflow.training.noting import noting_warnings
+from autoflow.training.settings import Settings
+from autoflow.training.tasks import with_task
+from autoflow.trust.leaks import check_leaks
+from autoflow.trust.summary import summarise
+
+
+def search_and_fit(
+    settings: Settings, given: Given, earlier: Sequence[Trial], started: float
+) -> tuple[Record, Fitted]:
+    """`earlier` are another model's winners, and `started` is on the monotonic clock."""
+    request = Request(
+        limits=settings.limits,
+        started=started,
+        seed=settings.seed,
+        cv=settings.cv,
+        description=settings.space,
+        store=settings.store,
+        client=settings.client,
+        verbose=settings.verbose,
+        earlier=tuple(earlier),
+    )
+    heard: list[str] = []
+    with Search(request) as search, threadpool_limits(1):
+        with noting_warnings(heard):
+            frame = as_frame(given.X, given.descriptions)
+            problem = Problem.read(given._replace(X=frame), settings.kind)
+            search.start_workers(frame.size)
+            manager = _manager(problem, settings)
+            problem, metric = with_task(problem, manager, settings)
+            space = HDL_Constructor(settings.space).build(manager, problem.target.task)
+            before = time.monotonic()
+            search.prepare(problem, space, metric, time.monotonic() - before)
+            setting, table, target = search.state.setting, search.table, problem.target
+            schema = setting.space._schema
+            summary = summarise(schema, table, target)
+            leaks = check_leaks(schema, table, target, frame, problem.groups, setting.plan.cuts)
+        caveat = search.run()
+        shortlist = search.state.shortlist()
+        best = shortlist[0]
+        search.start_refit(best)
+        with noting_warnings(heard):
+            if caveat:
+                warnings.warn(caveat, SearchWarning, stacklevel=2)
+            seconds = settings.one_row_seconds
+            if math.isfinite(seconds):
+                seconds -= median_seconds(lambda: schema.read(frame.iloc[:1]))
+            assembly = Assembly(shortlist, setting.plan, table, schema, metric)
+            chosen = assembly.choose(settings, seconds, setting.refits_members)
+            if setting.refits_members:
+                chosen = _on_all_rows(chosen, search)
+            model, evidence = assembly.finish(chosen, settings, seconds)
+        packed = search.refitted().get(best.number) or best.models[min(best.models)]
+    record = Record(
+        manager=manager,
+        space=setting.space,
+        trials=tuple(trial.summary() for trial in search.state.trials),
+        best=best.number,
+        members={
+            member.trial: (float(weight), len(member.folds))
+            for member, weight in zip(model.members, model.blend.weights)
+        },
+        evidence=evidence,
+        target_name=problem.target_name,
+        id_columns=tuple(problem.descriptions.get("id", ())),
+        warnings=tuple(heard),
+        summary=summary,
+        leaks=leaks,
+        task=target.task,
+    )
+    return record, Fitted(model, as_workflow(best, packed, schema, target.task, settings.seed))
+
+
+def _manager(problem: Problem, settings: Settings) -> DataManager:
+    manager = DataManager(
+        problem.frame,
+        None,
+        problem.descriptions,
+        settings.nan_threshold,
+        highC_cat_threshold=settings.levels_threshold,
+        task=settings.kind,
+    )
+    if not manager.column2feature_groups:
+        message = "No column is left as a feature, so the model predicts a constant."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return manager
+
+
+def _on_all_rows(chosen: Sequence[Chosen], search: Search) -> list[Chosen]:
+    """The members, fitted again. One that the time does not suffice for is left out."""
+    for member in chosen:
+        search.start_refit(member.trial)
+    models = search.refitted(budget.assembly_seconds(search.state))
+    if kept := [
+        m._replace(models=[models[m.trial.number]]) for m in chosen if m.trial.number in models
+    ]:
+        return kept
+    warnings.warn(
+        "The members could not be fitted on all rows in time, so the model has not seen the rows "
+        "that the folds leave out. Call refit(X, y), or raise time_limit.",
+        SearchWarning,
+        stacklevel=2,
+    )
+    return list(chosen)

@@ -1,0 +1,99 @@
+"""`refit`: fit the chosen workflows on new rows, with no search."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import replace
+from numbers import Integral
+
+from threadpoolctl import threadpool_limits
+
+from autoflow.manager.problem import Given, Problem
+from autoflow.outcome import Fitted, Record
+from autoflow.search.evaluation.folds import plan_folds
+from autoflow.search.evaluation.job import Failure, Job, Order, sendable
+from autoflow.search.evaluation.scoring import Scoring
+from autoflow.search.search import UNTIMED_CORE_SECONDS
+from autoflow.search.trial import COMPLETE, Trial
+from autoflow.training.assembly import Assembly, Chosen, as_workflow
+from autoflow.training.settings import Settings
+from autoflow.training.tasks import with_task
+from autoflow.trust.leaks import check_leaks
+from autoflow.trust.summary import summarise
+from autoflow.workflow.fitter import Fit
+
+# A trial that had few rows for lack of time gets at least these.
+_LEAST_THINNED_ROWS = 20_000
+
+
+def fit_again(settings: Settings, record: Record, given: Given) -> tuple[Record, Fitted]:
+    old_schema, task = record.space._schema, record.task
+    timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
+    given = given._replace(
+        X=old_schema.frame(given.X),
+        y=record.target_name if given.y is None else given.y,
+        time_column=timed[0].label if timed else None,
+    )
+    problem = Problem.read(given, settings.kind, timed[0].style if timed else None)
+    problem, metric = with_task(problem, record.manager, settings)
+    frame, target, seed = problem.frame, problem.target, settings.seed
+    if target.task.monotonic != (task.monotonic if task else {}):
+        raise ValueError("monotonic_cst has changed since the workflows were chosen. Call fit.")
+    schema = old_schema.relearn(frame)
+    # Row positions belong to the table that they were written for.
+    cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None
+    plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
+    table = schema.read(frame, training=True)
+    leaks = check_leaks(schema, table, target, frame, problem.groups, plan.cuts)
+    job = Job(table, tuple(schema.groups), target, plan.cuts, seed)
+    trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
+    on_all_rows = plan.leaves_out_some_of(len(frame))
+    chosen = []
+    for number, (weight, kept) in record.members.items():
+        trial = trainer.validated(record.trials[number])
+        models = list(trial.models.values())[
+            : kept if math.isfinite(settings.one_row_seconds) else None
+        ]
+        chosen.append(
+            Chosen(trial, weight, [trainer.fit(trial, None).model] if on_all_rows else models)
+        )
+    assembly = Assembly([member.trial for member in chosen], plan, table, schema, metric)
+    model, evidence = assembly.finish(chosen, settings)
+    best = next((m.trial for m in chosen if m.trial.number == record.best), None)
+    best = best or (trainer.validated if metric.counts_labels else _settled)(
+        record.trials[record.best]
+    )
+    workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
+    summary = summarise(schema, table, target)
+    record = replace(record, evidence=evidence, summary=summary, leaks=leaks, task=target.task)
+    return record, Fitted(model, workflow)
+
+
+class _Trainer:
+    def __init__(self, job: Job, scoring: Scoring, threads: int) -> None:
+        self._job, self._scoring, self._threads = job, scoring, threads
+
+    def validated(self, old: Trial) -> Trial:
+        trial = _settled(old)
+        for fold in range(len(self._job.cuts)):
+            self._scoring.enter(trial, fold, self.fit(trial, fold))
+        trial.status = COMPLETE
+        self._scoring.close(trial)
+        return trial
+
+    def fit(self, trial: Trial, fold: int | None) -> Fit:
+        order = Order(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
+        with threadpool_limits(self._threads), warnings.catch_warnings(action="ignore"):
+            fit = self._job.run(order)
+        if isinstance(fit, Failure):
+            raise ValueError(
+                f"The workflow of trial {trial.number} cannot be fitted on these rows: {fit.error}"
+            )
+        return fit
+
+
+def _settled(old: Trial) -> Trial:
+    """The rounds stay as they were found, or a model that met a deadline would now run on."""
+    rows = old.train_rows and max(old.train_rows, _LEAST_THINNED_ROWS)
+    return Trial(old.settled(), old.answers, old.origin, rows, old.number)
