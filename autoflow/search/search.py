@@ -11,7 +11,9 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
+from autoflow.components import embeddings
 from autoflow.components.component import FOREIGN
+from autoflow.hdl import preparing
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.problem import Problem
 from autoflow.search.evaluation.folds import plan_folds
@@ -67,6 +69,7 @@ class Search(ExitStack):
         self._quick: QuickModel | None = None
         # Why the search was cut short, if it was.
         self._trouble: BaseException | None = None
+        self._scratch: str | None = None
         self._keepers: list[Keeper] = []
         self._refits: dict[int, Packed | None] = {}
 
@@ -82,13 +85,12 @@ class Search(ExitStack):
         )
         self.callback(self._executor.pool.close)
 
-    def prepare(
-        self, problem: Problem, space: WorkflowSpace, metric: Metric, free_seconds: float
-    ) -> None:
-        """`free_seconds` of the time so far do not count."""
+    def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
         request, limits, target = self._request, self._limits, problem.target
         self.start_workers(problem.frame.size, space)
-        self.executor.started += free_seconds
+        # A download does not count against the time.
+        before, space = self.executor.now(), preparing.prepare(space)
+        self.executor.started += self.executor.now() - before
         core_seconds = limits.time * self._workers if limits.is_timed else UNTIMED_CORE_SECONDS
         plan = plan_folds(
             request.cv, problem.frame, target, problem.groups, core_seconds, request.seed
@@ -100,7 +102,11 @@ class Search(ExitStack):
             self._resume(request.store, problem, metric)
         space, plan = self.state.setting.space, self.state.setting.plan
         self._scoring = Scoring(plan, metric)
-        self._job = Job(self.table, tuple(space._schema.groups), target, plan.cuts, request.seed)
+        if any(profile.kind == "text" for profile in space._schema.profiles):
+            self._scratch = self.enter_context(embeddings.kept())
+        self._job = Job(
+            self.table, tuple(space._schema.groups), target, plan.cuts, request.seed, self._scratch
+        )
         self.executor.pool.install(self._job)
 
     @property

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 import warnings
 from collections.abc import Sequence
 
@@ -51,8 +50,7 @@ def search_and_fit(
             manager = _manager(problem, settings)
             problem, metric = with_task(problem, manager, settings)
             space = HDL_Constructor(settings.space).build(manager, problem.target.task)
-            before = time.monotonic()
-            search.prepare(problem, space, metric, time.monotonic() - before)
+            search.prepare(problem, space, metric)
             setting, table, target = search.state.setting, search.table, problem.target
             schema = setting.space._schema
             summary = summarise(schema, table, target)

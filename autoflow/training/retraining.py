@@ -9,6 +9,7 @@ from numbers import Integral
 
 from threadpoolctl import threadpool_limits
 
+from autoflow.components import embeddings
 from autoflow.manager.problem import Given, Problem
 from autoflow.outcome import Fitted, Record
 from autoflow.search.evaluation.folds import plan_folds
@@ -28,6 +29,13 @@ _LEAST_THINNED_ROWS = 20_000
 
 
 def fit_again(settings: Settings, record: Record, given: Given) -> tuple[Record, Fitted]:
+    with embeddings.kept() as scratch:
+        return _fit_again(settings, record, given, scratch)
+
+
+def _fit_again(
+    settings: Settings, record: Record, given: Given, scratch: str
+) -> tuple[Record, Fitted]:
     old_schema, task = record.space._schema, record.task
     timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
     given = given._replace(
@@ -46,7 +54,7 @@ def fit_again(settings: Settings, record: Record, given: Given) -> tuple[Record,
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, problem.groups, plan.cuts)
-    job = Job(table, tuple(schema.groups), target, plan.cuts, seed)
+    job = Job(table, tuple(schema.groups), target, plan.cuts, seed, scratch)
     trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []

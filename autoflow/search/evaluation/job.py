@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
+from autoflow.components import embeddings
 from autoflow.components.learner import Effort
 from autoflow.components.step import sample_rows
 from autoflow.manager.table import Table
@@ -56,13 +57,15 @@ class Job:
     target: Target
     cuts: tuple[Cut, ...]
     seed: int
+    # Where the workers of one machine share the texts that they have embedded.
+    scratch: str | None = None
 
     def run(self, order: Order) -> Fit | Failure:
         seed = self.seed + (order.fold or 0)
         deadline = time.monotonic() + order.seconds
         effort = Effort(seed, order.threads, deadline, order.learner_seconds)
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), embeddings.using(self.scratch):
                 workflow = cloudpickle.loads(order.workflow)
                 fit = self._fitter_for(order).fit(workflow, self._cut(order, seed), effort)
         except MemoryError as error:

@@ -17,7 +17,7 @@ def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
         rows = min(rows, rules.most_dense_cells // shape.width)
     if not setting.limits.is_timed:
         return _with_rows(proposal, rows, shape.rows)
-    room = budget.room(state, now) - costs.setup_seconds(setting, proposal.trial) * setting.workers
+    room = budget.room(state, now) - costs.setup_seconds(proposal.trial, state)
     fits = max(setting.folds + setting.refits_members, setting.workers)
     share = max(min(setting.fold_seconds, rules.safe_share * room / fits), 1e-3)
     proposal = replace(proposal, seconds=costs.fold_seconds(proposal, state))

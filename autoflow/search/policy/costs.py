@@ -6,18 +6,8 @@ import math
 import statistics
 
 from autoflow.search.policy.proposal import Proposal
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
-
-# Seconds for each distinct string. Each worker pays them once.
-_SPELLING = {
-    "encode.gap": 2e-3,
-    "encode.min_hash": 6e-4,
-    "encode.similarity": 3e-4,
-    "encode.string": 2e-4,
-    "encode.tfidf": 5e-5,
-}
 
 
 def fold_seconds(proposal: Proposal, state: State) -> float:
@@ -39,6 +29,12 @@ def fold_seconds(proposal: Proposal, state: State) -> float:
     return prior * math.exp((sum(own) + usual) / (len(own) + 1))
 
 
-def setup_seconds(setting: Setting, trial: Trial) -> float:
-    strings = sum(p.cardinality for p in setting.space._schema.profiles if p.style is None)
-    return strings * sum(_SPELLING.get(name, 0) for name in trial.steps)
+def setup_seconds(trial: Trial, state: State) -> float:
+    """Core seconds for the one-off work of its steps, unless an earlier trial has done it."""
+    steps = state.setting.setup_seconds(trial)
+    done = (
+        {name for other in state.trials if other.fold_scores for name in other.steps}
+        if steps
+        else ()
+    )
+    return sum(seconds for name, seconds in steps.items() if name not in done)

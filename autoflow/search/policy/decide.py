@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from autoflow.search.policy import budget, faults
 from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
 from autoflow.search.policy.admission import admitted
-from autoflow.search.policy.costs import setup_seconds
 from autoflow.search.policy.ideas import Ideas
 from autoflow.search.policy.proposal import ASKED_FOR, PORTFOLIO, Proposal
 from autoflow.search.policy.setting import Setting
@@ -46,7 +45,8 @@ class Policy:
             if (had := elapsed + trial.fit_time / setting.workers) > setting.limits.trial_time:
                 why = f"it ran past the trial_time_limit of {setting.limits.trial_time:g} s."
                 return [Stop(number, FAILED, f"TimeoutError: {why}", had)]
-            if elapsed <= setting.stall_seconds + 2 * setup_seconds(setting, trial):
+            setup = sum(setting.setup_seconds(trial).values())
+            if elapsed <= setting.stall_seconds + self._rules.stall_factor * setup:
                 continue
             if trial.foreign_choices - self._ideas.unavoidable:
                 why = f"a fold was killed after {elapsed:.0f} s, far past its share."

@@ -59,7 +59,7 @@ class PortfolioRanking:
         if not setting.limits.is_timed:
             return 1.0
         seconds = min(costs.fold_seconds(proposal, state), setting.fold_seconds) * setting.folds
-        seconds += setting.workers * costs.setup_seconds(setting, proposal.trial)
+        seconds += costs.setup_seconds(proposal.trial, state)
         return seconds + self._rules.overhead_of_starting * setting.core_seconds
 
     def _credits(self, state: State) -> dict[str, float]:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from autoflow.hdl.preparing import setup_seconds
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.search.evaluation.folds import FoldPlan, share_of_budget
 from autoflow.search.limits import Limits
@@ -34,6 +35,16 @@ class Setting:
     def shape(self) -> Shape:
         rows = max(len(cut.train) for cut in self.plan.cuts)
         return Shape.of(self.space._schema, self.target, rows)
+
+    def setup_seconds(self, trial: Trial) -> dict[str, float]:
+        """For each of its steps that has work to do once, for all folds."""
+        if trial.key not in self._setup_seconds:
+            self._setup_seconds[trial.key] = setup_seconds(trial.workflow, self.space._schema)
+        return self._setup_seconds[trial.key]
+
+    @cached_property
+    def _setup_seconds(self) -> dict[str, dict[str, float]]:
+        return {}
 
     @property
     def folds(self) -> int:
