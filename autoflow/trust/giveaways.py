@@ -20,7 +20,8 @@ _MOST_CELLS = 1_500_000
 _FEWEST_ROWS = 10
 # The share of the variation that a column must surely explain. An honest column follows a number
 # closely far more often than it sorts classes.
-_ENOUGH_OF_CLASSES = 0.87
+_ENOUGH_OF_TWO_CLASSES = 0.83
+_ENOUGH_OF_MORE_CLASSES = 0.87
 _ENOUGH_OF_A_NUMBER = 0.975
 _ENOUGH_BY_GAPS = 0.8
 # A rarer value may just name an entity, so its rows are compared with those of other values.
@@ -64,11 +65,11 @@ def find_giveaways(
 
 def judge_columns(table: Table, target: Target, groups: np.ndarray | None) -> list[Giveaway]:
     """How much each column explains alone. The rows must be in a random order."""
-    answers, judged = Answers.of(target), []
+    answers, outcomes, judged = Answers.of(target), _outcomes(target), []
     for (profile, _, _), values in zip(columns_of(table), numbers_of(table).T):
         if profile.name == target.task.time_column:
             continue
-        by_gaps = _by_gaps(profile, np.isnan(values), target)
+        by_gaps = _by_gaps(profile, np.isnan(values), *outcomes)
         is_by_gaps = by_gaps.surely >= _ENOUGH_BY_GAPS
         judged.append(
             by_gaps if is_by_gaps else _by_values(profile, values, answers, target, groups)
@@ -99,28 +100,37 @@ def _by_values(
     return Giveaway(profile, 1 - misses.mean() / chance, 1 - (misses.mean() + doubt) / chance)
 
 
-def _by_gaps(profile: Profile, gaps: np.ndarray, target: Target) -> Giveaway:
-    """A column that is filled in for one class only gives that class away, among any number."""
+def _by_gaps(
+    profile: Profile, gaps: np.ndarray, outcomes: np.ndarray, names: list[str]
+) -> Giveaway:
+    """A column that is filled in for one outcome only gives that one away, among any number."""
     rows, count = len(gaps), int(gaps.sum())
-    if not target.n_classes or not 0 < count < rows:
+    if not 0 < count < rows:
         return Giveaway(profile, 0, 0)
-    totals = np.bincount(target.values, minlength=target.n_classes)
-    among_gaps = np.bincount(target.values[gaps], minlength=target.n_classes)
-    left = sum(
-        n * (1 - n / of) for n, of in ((among_gaps, count), (totals - among_gaps, rows - count))
-    )
+    totals, among_gaps = (np.bincount(o, minlength=len(names)) for o in (outcomes, outcomes[gaps]))
+    sides = (among_gaps, count), (totals - among_gaps, rows - count)
+    left = np.sum([found * (1 - found / size) for found, size in sides], axis=0)
     variation = np.maximum(totals * (1 - totals / rows), 1e-9)
     surely = 1 - (left + 2 * np.sqrt(left) + 1) / variation
     at = int(surely.argmax())
-    assert target.classes is not None
-    told = f"the class {target.classes.tolist()[at]!r}" if target.n_classes > 2 else "the target"
-    return Giveaway(profile, 1 - left[at] / variation[at], surely[at], told)
+    return Giveaway(profile, 1 - left[at] / variation[at], surely[at], names[at])
+
+
+def _outcomes(target: Target) -> tuple[np.ndarray, list[str]]:
+    """Each row's class, or whether its number is the commonest, as a claim of 0 is; and words."""
+    if target.classes is None:
+        values, counts = np.unique(target.values, return_counts=True)
+        usual = values[counts.argmax()]
+        return (target.values == usual).astype(int), [f"whether the target is {usual:g}"] * 2
+    names = [f"the class {label!r}" for label in target.classes.tolist()]
+    return target.values, ["the target"] * 2 if len(names) == 2 else names
 
 
 def _enough(giveaway: Giveaway, target: Target) -> float:
     if giveaway.by_gaps:
         return _ENOUGH_BY_GAPS
-    return target.task.pick(_ENOUGH_OF_CLASSES, _ENOUGH_OF_A_NUMBER)
+    of_classes = _ENOUGH_OF_TWO_CLASSES if target.n_classes == 2 else _ENOUGH_OF_MORE_CLASSES
+    return target.task.pick(of_classes, _ENOUGH_OF_A_NUMBER)
 
 
 def _alarm(giveaway: Giveaway, target: Target) -> str:

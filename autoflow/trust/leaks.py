@@ -40,9 +40,10 @@ def check_leaks(
     # An id need not be a feature for other columns to give its entity away.
     features = {profile.label for profile in schema.profiles}
     unused = [label for label in schema.labels if label not in features]
-    about_columns, giveaways = find_giveaways(table, target, groups)
-    about_rows, repeats = find_repeats(table, target, frame, unused, cuts)
-    alarms = (*giveaways, *repeats)
+    repeats = find_repeats(table, target, frame, unused, cuts)
+    # Within an entity, every column that describes it would seem to give the target away.
+    checked, giveaways = find_giveaways(table, target, repeats.groups if groups is None else groups)
+    alarms = (*giveaways, *repeats.alarms)
     for alarm in alarms:
         warnings.warn(alarm, LeakWarning, stacklevel=2)
-    return LeakChecks((about_columns, about_rows), alarms)
+    return LeakChecks((checked, repeats.checked), alarms)
