@@ -1,32 +1,35 @@
-"""Neural networks. Their weights are averaged over training and then run in plain NumPy."""
+"""Neural networks, trained and run in NumPy. Each keeps a running average of its weights."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from autoflow.components.adam import Rates
+from autoflow.components.backprop import Design
 from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
-from autoflow.components.learner import (
-    Effort,
-    Learner,
-    Range,
-    Rows,
-    center_and_scale,
-    from_scores,
-    relative_weights,
-)
+from autoflow.components.learner import Effort, Learner, Link, Range, Rows
+from autoflow.components.network import Network
+from autoflow.components.network_inputs import Encoding
+from autoflow.components.network_training import Training, in_units, mean_loss
 from autoflow.components.step import sample_rows
+from autoflow.task.losses import Loss
 
-_BATCHES_A_ROUND = 12
-_MAX_ROUNDS = 400
 _WATCHED_ROWS = 2_000
+_WHOLE_FROM = {
+    "depth": 0,
+    "frequencies": 0,
+    **dict.fromkeys(("n_rounds", "width", "batch_size", "embedding_dim", "max_steps"), 1),
+}
+_SHARES = ("dropout", "label_smoothing")
 
 
 class _Network(Learner):
-    """A round is 12 batches, so that its time does not grow with the table."""
-
     n_rounds: int | None = None
     width: int = 128
     depth: int = 2
@@ -34,81 +37,189 @@ class _Network(Learner):
     batch_size: int = 256
 
     rounds_parameter = "n_rounds"
-    precision = np.float32
+    learnt = {
+        "encoding_": "how columns become the network's inputs",
+        "network_": "the weights, which give scores",
+        "link_": "from scores to predictions",
+        "rounds_": "the round whose weights were kept",
+    }
 
-    def _train(
-        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
-    ) -> Iterator[list[np.ndarray]]:
-        """Train on each round's rows, and yield the weights: each layer's matrix and bias."""
+    def _start(self, train: Rows, seed: int) -> Training:
+        """Set `encoding_`, and make the network."""
         raise NotImplementedError
 
-    def _inputs(self, X: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-        return X
+    def _rounds(self, training: Training, effort: Effort) -> Iterator[int]:
+        """Train, and pause after each round to tell its number."""
+        raise NotImplementedError
+
+    def _patience(self) -> int:
+        """The rounds without a gain after which it stops."""
+        return 6 + self.rounds_ // 5
+
+    def takes(self, loss: Loss) -> bool:
+        return True
+
+    def check(self) -> None:
+        for name, value in self.get_params().items():
+            if value is None and getattr(type(self), name) is None:
+                continue
+            least, most = _WHOLE_FROM.get(name, 0), 1 if name in _SHARES else math.inf
+            kind, words = (Integral, "a whole number") if name in _WHOLE_FROM else (Real, "a number")
+            if not isinstance(value, kind) or not least <= float(value) < most:
+                below = " and below 1" if name in _SHARES else ""
+                raise ValueError(f"{name} is {words} of at least {least}{below}, not {value!r}.")
+
+    def check_learnt(self) -> None:
+        encoding, outputs = self.encoding_, self.link_.task.n_outputs
+        self.network_.check(encoding.n_numbers, len(encoding.coded), encoding.n_vectors, outputs)
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        self.n_classes_, self.native_ = train.target.n_classes, train.native
-        self.range_ = Range.of(train.X)
-        y = train.target.values
-        self.center_, self.scale_ = center_and_scale(train.target)
+        self.link_ = Link.of(train.target)
+        training = self._start(train, effort.seed)
         if holdout:
             holdout = holdout.take(sample_rows(len(holdout.X), _WATCHED_ROWS, effort.seed))
-            holdout = holdout._replace(X=self._bounded(holdout.X, np.float32))
-        train = train._replace(X=self._bounded(train.X, np.float32))
-        average: list[np.ndarray] = []
-        best, self.rounds_ = np.inf, 0
-        for done, weights in enumerate(self._train(train, self._rounds(len(y), effort), effort), 1):
-            share = np.float32(min(1, max(0.06, 4 / (done + 3))))
-            average = [old + share * (new - old) for old, new in zip(average or weights, weights)]
-            loss = self._loss(holdout, average) if holdout else -done
-            if loss < best - 2e-4 * abs(loss) or done == 1:
-                best, self.rounds_, self.weights_ = loss, done, average
-            if done - self.rounds_ >= 6 + self.rounds_ // 5 or effort.is_spent:
+            inputs, target = self.encoding_(holdout.X), in_units(holdout.target, self.link_)
+        best, self.rounds_ = math.inf, 0
+        for done in self._rounds(training, effort):
+            network = training.adam.average.network()
+            loss = mean_loss(target, network(inputs)) if holdout else -done
+            if loss < best - 2e-4 * abs(loss) or not self.rounds_:
+                best, self.rounds_, kept = loss, done, network
+            if done == self.n_rounds or done - self.rounds_ >= self._patience():
                 break
+        self.network_: Network = kept.halved()
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        return self._forward(self._bounded(X), self.weights_)
+        return self.link_(self.network_(self.encoding_(X)).astype(float))
 
-    def _bounded(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
-        bounded = self.range_.for_training(X, dtype)
-        for at, levels in self.native_.items():
-            bounded[:, at] = np.nan_to_num(X[:, at], nan=levels)
-        return bounded
-
-    def _labels(self, train: Rows) -> np.ndarray:
-        y = train.target.values
-        return y if self.n_classes_ else ((y - self.center_) / self.scale_).astype(np.float32)
-
-    def _rounds(self, rows: int, effort: Effort) -> Iterator[np.ndarray]:
-        random = np.random.default_rng(effort.seed)
-        size = min(_BATCHES_A_ROUND * self.batch_size, 2 * rows)
-        waiting = np.empty(0, int)
-        for _ in range(self.n_rounds or _MAX_ROUNDS):
-            while len(waiting) < size:
-                waiting = np.append(waiting, random.permutation(rows))
-            yield waiting[:size]
-            waiting = waiting[size:]
-
-    def _forward(self, X: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-        hidden = self._inputs(X, weights)
-        for layer in range(self.depth + 1):
-            hidden = np.maximum(hidden, 0, out=hidden) if layer else hidden
-            hidden = hidden @ weights[2 * layer].astype(hidden.dtype, copy=False)
-            hidden += weights[2 * layer + 1]
-        return from_scores(hidden.astype(float) * self.scale_ + self.center_, self.n_classes_)
-
-    def _loss(self, rows: Rows, weights: list[np.ndarray]) -> float:
-        predicted, y = self._forward(rows.X, weights), rows.target.values
-        losses = (
-            -np.log(predicted[np.arange(len(y)), y] + 1e-7)
-            if self.n_classes_
-            else (predicted[:, 0] - y) ** 2
+    def _training(
+        self,
+        train: Rows,
+        encoding: Encoding,
+        rates: Rates,
+        seed: int,
+        smoothing: float = 0.0,
+        **design: Any,
+    ) -> Training:
+        self.encoding_ = encoding
+        shape = Design(
+            numbers=encoding.n_numbers,
+            hidden=(self.width,) * self.depth,
+            outputs=train.target.n_outputs,
+            codes=len(encoding.coded),
+            vectors=encoding.n_vectors,
+            **design,
         )
-        return float(
-            np.mean(losses if rows.target.weights is None else losses * rows.target.weights)
+        inputs, target = encoding.for_training(train.X), in_units(train.target, self.link_)
+        return Training(inputs, target, shape, rates, seed, smoothing)
+
+
+_ROUNDS_OF_A_SCHEDULE = 16
+# Even with no time left, a schedule takes this many steps.
+_LEAST_STEPS = 32
+_SHARE_OF_TIME = 0.95
+R = dict(mp=32, ps=3, warm=0.05, mem=0.06, pat=6, b1=0.9, b2=0.95, anneal=1, flat=0, bdiv=8)
+
+
+@component(
+    "real_mlp",
+    LEARNER,
+    family=DENSE,
+    accepts_gaps=True,
+    accepts_native=True,
+    space={
+        "width": choice(48, 64, 96, 128, 192),
+        "depth": uniform(2, 3),
+        "learning_rate": loguniform(0.005, 0.03),
+        "weight_decay": loguniform(0.01, 0.3),
+        "dropout": uniform(0.0, 0.3),
+        "frequency_scale": loguniform(0.3, 6.0),
+    },
+)
+class RealMLP(_Network):
+    """After RealMLP (Holzmüller et al. 2024): scales its own inputs, and embeds numbers in waves."""
+
+    width: int = 96
+    learning_rate: float = 0.014
+    epochs: float = 40
+    max_steps: int = 1000
+    weight_decay: float = 0.06
+    dropout: float = 0.05
+    noise: float = 0.0
+    label_smoothing: float = 0.0
+    frequencies: int = 8
+    frequency_scale: float = 1.5
+    embedding_dim: int = 6
+    precondition: bool | None = None
+
+    def _start(self, train: Rows, seed: int) -> Training:
+        encoding, rich = Encoding.robust(train)
+        rows = len(train.X)
+        batch = min(self.batch_size, max(32, rows // R["bdiv"]))
+        turns = rows >= 2_500 if self.precondition is None else self.precondition
+        rates = Rates(self.learning_rate, self.weight_decay * batch / rows, beta1=R["b1"], beta2=R["b2"], turns=turns)
+        return self._training(
+            train,
+            encoding,
+            rates,
+            seed,
+            self.label_smoothing,
+            batch=batch,
+            parametric=True,
+            periodic=min(rich, R["mp"]) if self.frequencies else 0,
+            periodic_size=R["ps"],
+            frequencies=self.frequencies,
+            frequency_scale=self.frequency_scale,
+            vector_size=self.embedding_dim,
+            dropout=self.dropout,
+            noise=self.noise,
         )
 
+    def _rounds(self, training: Training, effort: Effort) -> Iterator[int]:
+        """The rate rises and falls to nothing, over the steps or the time, whichever is shorter."""
+        wanted = self.epochs * len(training.labels) / training.backprop.design.batch
+        steps = max(min(self.max_steps, round(wanted)), _LEAST_STEPS)
+        last = min(self.n_rounds or _ROUNDS_OF_A_SCHEDULE, _ROUNDS_OF_A_SCHEDULE)
+        start = time.monotonic()
+        seconds = _SHARE_OF_TIME * (effort.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last
+        progress = 0.0
+        for done in range(1, last + 1):
+            end = done / _ROUNDS_OF_A_SCHEDULE
+            if R["anneal"]:
+                training.backprop.drop(self.dropout * min(1, max(0, 1.75 - 2 * end)))
+            while progress < end:
+                by_time = (time.monotonic() - start) / seconds if seconds > 0 else 1
+                by_steps = (training.adam.steps + 1) / steps
+                before = progress
+                progress = max(by_steps, min(by_time, progress + 1 / _LEAST_STEPS))
+                middle = min((before + progress) / 2, 1)
+                training.step(min(middle / R["warm"], 1, (1 - middle) / (1 - R["warm"] - R["flat"])), R["mem"])
+            yield done
 
-SHAPE = {
+    def _patience(self) -> int:
+        return R["pat"]
+
+
+_BATCHES_A_ROUND = 12
+_MOST_ROUNDS = 400
+
+
+class _Plain(_Network):
+    """Rectified units and a steady rate. A round is 12 batches, however long the table is."""
+
+    precision = np.float32
+
+    def _rounds(self, training: Training, effort: Effort) -> Iterator[int]:
+        two_epochs = math.ceil(2 * len(training.labels) / training.backprop.design.batch)
+        for done in range(1, (self.n_rounds or _MOST_ROUNDS) + 1):
+            for _ in range(min(_BATCHES_A_ROUND, two_epochs)):
+                training.step(1.0, min(1 / 4, 16 / done))
+            yield done
+            if effort.is_spent:
+                return
+
+
+_SHAPE = {
     "width": choice(64, 128, 256),
     "depth": uniform(1, 3),
     "learning_rate": loguniform(0.0007, 0.015),
@@ -120,40 +231,19 @@ SHAPE = {
     "mlp",
     LEARNER,
     family=DENSE,
-    space={**SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
+    space={**_SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
 )
-class MLP(_Network):
-    """scikit-learn's perceptron, with `noise` on its inputs. Early stopping finds `n_rounds`."""
+class MLP(_Plain):
+    """A perceptron, with `noise` on its inputs. Early stopping finds `n_rounds`."""
 
     alpha: float = 0.02
     noise: float = 0.0
 
-    def _train(
-        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
-    ) -> Iterator[list[np.ndarray]]:
-        from sklearn.neural_network import MLPClassifier, MLPRegressor
-
-        model = (MLPClassifier if self.n_classes_ else MLPRegressor)(
-            hidden_layer_sizes=(self.width,) * self.depth,
-            alpha=self.alpha,
-            learning_rate_init=self.learning_rate,
-            batch_size=min(self.batch_size, len(train.X)),
-            beta_2=0.99,
-            shuffle=False,
-            random_state=effort.seed,
-        )
-        y, weights = self._labels(train), relative_weights(train.target)
-        random = np.random.default_rng(effort.seed)
-        options: dict[str, Any] = {"classes": np.arange(self.n_classes_)} if self.n_classes_ else {}
-        for rows in rounds:
-            X = train.X[rows]
-            if self.noise:
-                X += (random.random(X.shape, np.float32) - 0.5) * np.float32(self.noise * 12**0.5)
-            model.partial_fit(
-                X, y[rows], None if weights is None else weights[rows] + 1e-6, **options
-            )
-            options = {}
-            yield [array for layer in zip(model.coefs_, model.intercepts_) for array in layer]
+    def _start(self, train: Rows, seed: int) -> Training:
+        batch = min(self.batch_size, len(train.X))
+        encoding = Encoding.within(Range.of(train.X), train.native)
+        rates = Rates(self.learning_rate, penalty=self.alpha / batch)
+        return self._training(train, encoding, rates, seed, batch=batch, noise=self.noise)
 
 
 @component(
@@ -161,67 +251,28 @@ class MLP(_Network):
     LEARNER,
     family=DENSE,
     accepts_native=True,
-    extra="torch",
+    native_only=("embedding_dim",),
     space={
-        **SHAPE,
+        **_SHAPE,
         "dropout": uniform(0.0, 0.4),
         "embedding_dim": loguniform(2, 16),
         "weight_decay": loguniform(1e-3, 1.0),
     },
 )
-class TabularNetwork(_Network):
-    """A PyTorch network with an embedding for each native category column."""
+class TabularNetwork(_Plain):
+    """A perceptron with dropout, and an embedding for each native category column."""
 
     dropout: float = 0.1
     embedding_dim: int = 6
     weight_decay: float = 0.05
 
-    def _inputs(self, X: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
-        tables = weights[2 * self.depth + 2 :]
-        vectors = [table[X[:, at].astype(int)] for at, table in zip(self.native_, tables)]
-        return np.hstack([np.delete(X, list(self.native_), axis=1), *vectors])
-
-    def _train(
-        self, train: Rows, rounds: Iterator[np.ndarray], effort: Effort
-    ) -> Iterator[list[np.ndarray]]:
-        import torch
-        from torch import nn
-
-        numbers = torch.from_numpy(np.delete(train.X, list(train.native), axis=1))
-        codes = torch.from_numpy(train.X[:, list(train.native)]).long()
-        y, weights = torch.from_numpy(self._labels(train)), relative_weights(train.target)
-        weight = torch.ones(len(y)) if weights is None else torch.from_numpy(weights).float()
-        loss_of = (
-            nn.CrossEntropyLoss(reduction="none")
-            if self.n_classes_
-            else nn.MSELoss(reduction="none")
+    def _start(self, train: Rows, seed: int) -> Training:
+        return self._training(
+            train,
+            Encoding.within(Range.of(train.X), train.native),
+            Rates(self.learning_rate, self.learning_rate * self.weight_decay, beta2=0.999),
+            seed,
+            batch=min(self.batch_size, len(train.X)),
+            vector_size=self.embedding_dim,
+            dropout=self.dropout,
         )
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(effort.seed)
-            tables = [
-                nn.Embedding(levels + 1, self.embedding_dim) for levels in train.native.values()
-            ]
-            for table in tables:
-                nn.init.normal_(table.weight, std=0.1)
-            sizes = [
-                numbers.shape[1] + len(tables) * self.embedding_dim,
-                *[self.width] * self.depth,
-            ]
-            layers = [nn.Linear(*pair) for pair in zip(sizes, [*sizes[1:], self.n_classes_ or 1])]
-            parameters = nn.ModuleList(layers + tables).parameters()
-            optimizer = torch.optim.AdamW(
-                parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
-            )
-            for rows in rounds:
-                for batch in torch.from_numpy(rows).split(self.batch_size):
-                    vectors = [table(codes[batch, at]) for at, table in enumerate(tables)]
-                    hidden = torch.cat([numbers[batch], *vectors], dim=1)
-                    for layer in layers[:-1]:
-                        hidden = nn.functional.dropout(layer(hidden).relu(), self.dropout)
-                    optimizer.zero_grad()
-                    (
-                        loss_of(layers[-1](hidden).squeeze(1), y[batch]) * weight[batch]
-                    ).mean().backward()
-                    optimizer.step()
-                tensors = [tensor for layer in layers for tensor in (layer.weight.T, layer.bias)]
-                yield [tensor.detach().numpy() for tensor in tensors + [t.weight for t in tables]]

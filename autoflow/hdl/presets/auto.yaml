@@ -2,15 +2,15 @@
 highR_nan->nan: [operate.keep_going, operate.drop]
 nan->cat_nan,num_nan: operate.split.cat_num
 cat_nan->cat:
-  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - {_name: operate.keep_going, _for: [boosting, forests, real_mlp]}
   - impute.fill_cat
 num_nan->num:
-  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - {_name: operate.keep_going, _for: [boosting, forests, real_mlp]}
   - impute.fill_num
   - {_name: impute.knn, _for: [dense]}
 cat->highC_cat,lowR_cat: {_name: operate.split.cat, max_levels: 32}
 lowR_cat->num:
-  - {_name: encode.native, _for: [boosting, tabular_nn]}
+  - {_name: encode.native, _for: [boosting, real_mlp, tabular_nn]}
   - {_name: encode.label, _for: [boosting, forests]}
   - encode.one_hot
   - encode.target
@@ -19,7 +19,7 @@ highC_cat->num:
   - {_name: encode.target, counts: true}
   - encode.string
   - {_name: encode.min_hash, _for: [boosting, forests]}
-  - {_name: encode.native, _for: [boosting, tabular_nn]}
+  - {_name: encode.native, _for: [boosting, real_mlp, tabular_nn]}
   - {_name: encode.label, _for: [boosting, forests]}
   - encode.count
   - encode.rare|encode.one_hot
@@ -42,7 +42,7 @@ text->extra:
   - {_name: encode.ngrams, _for: [linear]}
   - operate.drop
 num->num:
-  - {_name: operate.keep_going, _for: [boosting, forests]}
+  - {_name: operate.keep_going, _for: [boosting, forests, real_mlp]}
   - {_name: reduce.select, _for: [boosting, forests]}
   - {_name: scale.standard, _for: [dense]}
   - {_name: scale.robust, _for: [dense]}
@@ -76,4 +76,4 @@ target->target:
   - _chain: [target.log, *linear, target.recent]
 num,extra->target:
   [lightgbm, extra_trees, random_forest, hist_gradient_boosting, linear, kernel, knn, mlp,
-   catboost, xgboost, tabular_nn]
+   real_mlp, catboost, xgboost, tabular_nn]
