@@ -43,7 +43,9 @@ class Adam:
         self.speeds, self.shrinks = backprop.speeds().all, backprop.shrinks().all
         layers = enumerate(self.weights.layers) if rates.turns else ()
         self.axes = {
-            at: _Axes(layer.shape[1]) for at, layer in layers if layer.shape[1] <= _MOST_TURNED_INPUTS
+            at: _Axes(layer.shape[1])
+            for at, layer in layers
+            if layer.shape[1] <= _MOST_TURNED_INPUTS
         }
         self.next_turn = 2
 
@@ -72,7 +74,9 @@ class Adam:
             # Where the gradient stays zero, sums would fade into denormal numbers, which are slow.
             sums += 1e-13
             shrink = min(_STRIDE * pace * rates.decay, 0.5)
-            weights -= np.multiply(np.multiply(weights, self.shrinks, out=change), shrink, out=change)
+            weights -= np.multiply(
+                np.multiply(weights, self.shrinks, out=change), shrink, out=change
+            )
         if self.steps % _STRIDE == 0 or self.steps < _STRIDE:
             np.subtract(weights, self.average.all, out=change)
             change *= min(1.0, _STRIDE / (memory * self.steps))

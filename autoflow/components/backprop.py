@@ -15,7 +15,21 @@ import numpy as np
 
 from autoflow.components.network import Inputs, Network
 
-K = dict(gain=0.4, last=0.3, mix=0.3, vec=0.1, f_freq=0.6, f_mix=0.1, f_vec=0.3, f_scale=0.35, f_bend=0.1, lo=6, hi=6, wmix=0.1,wvec=1)
+K = dict(
+    gain=0.4,
+    last=0.3,
+    mix=0.3,
+    vec=0.1,
+    f_freq=0.6,
+    f_mix=0.1,
+    f_vec=0.3,
+    f_scale=0.35,
+    f_bend=0.1,
+    lo=6,
+    hi=6,
+    wmix=0.1,
+    wvec=1,
+)
 
 
 @dataclass(frozen=True)
@@ -212,7 +226,9 @@ class Backprop:
         numbers, embedded = self.inputs[0][: design.numbers], self.inputs[0][design.numbers : -1]
         numbers[:] = batch.numbers.T
         if design.noise:
-            numbers += (self.random.random(numbers.shape, np.float32) - 0.5) * (design.noise * 12**0.5)
+            numbers += (self.random.random(numbers.shape, np.float32) - 0.5) * (
+                design.noise * 12**0.5
+            )
         periodic, vectors = self._parts(embedded)
         if periodic.size:
             np.multiply(weights.frequencies, numbers[: design.periodic, None], out=self.angles)
@@ -228,10 +244,14 @@ class Backprop:
         if periodic.size:
             half, waves = design.frequencies, self.waves
             np.matmul(periodic, waves.transpose(0, 2, 1), out=gradient.mixes)
-            slopes = np.matmul(self.weights.mixes.transpose(0, 2, 1), periodic, out=self.wave_slopes)
+            slopes = np.matmul(
+                self.weights.mixes.transpose(0, 2, 1), periodic, out=self.wave_slopes
+            )
             np.multiply(slopes[:, half:], waves[:, :half], out=self.angles)
             self.angles -= np.multiply(slopes[:, :half], waves[:, half:], out=waves[:, half:])
-            np.matmul(self.angles, self.inputs[0][: design.periodic, :, None], out=gradient.frequencies)
+            np.matmul(
+                self.angles, self.inputs[0][: design.periodic, :, None], out=gradient.frequencies
+            )
         if batch.codes is not None:
             codes = batch.codes.T.ravel()
             for at in range(design.vector_size):

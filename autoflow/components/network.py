@@ -62,7 +62,9 @@ class Network:
 
     def halved(self) -> Network:
         """With its matrices in half precision, but for those whose values do not suit that."""
-        matrices = (m.astype(np.float16) if 1e-2 < np.abs(m).max() < 1e3 else m for m in self.matrices)
+        matrices = (
+            m.astype(np.float16) if 1e-2 < np.abs(m).max() < 1e3 else m for m in self.matrices
+        )
         return replace(self, matrices=tuple(matrices))
 
     def check(self, numbers: int, codes: int, vectors: int, outputs: int) -> None:

@@ -64,7 +64,9 @@ class _Network(Learner):
             if value is None and getattr(type(self), name) is None:
                 continue
             least, most = _WHOLE_FROM.get(name, 0), 1 if name in _SHARES else math.inf
-            kind, words = (Integral, "a whole number") if name in _WHOLE_FROM else (Real, "a number")
+            kind, words = (
+                (Integral, "a whole number") if name in _WHOLE_FROM else (Real, "a number")
+            )
             if not isinstance(value, kind) or not least <= float(value) < most:
                 below = " and below 1" if name in _SHARES else ""
                 raise ValueError(f"{name} is {words} of at least {least}{below}, not {value!r}.")
@@ -137,7 +139,7 @@ R = dict(mp=32, ps=3, warm=0.05, mem=0.06, pat=6, b1=0.9, b2=0.95, anneal=1, fla
     },
 )
 class RealMLP(_Network):
-    """After RealMLP (Holzmüller et al. 2024): scales its own inputs, and embeds numbers in waves."""
+    """RealMLP (Holzmüller et al. 2024) for one core: it scales and embeds its own inputs."""
 
     width: int = 96
     learning_rate: float = 0.014
@@ -157,7 +159,13 @@ class RealMLP(_Network):
         rows = len(train.X)
         batch = min(self.batch_size, max(32, rows // R["bdiv"]))
         turns = rows >= 2_500 if self.precondition is None else self.precondition
-        rates = Rates(self.learning_rate, self.weight_decay * batch / rows, beta1=R["b1"], beta2=R["b2"], turns=turns)
+        rates = Rates(
+            self.learning_rate,
+            self.weight_decay * batch / rows,
+            beta1=R["b1"],
+            beta2=R["b2"],
+            turns=turns,
+        )
         return self._training(
             train,
             encoding,
@@ -193,7 +201,9 @@ class RealMLP(_Network):
                 before = progress
                 progress = max(by_steps, min(by_time, progress + 1 / _LEAST_STEPS))
                 middle = min((before + progress) / 2, 1)
-                training.step(min(middle / R["warm"], 1, (1 - middle) / (1 - R["warm"] - R["flat"])), R["mem"])
+                training.step(
+                    min(middle / R["warm"], 1, (1 - middle) / (1 - R["warm"] - R["flat"])), R["mem"]
+                )
             yield done
 
     def _patience(self) -> int:

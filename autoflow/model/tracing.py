@@ -14,9 +14,6 @@ from autoflow.workflow.fitted import FoldModel, first_groups, gather
 
 # What a table of tensors has for its number of rows.
 UNKNOWN_ROWS: Any = None
-_NOT_YET_TRACED = {
-    "networks",
-}
 
 
 class Elsewhere(Protocol):
@@ -55,16 +52,12 @@ def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], elsewhere: Elsew
             given = gather(outputs, node.inputs, table.rows)
             try:
                 if getattr(node.step.step, "taken_", True):
-                    if type(node.step.step).__module__.rpartition(".")[2] in _NOT_YET_TRACED:
-                        raise graph.NoOnnxForm("", name_of(node.step.step))
                     _admit(node.step.step, given, elsewhere)
                 memo[node.id] = node.step.apply(given)
             except graph.NoOnnxForm as why:
                 memo[node.id] = elsewhere.step(fold, position, why)
         outputs.append(memo[node.id])
     try:
-        if type(fold.head.learner).__module__.rpartition(".")[2] in _NOT_YET_TRACED:
-            raise graph.NoOnnxForm("", name_of(fold.head.learner))
         if fold.head.constant is None:
             given = gather(outputs, fold.learner_inputs, table.rows)
             for part in (*fold.head.target_steps, fold.head.learner):
