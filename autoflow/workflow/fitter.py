@@ -79,11 +79,11 @@ class Fitter:
             made.append(self._run(operation, made, cut if in_fold else None, effort))
         on_target = list(map(catalogue.build, plan.target_steps))
         head = Head.of(catalogue.build(plan.learner), on_target, effort.seed)
-        train = self._sample(made, plan.learner_inputs, cut, "train")
         holdout = cut and self._sample(made, plan.learner_inputs, cut, "valid")
         with self._timed("fold"):
-            head.learn(train, holdout, effort.from_now())
-        del train
+            head.learn(
+                self._sample(made, plan.learner_inputs, cut, "train"), holdout, effort.from_now()
+            )
         nodes = tuple(Node(m.id, op.inputs, m.step) for m, op in zip(made[1:], plan.operations))
         predicted = None
         if cut and holdout:

@@ -74,9 +74,10 @@ class Head:
         for step in self.target_steps:
             step.learn(target)
             target = step.apply(target)
-        rows = self._rows(train)
+        rows, changes_loss = self._rows(train), self._changes_loss(train.target)
+        del train  # Its table is as large as the matrix, and the learner needs the room.
         # Later rows would tell a correction their level, which no model of the past can know.
-        if self._changes_loss(train.target) and (not holdout or wanted.times is not None):
+        if changes_loss and (not holdout or wanted.times is not None):
             self._correct_by_rehearsal(rows, wanted, effort)
         watched = self._rows(holdout) if holdout and self.learner.stops_early else None
         self._train(rows, watched if watched and len(watched.X) else None, effort)
