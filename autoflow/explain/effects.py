@@ -18,6 +18,8 @@ _ROWS_OF_A_CURVE = 80
 _QUANTILES = np.array([0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97])
 _MOST_LEVELS = 8
 _LEAST_SHARE = 0.02
+# Of the largest effect.
+_NEGLIGIBLE = 0.005
 # A curve has a direction if this share of its movement goes one way.
 _MOSTLY = 0.8
 MISSING = "missing"
@@ -50,7 +52,7 @@ def effects(predict: Predict, table: Table, output: int | None, most: int) -> li
     found, rows = [], rows[:_ROWS_OF_A_CURVE]
     for position in np.argsort(-sizes, kind="stable")[:most]:
         profile, block, within = columns[position]
-        if sizes[position] <= 1e-6 * sizes.max():
+        if sizes[position] <= _NEGLIGIBLE * sizes.max():
             break
         holders, values = _grid(profile, block, within)
         curves = np.zeros((0, moves.shape[2]))
@@ -97,13 +99,14 @@ def _direction(profile: Profile, values: list[str], curve: np.ndarray) -> str:
         return "depends on the words" if profile.kind == "text" else "differs among many values"
     highest, lowest = values[int(curve.argmax())], values[int(curve.argmin())]
     if profile.style is None:
-        return f"highest for {highest}, lowest for {lowest}"
+        among = "of its common values, " if profile.cardinality > len(values) else ""
+        return f"{among}highest for {highest}, lowest for {lowest}"
     known = curve[:-1] if values[-1] == MISSING else curve
     if np.ptp(known) < np.ptp(curve) / 2:
-        return f"{'higher' if curve[-1] > known.mean() else 'lower'} when it is missing"
+        return f"a gap {'raises' if curve[-1] > known.mean() else 'lowers'} it"
     steps = np.diff(known)
     rising = steps[steps > 0].sum() / (np.abs(steps).sum() or 1)
     if not 1 - _MOSTLY < rising < _MOSTLY:
-        grows = "with time" if profile.kind == "date" else "as it grows"
-        return f"{'rises' if rising > 0.5 else 'falls'} {grows}"
+        greater = "later dates" if profile.kind == "date" else "higher values"
+        return f"{greater} {'raise' if rising > 0.5 else 'lower'} it"
     return f"highest near {values[int(known.argmax())]}, lowest near {values[int(known.argmin())]}"

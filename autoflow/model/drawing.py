@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from graphviz import Digraph
+
 from autoflow.components.component import SPLIT
 from autoflow.model.model import Model
 from autoflow.workflow.plan import Ref, plan_of
@@ -57,15 +59,23 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
                 arrows |= {(box, repr(key)): None for box in feeding(operation.inputs)}
                 origins.append([[repr(key)]])
             sources.append(list(map(set, node.step.names)))
-        name = f"trial {member.trial}"
+        name = f"trial_{member.trial}"
         on_target = [f"on {step.name}" for step in plan.target_steps]
         picture.box(
             name,
-            [f"{plan.learner.name} ({name})", *parameter_lines([plan.learner]), *on_target],
+            [
+                f"{plan.learner.name} (trial {member.trial})",
+                *parameter_lines([plan.learner]),
+                *on_target,
+            ],
             **_MEMBER_STYLE,
         )
         arrows |= {(box, name): None for box in feeding(plan.learner_inputs)}
         picture.arrow(name, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
+    members_in_line = Digraph(graph_attr={"rank": "same"})
+    for member in model.members:
+        members_in_line.node(f"trial_{member.trial}")
+    picture.subgraph(members_in_line)
     for key, members in users.items():
         shared = [f"in {len(members)} members"] if len(members) > 1 else []
         picture.box(repr(key), [*key, *shared], **_STEP_STYLE)

@@ -23,6 +23,7 @@ _TITLES = {
     "roc_auc_ovr": "ROC AUC, mean of classes",
     "neg_brier_score": "Brier score",
     "neg_root_mean_squared_error": "RMSE",
+    "neg_mean_absolute_percentage_error": "mean relative error",
     "r2": "R²",
     "f1": "F1",
     "f1_macro": "F1, mean of classes",
@@ -76,7 +77,7 @@ def column_lines(
     for effect in found:
         direction = effect.direction
         if output is None and model.classes is not None and len(effect.curve) > 1:
-            direction = f"{model.classes.tolist()[effect.output]!r}: {direction}"
+            direction = f"for class {model.classes.tolist()[effect.output]!r}, {direction}"
         joined = 0 if effect.profile.style is None else len(effect.values)
         lines.append(
             ColumnLine(

@@ -25,7 +25,6 @@ from hdl.writing import write_bytes
 
 _SHOWN_TRIALS = 25
 _SHOWN_CLASSES = 32
-_FEWEST_ROWS_FOR_EFFECTS = 50
 
 
 def write_report(
@@ -44,9 +43,9 @@ def write_report(
     labels = [] if model.classes is None else list(map(str, model.classes))
     # Among many classes, each column is shown with the one that it moves most.
     output = positive_class(model.classes, pos_label) if labels else 0
-    varied = new.table if new and new.table.rows >= _FEWEST_ROWS_FOR_EFFECTS else None
+    varied = new.table if new and new.are_typical else None
     described = record.manager.describe()
-    plots = all_plots(record.trials, evidences, labels)
+    plots = all_plots(record.trials, evidences, labels, output)
     page = _template("report.html").render(
         record=record,
         task=model.task,

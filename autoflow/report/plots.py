@@ -25,9 +25,15 @@ _STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False
 
 
 def all_plots(
-    trials: Sequence[Trial], evidences: Sequence[Evidence], labels: Sequence[str]
+    trials: Sequence[Trial],
+    evidences: Sequence[Evidence],
+    labels: Sequence[str],
+    positive: int | None,
 ) -> dict[str, str]:
-    """`evidences` are from the folds, and then perhaps from new rows."""
+    """`evidences` are from the folds, and then perhaps from new rows.
+
+    They are about the second of two classes, and are mirrored if `positive` is the first.
+    """
     first, figures = evidences[0], {}
     # The browser sets the text in its own fonts, so it does not matter that ours lack a letter.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -35,9 +41,9 @@ def all_plots(
         if any(evidence.timeline for evidence in evidences):
             figures["timeline"] = _error_over_time(evidences, bool(labels))
         if first.roc:
-            figures["roc"] = _roc(evidences, labels)
+            figures["roc"] = _roc(evidences, labels, positive)
         if first.calibration:
-            figures["calibration"] = _calibration(evidences, labels)
+            figures["calibration"] = _calibration(evidences, labels, positive)
         for evidence, (source, _) in zip(evidences, _SOURCES):
             if evidence.residuals:
                 figures[f"residuals {source}"] = _residuals(source, *evidence.residuals)
@@ -76,28 +82,33 @@ def _score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
     return figure
 
 
-def _roc(evidences: Sequence[Evidence], labels: Sequence[str]) -> Figure:
-    is_binary = len(labels) == 2
-    title = f"ROC for {labels[1][:24]}" if is_binary else "ROC of each class, out of fold"
+def _roc(evidences: Sequence[Evidence], labels: Sequence[str], positive: int | None) -> Figure:
+    is_binary = positive is not None
+    title = "ROC, out of fold" if positive is None else f"ROC for {labels[positive][:24]}"
     figure, axes = _axes("false positive rate", "true positive rate", title)
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     lines, names = [], []
     for evidence, (source, colour) in zip(evidences, _SOURCES if is_binary else _SOURCES[:1]):
         for at, rates in (evidence.roc or {}).items():
-            across = [0, *np.linspace(0, 1, len(rates))]
-            lines += axes.plot(across, [0, *rates], color=colour if is_binary else None)
+            curve = np.array([[0, *np.linspace(0, 1, len(rates))], [0, *rates]])
+            curve = 1 - curve[::-1] if positive == 0 else curve
+            lines += axes.plot(*curve, color=colour if is_binary else None)
             names.append(source if is_binary else labels[at][:24])
     axes.legend(lines, names, frameon=False, loc="lower right", fontsize=8)
     return figure
 
 
-def _calibration(evidences: Sequence[Evidence], labels: Sequence[str]) -> Figure:
-    about = labels[1][:24] if len(labels) == 2 else "the likeliest class"
+def _calibration(
+    evidences: Sequence[Evidence], labels: Sequence[str], positive: int | None
+) -> Figure:
+    about = "the likeliest class" if positive is None else labels[positive][:24]
     figure, axes = _axes(f"predicted probability of {about}", "observed share", "Calibration")
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     for evidence, (source, colour) in zip(evidences, _SOURCES):
         if evidence.calibration:
-            axes.plot(*evidence.calibration, marker="o", markersize=4, color=colour, label=source)
+            curve = np.array(evidence.calibration)
+            curve = 1 - curve if positive == 0 else curve
+            axes.plot(*curve, marker="o", markersize=4, color=colour, label=source)
     axes.legend(frameon=False, loc="lower right")
     return figure
 

@@ -18,6 +18,7 @@ from autoflow.task.metric import Metric
 _PREDICTIONS_FOR_IMPORTANCE = 50_000
 _FEWEST_ROWS = 100
 _REPEATS = 3
+_FEWEST_TYPICAL_ROWS = 50
 
 
 class NewRows(NamedTuple):
@@ -26,6 +27,12 @@ class NewRows(NamedTuple):
     metric: Metric | None
     # None if the model has no summary.
     drift: pd.DataFrame | None
+
+    @property
+    def are_typical(self) -> bool:
+        """Whether they can show what each column does. One that went missing would seem idle."""
+        has_drifted = self.drift is not None and self.drift.drifted.any()
+        return self.table.rows >= _FEWEST_TYPICAL_ROWS and not has_drifted
 
 
 class Scored(NamedTuple):

@@ -40,6 +40,7 @@ def worries(
     found = [Worry("Leak", alarm, is_grave=True) for alarm in alarms]
     if scored:
         found += _of_new_scores(record.evidence, scored)
+        found += _of_timeline(scored.evidence.timeline, "new rows")
     if new and new.drift is not None:
         drifted = new.drift.why[new.drift.drifted]
         found += [
@@ -50,7 +51,7 @@ def worries(
             found.append(Worry("Drift", f"{more:,} more columns drifted; see below.", True))
     found += _of_evidence(record.evidence, model, has_alarm=bool(alarms))
     found += [Worry("At fit", text) for text in record.warnings if text not in alarms]
-    return found
+    return sorted(found, key=lambda worry: not worry.is_grave)
 
 
 def checked(record: Record, new: NewRows | None) -> list[str]:
@@ -101,11 +102,7 @@ def _of_evidence(evidence: Evidence, model: Model, has_alarm: bool) -> Iterator[
             f"The rows have dates ({evidence.timeline.column!r}), but no time_column was named. "
             "If the model is for later rows, these scores may be too hopeful.",
         )
-    if evidence.timeline and (growth := _growth(evidence.timeline)) > _TIMES_THE_EARLY_ERROR:
-        yield Worry(
-            "Error over time",
-            f"The error in the latest third of the rows is {growth:.1f} times that in the first.",
-        )
+    yield from _of_timeline(evidence.timeline, "training rows")
     if evidence.rows < _FEW_ROWS:
         yield Worry("Few rows", f"The scores rest on {evidence.rows} rows, so they are rough.")
     elif evidence.confusion is not None and model.classes is not None:
@@ -118,8 +115,13 @@ def _of_evidence(evidence: Evidence, model: Model, has_alarm: bool) -> Iterator[
             )
 
 
-def _growth(timeline: Timeline) -> float:
-    if len(timeline.errors) < _FEWEST_PERIODS:
-        return 1.0
-    first, _, last = np.array_split(timeline.errors, 3)
-    return float(last.mean() / first.mean()) if first.mean() else 1.0
+def _of_timeline(timeline: Timeline | None, rows: str) -> Iterator[Worry]:
+    if timeline is None or len(timeline.errors) < _FEWEST_PERIODS:
+        return
+    first, _, last = (third.mean() for third in np.array_split(timeline.errors, 3))
+    if last > _TIMES_THE_EARLY_ERROR * first > 0:
+        yield Worry(
+            "Error over time",
+            f"The error in the latest third of the {rows} is {last / first:.1f} times that in the "
+            "first.",
+        )
