@@ -60,6 +60,10 @@ class Entry:
     # ...and whether it is for later rows, for shuffled ones, or (None) for both.
     dated: bool | None = None
 
+    @classmethod
+    def of(cls, written: Mapping[str, Any]) -> Entry:
+        return cls(**{**written, "workflow": hdl.parse(written["workflow"])})
+
     @property
     def learner(self) -> str:
         return self.workflow.learner_edge.candidates[0].name
@@ -96,14 +100,4 @@ class Entry:
 
 @cache
 def entries() -> tuple[Entry, ...]:
-    written = json.loads(PATH.read_text(encoding="utf-8"))
-    return tuple(
-        Entry(
-            hdl.parse(e["workflow"]),
-            tuple(e["gains"]),
-            tuple(e["cost"]),
-            e.get("needs", ""),
-            e.get("dated"),
-        )
-        for e in written
-    )
+    return tuple(map(Entry.of, json.loads(PATH.read_text(encoding="utf-8"))))

@@ -1,0 +1,176 @@
+"""Record what each candidate predicts, and how long it takes, on a folder of tables.
+
+    python benchmarks/record.py TABLES
+
+Only training rows are read. Some are held out, to judge an ensemble that was chosen on the folds
+of the others. Each run is a file in --record, so only new candidates cost time when this runs again.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from io import BytesIO
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+from threadpoolctl import threadpool_limits
+
+from autoflow import DataManager, HDL_Constructor, read_table
+from autoflow.components import embeddings
+from autoflow.components.step import digest
+from autoflow.manager.problem import Given, Problem
+from autoflow.search.evaluation.folds import plan_folds
+from autoflow.search.evaluation.job import Failure, Job, Order, sendable
+from autoflow.search.policy.portfolio import Entry, Shape
+from autoflow.search.policy.proposal import PORTFOLIO, walk
+from autoflow.search.trial import Trial
+from hdl.writing import write_bytes
+
+HERE = Path(__file__).parent
+CANDIDATES = HERE / "portfolio_candidates.yaml"
+RECORD = HERE / ".record"
+MOST_ROWS, MOST_HELD_ROWS, HELD_SHARE = 14_000, 4_000, 0.2
+# Of five folds, only so many are run as validate on these rows.
+FOLDS, VALIDATED_ROWS = 5, 1_500
+# What a minute on two cores allows a fold.
+MOST_FOLD_SECONDS = 5
+
+
+@dataclass
+class Run:
+    """A workflow's folds. Times are one fold's; `shared` is paid once for all."""
+
+    predicted: np.ndarray
+    held: np.ndarray
+    seconds: float
+    shared: float
+    predict_seconds: float
+    one_row_seconds: float
+    size: int
+
+
+class RecordedTable:
+    def __init__(self, folder: Path, record: Path) -> None:
+        self.name, self._record = folder.name, record / folder.name
+        about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
+        self.kind = "regression" if about["task"] == "regression" else "classification"
+        rows = read_table(folder / "train.csv.gz").sample(frac=1, random_state=0)
+        kept = min(MOST_ROWS, round(len(rows) * (1 - HELD_SHARE)))
+        self.frame, held = rows.iloc[:kept], rows.iloc[kept : kept + MOST_HELD_ROWS]
+        self.label = about["target"]
+        with warnings.catch_warnings(action="ignore"):
+            self.target = Problem.read(Given(self.frame, self.label), self.kind).target
+            manager = DataManager(self.frame, self.label, task=self.kind)
+        self.space = HDL_Constructor().build(manager, self.target.task)
+        known = self.target.classes
+        self.held: pd.DataFrame = held if known is None else held[held[self.label].isin(known)]
+        cuts = plan_folds(FOLDS, self.frame, self.target, None, 1, 0).cuts
+        self.cuts = cuts[: -(-VALIDATED_ROWS // len(cuts[0].valid))]
+        self.shape = Shape.of(self.space._schema, self.target, len(cuts[0].train))
+
+    def trial_of(self, entry: Entry) -> Trial | None:
+        """None if the entry has no point on this table."""
+        if entry.learner not in {c.name for c in self.space._space.learner_edge.candidates}:
+            return None
+        trial = walk(self.space, entry.answer, PORTFOLIO).trial
+        return trial if entry.suits(trial, self.target.task) else None
+
+    def read(self, trial: Trial | None) -> Run | None:
+        if trial is None or not self._path(trial).exists():
+            return None
+        with np.load(self._path(trial)) as arrays:
+            return Run(**{name: values[()] for name, values in arrays.items()})
+
+    def run(self, trial: Trial, scratch: str) -> Failure | None:
+        # A job of its own, so that no step comes from a cache and seems free.
+        job = Job(self._table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch)
+        fits = []
+        for fold in range(len(self.cuts)):
+            fits.append(job.run(Order(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS)))
+            if isinstance(fits[-1], Failure):
+                return fits[-1]
+        steps: dict[str, Any] = {}
+        with embeddings.using(scratch):
+            held = [fit.model.unpack(steps).predict(self._held_table) for fit in fits]
+        run = Run(
+            np.concatenate([fit.predicted for fit in fits]),
+            np.mean(held, axis=0).astype(fits[0].predicted.dtype),
+            np.mean([fit.fold_time for fit in fits]),
+            max(0, fits[0].fit_time + fits[0].predict_time - fits[0].fold_time),
+            np.mean([fit.predict_time / len(fit.predicted) for fit in fits]),
+            min(fit.one_row_time for fit in fits),
+            len(fits[0].model.head),
+        )
+        np.savez(data := BytesIO(), **vars(run))
+        self._record.mkdir(parents=True, exist_ok=True)
+        write_bytes(self._path(trial), data.getvalue())
+        return None
+
+    @cached_property
+    def _table(self) -> Any:
+        return self.space._schema.read(self.frame, training=True)
+
+    @cached_property
+    def _held_table(self) -> Any:
+        return self.space._schema.read(self.held)
+
+    def _path(self, trial: Trial) -> Path:
+        return self._record / f"{trial.learner}-{digest(trial.workflow.to_dict())}.npz"
+
+
+def candidates(path: Path = CANDIDATES) -> list[dict[str, Any]]:
+    """As the portfolio's entries are written, without their gains and costs."""
+    written = yaml.safe_load(path.read_text(encoding="utf-8"))
+    return [
+        {"workflow": {key: value for key, value in one.items() if not key.startswith("_")}}
+        | {key[1:]: value for key, value in one.items() if key.startswith("_")}
+        for one in written
+    ]
+
+
+def folders(tables: Path, only: list[str] | None = None) -> list[Path]:
+    return [tables / name for name in only or json.loads((tables / "tasks.json").read_text())]
+
+
+def record_table(folder: Path, record: Path, written: list[dict[str, Any]]) -> None:
+    # The processor's time in place of the wall's, so that a busy machine gives the same record.
+    time.monotonic = time.perf_counter = time.process_time
+    warnings.simplefilter("ignore")
+    table, started = RecordedTable(folder, record), time.process_time()
+    with threadpool_limits(1), embeddings.kept() as scratch:
+        for trial in filter(None, (table.trial_of(Entry.of(one)) for one in written)):
+            if not table.read(trial) and (failure := table.run(trial, scratch)):
+                print(table.name, trial.workflow.to_dict(), failure.traceback, flush=True)
+    print(f"{table.name}: {time.process_time() - started:.0f} s", flush=True)
+
+
+def common_arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tables", type=Path)
+    parser.add_argument("--only", nargs="+", metavar="TABLE")
+    parser.add_argument("--record", type=Path, default=RECORD)
+    parser.add_argument("--candidates", type=Path, default=CANDIDATES)
+    return parser
+
+
+def main() -> None:
+    parser = common_arguments(__doc__)
+    parser.add_argument("--cores", type=int, default=2)
+    options = parser.parse_args()
+    work = partial(record_table, record=options.record, written=candidates(options.candidates))
+    with ProcessPoolExecutor(options.cores, get_context("spawn")) as pool:
+        list(pool.map(work, folders(options.tables, options.only)))
+
+
+if __name__ == "__main__":
+    main()
