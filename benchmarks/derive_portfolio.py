@@ -26,7 +26,8 @@ from scipy.optimize import lsq_linear
 from threadpoolctl import threadpool_limits
 
 import hdl
-from autoflow import DataManager, HDL_Constructor, pickling, read_table
+from autoflow import DataManager, HDL_Constructor, read_table
+from autoflow.search.evaluation.job import sendable
 from autoflow.components.step import digest
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy
@@ -89,7 +90,7 @@ def evaluate(folder: Path, candidates: list[dict[str, Any]], cache: Path) -> Res
         trial = walk(space, portfolio.Entry(hdl.parse(candidate)).answer, "").trial
         path = cache / f"{folder.name}-{trial.learner}-{digest(trial.key)}.pkl"
         if not path.exists():
-            payload = pickling.dumps(trial.workflow)
+            payload = sendable(trial.workflow)
             with threadpool_limits(1):
                 fits = [
                     job.run(Task(payload, fold, learner_seconds=MOST_FOLD_SECONDS))

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from autoflow import pickling
 from autoflow.manager.frames import locate
 from autoflow.manager.table import unique_names
+from hdl.writing import replacing
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 # What a spreadsheet would run. A sign in front of a plain word or number is left alone.
@@ -56,7 +56,7 @@ def write_table(table: pd.DataFrame, path: Path | None) -> None:
         _inert(table).to_csv(sys.stdout, index=False, lineterminator="\n")
         return
     name = path.name.lower()
-    with pickling.replacing(path) as file:
+    with replacing(path) as file:
         if name.endswith(".parquet"):
             table.to_parquet(file, index=False)
         elif name.endswith(".xlsx"):

@@ -161,7 +161,7 @@ class Search(ExitStack):
 
     def _resume(self, folder: str | os.PathLike[str], problem: Problem, metric: Metric) -> None:
         # Imported here, since a store needs optuna and a short search may not.
-        from autoflow.search.storage.resuming import check_is_same_search
+        from autoflow.search.storage.resuming import resumed
         from autoflow.search.storage.store import Store, Stored
 
         setting, request = self.state.setting, self._request
@@ -169,12 +169,12 @@ class Search(ExitStack):
         given = as_given(request.description, setting.space)
         identity = identity_of(self.table, setting.target, problem.groups, given, request.cv)
         search = Stored(identity, setting.space, setting.plan)
-        if stored := store.read():
-            check_is_same_search(stored, search, metric, store.folder)
+        if stored := store.read(setting.target.classes):
+            stored = resumed(stored, search, problem.frame, metric, store.folder)
             self.table = stored.space._schema.read(problem.frame, training=True)
             setting = replace(setting, space=stored.space, plan=stored.plan)
             self.state = State(setting, stored.trials)
-            search = replace(stored, identity=identity, trials=self.state.trials)
+            search = replace(stored, trials=self.state.trials)
         store.open(search)
         self._keepers = [store]
 

@@ -16,6 +16,7 @@ from autoflow.components import catalogue
 from autoflow.components.learner import Effort
 from autoflow.components.step import digest
 from autoflow.manager.table import Block, Table, concatenate
+from autoflow.records import record
 from autoflow.saving import codec
 from autoflow.task.target import Target
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
@@ -24,6 +25,7 @@ from autoflow.workflow.plan import Operation, Ref, plan_of
 from hdl.space import Space
 
 
+@record("cut")
 class Cut(NamedTuple):
     """The rows to train and to validate on. Equal keys stand for equal rows."""
 

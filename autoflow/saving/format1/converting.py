@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import importlib
+import opcode
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -136,7 +137,9 @@ def _revived(old: Any) -> Any:
     if id(old) in reading.done:  # One of its arguments refers back to it.
         return reading.done[id(old)][1]
     if maker is CodeType:
-        own_objects.check_python(reading.python, args[12])
+        # A store does not say which Python wrote it, but later ones number their opcodes anew.
+        guess = None if opcode.opmap["RESUME"] in args[6][::2] else "3.11 or 3.12"
+        own_objects.check_python(reading.python or guess, args[12])
     made = _remembered(
         old, maker.__new__(maker, *args, **options) if recipe.is_new else maker(*args)
     )

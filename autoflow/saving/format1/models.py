@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from autoflow.components.trees import Trees
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.stack import Stack
 from autoflow.model.evidence import Evidence
+from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model
+from autoflow.outcome import Fitted, Record
 from autoflow.saving.archive import Archive
 from autoflow.saving.format1.converting import as_record, convert, converter, loads, same_fields
 from autoflow.saving.format1.workflows import name_classes, task_of
+from autoflow.search.trial import Answer, Trial
 
 same_fields("autoflow.ensemble.blend.Blend", Blend)
 same_fields("autoflow.ensemble.stack.Stack", Stack)
 same_fields("autoflow.model.evidence.Evidence", Evidence)
 same_fields("autoflow.model.model.Member", Member)
+same_fields("autoflow.model.outcome.Fitted", Fitted)
+same_fields("autoflow.model.outcome.Record", Record)
+same_fields("autoflow.search.trial.Answer", Answer)
+same_fields("autoflow.search.trial.Trial", Trial)
 
 
 class Reader(NamedTuple):
@@ -31,6 +39,11 @@ class Reader(NamedTuple):
         libraries = self.file.manifest.get("libraries")
         version = libraries.get("python") if isinstance(libraries, dict) else None
         return loads(self.file.unvouched(name), version and ".".join(version.split(".")[:2]))
+
+
+@converter("autoflow.ensemble.intervals.Intervals")
+def _intervals(old: Any) -> Intervals:
+    return as_record(old, Intervals, models=tuple(map(Trees.from_lightgbm, old.models)))
 
 
 @converter("autoflow.model.model.Model")

@@ -45,7 +45,7 @@ class OldName(type):
     def __call__(cls, *args: Any) -> Any:
         recipe = Recipe(cls, args, {})
         if cls.__module__.startswith("cloudpickle") and cls.__name__.startswith("_make_skeleton"):
-            return OldName(args[1], (Old,), {"recipe": recipe})
+            return OldName(args[1], (Old,), {"__module__": "__main__", "recipe": recipe})
         called = _made(cls, recipe)
         if cls.__module__.startswith("cloudpickle") and cls.__name__.endswith("_setstate"):
             args[0].recipe.finishers.append(called)

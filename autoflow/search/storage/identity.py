@@ -35,12 +35,12 @@ def identity_of(
             places[column.name] = column.profile and column.profile.group
     return {
         "table": columns,
-        "target": _digest([target.values, target.classes]),
-        "sample_weight": _digest(target.weights),
-        "groups": _digest(groups),
+        "target": digest_of([target.values, target.classes]),
+        "sample_weight": digest_of(target.weights),
+        "groups": digest_of(groups),
         "column groups": places,
-        "space": _digest(space),
-        "cv": _digest(cv),
+        "space": digest_of(space),
+        "cv": digest_of(cv),
         "time_column": target.task.time_column,
         "monotonic_cst": dict(target.task.monotonic),
     }
@@ -72,7 +72,7 @@ def _steps(space: WorkflowSpace) -> list[Any]:
     return [step for edge in space._space.edges for c in edge.candidates for step in c.steps]
 
 
-def _digest(value: Any) -> str:
+def digest_of(value: Any) -> str:
     return digest(_described(value))
 
 

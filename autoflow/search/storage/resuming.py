@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.storage.identity import differences
@@ -14,12 +16,24 @@ from autoflow.task.metric import Metric
 _TRIALS_TO_SCORE_AGAIN = 5
 
 
-def check_is_same_search(stored: Stored, asked: Stored, metric: Metric, folder: Path) -> None:
-    made_for = dict(stored.identity)
-    if stored.format != FORMAT:
-        made_for |= {"time_column": None, "monotonic_cst": {}}
-        del made_for["space"]
-    found = differences(made_for, asked.identity)
+def resumed(
+    stored: Stored, asked: Stored, frame: pd.DataFrame, metric: Metric, folder: Path
+) -> Stored:
+    """The stored search, under the identity that this release gives it."""
+    if stored.format == FORMAT:
+        _refuse_other(differences(stored.identity, asked.identity), stored, metric, folder)
+        return stored
+    from autoflow.saving.format1 import stores
+
+    comparable = {name: stored.identity[name] for name in stores.COMPARABLE}
+    made_for = {**asked.identity, **comparable, "time_column": None, "monotonic_cst": {}}
+    found = stores.differences(stored.identity, stored.space, asked.space, frame)
+    _refuse_other(found + differences(made_for, asked.identity), stored, metric, folder)
+    space = stores.with_levels_spelled(stored.space, frame)
+    return replace(stored, identity=asked.identity, space=space)
+
+
+def _refuse_other(found: list[str], stored: Stored, metric: Metric, folder: Path) -> None:
     if not found and not _scores_alike(stored, Scoring(stored.plan, metric)):
         found = ["metric"]
     if found:

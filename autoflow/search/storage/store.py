@@ -21,15 +21,16 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.saving import codec
+from autoflow.saving.document import FORMAT
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.storage.journal import Journal
 from autoflow.search.trial import Trial
 from hdl.writing import write_bytes
 
-FORMAT = 2
 _FORMAT_1_FILES = r"setup\.pkl|\d+\.pkl|\d+\.models"
 _DRAFTS = rf"\.(search\.json|setup\.data|\d+\.trial|\d+\.\d+\.model|{_FORMAT_1_FILES})\.\w+\.draft"
 
@@ -64,8 +65,8 @@ class Store:
     def close(self) -> None:
         self._lock.release()
 
-    def read(self) -> Stored | None:
-        """None if it holds no search yet. Nothing is changed."""
+    def read(self, classes: np.ndarray | None = None) -> Stored | None:
+        """None if it holds no search yet. Nothing is changed. Format 1 kept no `classes`."""
         if not self._manifest.exists():
             own = ("setup.data", "trials", "optuna.journal")
             if clashes := [name for name in own if (self.folder / name).exists()]:
@@ -75,11 +76,10 @@ class Store:
             return None
         version, identity = self._read_manifest()
         if version == 1:
-            from autoflow.saving import format1
+            from autoflow.saving.format1.stores import read_store
 
-            if not (self.folder / "setup.pkl").exists():
-                return None
-            return Stored(*format1.read_store(self.folder), format=1)
+            old = read_store(self.folder, classes)
+            return old and Stored(identity, *old, format=1)
         if not self._setup.exists():
             return None
         trials: list[Trial] = []
