@@ -17,7 +17,7 @@ from autoflow.task.target import Target
 
 # A problem of more products than this is solved in single precision, and less exactly.
 _LARGE = 5_000_000
-_TOLERANCE, _TOLERANCE_IF_LARGE = 1e-5, 1e-3
+_TOLERANCE, _TOLERANCE_IF_LARGE = 1e-5, 2e-3
 
 
 @component(

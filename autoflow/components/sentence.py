@@ -45,7 +45,7 @@ class SentenceEncoder(TextStep):
         "revision_": "the hub's commit of the encoder, or a digest of the files in its folder",
         "axes_": "for each column, the principal axes of its vectors, or None to keep them whole",
     }
-    seconds_per_character = 5e-5
+    seconds_per_character = 8e-5
 
     def check(self) -> None:
         self._check_counts("max_tokens", *([] if self.n_components is None else ["n_components"]))

@@ -169,7 +169,7 @@ class SimilarityEncoder(_SpellingEncoder):
 
     max_strings = 1_000
     max_words = 20
-    seconds_per_character = 2e-6
+    seconds_per_character = 3e-6
 
     def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         drawn = np.random.default_rng(seed).choice(len(texts), width, replace=False)
@@ -244,7 +244,7 @@ class NgramEncoder(TextStep):
     learnt = {"encoders_": "for each column and each kind of term, the terms and their weights"}
     max_strings: ClassVar[int] = 20_000
     max_words: ClassVar[int] = 400
-    seconds_per_character = 2e-6
+    seconds_per_character = 3e-6
 
     def check(self) -> None:
         self._check_counts("max_terms")
