@@ -24,7 +24,7 @@ from autoflow.saving.pickles import PickledAsData
 from autoflow.task.losses import Loss
 from autoflow.task.target import Target
 from autoflow.workflow.decision import decide, scales_at
-from autoflow.workflow.fitted import FittedStep, column_of, first_groups
+from autoflow.workflow.fitted import FittedStep, first_groups
 from autoflow.workflow.head import Head, Sample
 from autoflow.workflow.retargeting import under_task
 from hdl.candidates import Step
@@ -65,8 +65,8 @@ class _Grouped:
     held: Mapping[str, Sequence[Table]]
     rows: int
     seed: int
-    # The time column, as a matrix.
-    times: np.ndarray | None = None
+    # As it was read, for its time column.
+    first: Table
     target: Target | None = None
 
     def entering(self, key: str) -> Table:
@@ -132,8 +132,7 @@ class ReadTable(_Stage):
 
     def _grouped(self, table: Table) -> _Grouped:
         held = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}
-        times = None if self.time_column is None else column_of(table, self.time_column)
-        return _Grouped(held, table.rows, self.random_state, times)
+        return _Grouped(held, table.rows, self.random_state, table)
 
 
 class Split(_Stage):
@@ -189,7 +188,7 @@ class _Learner(PickledAsData, BaseEstimator):
 
     def _predict(self, X: _Grouped) -> np.ndarray:
         table = _apply_chain(self.fitted_, X.entering(self.key))
-        return self.head_.predict(self.head_.matrix(table), X.times)
+        return self.head_.predict(self.head_.matrix(table), self.head_.times(X.first))
 
 
 class Classifier(ClassifierMixin, _Learner):

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import workflow_for
+from support import pipeline_of, quick, workflow_for
 
 from autoflow import DataManager, HDL_Constructor
 from autoflow.pipeline import component
@@ -110,3 +110,15 @@ def test_time_steps_need_a_time_column():
         HDL_Constructor({"_extends": "auto", "target->target": "target.trend"}).build(
             manager, Task()
         )
+
+
+def test_a_time_column_that_is_no_feature_still_orders_the_rows():
+    X, y = shops(30)
+    how = {"time_column": "day", "column_descriptions": {"ignore": ["day"]}}
+    space = {"_extends": "auto", "target->target": ["target.trend", "target.recent"]}
+    workflow = quick(space, regression=True).fit(X, y, **how).best_workflow_
+    assert "target.recent" in repr(workflow)
+    again = pipeline_of(workflow.to_code()).fit(X, y).predict(X[["shop"]])
+    np.testing.assert_allclose(again, workflow.predict(X[["shop"]]), rtol=1e-5)
+    with pytest.raises(ValueError, match="target.trend reads the time column 'day' at predict"):
+        quick(space | {"target->target": "target.trend"}, regression=True).fit(X, y, **how)

@@ -99,6 +99,7 @@ class Holidays(TableStep):
     Thursday of November, the last Monday of May, or the day after Easter.
     """
 
+    reads_times = True
     learnt = {
         "read_": "where the time column is among those that it takes",
         "first_day_": "the day, counted from 1970, of the second row of `effects_`",

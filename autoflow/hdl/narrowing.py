@@ -11,7 +11,7 @@ from autoflow.hdl.flow import Flow
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.task.task import Task
-from hdl.candidates import Candidate, labelled
+from hdl.candidates import Candidate, Step, labelled
 from hdl.edges import TARGET, Edge
 from hdl.errors import HDLError, nearest
 from hdl.space import Space
@@ -26,6 +26,8 @@ def narrowed(space: Space, schema: Schema, task: Task | None) -> Space:
     before = space
     if task is None or task.time_column is None:
         space = _without(space, lambda e, c: _lacks_time(c, task, e.key in before.inherited))
+    elif not any(p.name == task.time_column and p.style for p in schema.profiles):
+        space = _without(space, lambda edge, c: _cannot_read_times(c, task))
     if task is not None and task.monotonic:
         flow = Flow(space, schema, not task.n_classes, task.monotonic)
         space = _without(space, lambda edge, c: _loses_order(edge, c, flow, task))
@@ -72,6 +74,19 @@ def _lacks_time(candidate: Candidate, task: Task | None, is_inherited: bool) -> 
     return ""
 
 
+def _cannot_read_times(candidate: Candidate, task: Task) -> str:
+    for step in filter(_reads_times, candidate.steps):
+        return (
+            f"{step.name} reads the time column {task.time_column!r} at predict, but "
+            "column_descriptions keeps it from being a date or a number. Leave it out of those."
+        )
+    return ""
+
+
+def _reads_times(step: Step) -> bool:
+    return step.component.needs_time and getattr(step.component.factory, "reads_times", False)
+
+
 def _loses_order(edge: Edge, candidate: Candidate, flow: Flow, task: Task) -> str:
     if TARGET in edge.tails:
         return _target_loses_order(candidate, task) if flow.serves_target(candidate) else ""
@@ -97,7 +112,7 @@ def _target_loses_order(candidate: Candidate, task: Task) -> str:
         component = step.component
         if component.role != ROUTE and not component.keeps_order:
             return f"{step.name} cannot keep monotonic_cst. Use target.log, or no target step."
-        if task.time_column in task.monotonic and getattr(component.factory, "reads_times", False):
+        if task.time_column in task.monotonic and _reads_times(step):
             return f"{step.name} cannot keep monotonic_cst on the time column. Leave out one."
     return ""
 

@@ -12,7 +12,7 @@ import numpy as np
 from autoflow.components.foreign import ForeignStep
 from autoflow.components.operate import Split
 from autoflow.components.step import TableStep
-from autoflow.manager.table import NUMERIC, Column, Selection, Table, concatenate
+from autoflow.manager.table import Column, Selection, Table, concatenate
 from autoflow.records import record
 from autoflow.saving import codec
 from autoflow.task.target import Target
@@ -112,13 +112,9 @@ class FoldModel:
             )
         return memo[key]
 
-    def times(self, table: Table) -> Any:
-        """The time column as a matrix, if the head reads it."""
-        return column_of(table, self.head.task.time_column) if self.head.reads_times else None
-
     def predict(self, table: Table, memo: dict[Any, Any] | None = None) -> np.ndarray:
         return self.head.predict(
-            self.matrix(table, {} if memo is None else memo), self.times(table)
+            self.matrix(table, {} if memo is None else memo), self.head.times(table)
         )
 
     def check_saved(self) -> None:
@@ -157,14 +153,6 @@ def first_groups(table: Table) -> list[Table]:
 
 def gather(outputs: Outputs, refs: Sequence[Ref], rows: int) -> Table:
     return concatenate([outputs[position][output] for position, output in refs], rows)
-
-
-def column_of(table: Table, name: str | None) -> Any:
-    """One of the schema's columns of numbers or dates, as a matrix."""
-    found = table.select(table.where(lambda _, column: column.name == name))
-    if not found.blocks or found.blocks[0].kind not in NUMERIC:
-        raise ValueError(f"The time column {name!r} is none of the table's numbers or dates.")
-    return found.blocks[0].values
 
 
 def _apart(table: Table, constrained: Set[str]) -> tuple[Selection, Selection]:

@@ -13,7 +13,7 @@ from autoflow import graph
 from autoflow.components.foreign import ForeignLearner, prepared
 from autoflow.components.learner import Effort, Learner, Rows
 from autoflow.components.targets import ForeignTarget, TargetStep, with_values
-from autoflow.manager.table import NATIVE, SPARSE, STRING, Selection, Table
+from autoflow.manager.table import NATIVE, NUMERIC, SPARSE, STRING, Selection, Table
 from autoflow.records import record
 from autoflow.task.losses import SquaredError
 from autoflow.task.target import Target
@@ -102,9 +102,15 @@ class Head:
             predicted = predicted * self.factor + self.shift
         return self._finished(predicted)
 
-    @property
-    def reads_times(self) -> bool:
-        return self.constant is None and any(step.reads_times for step in self.target_steps)
+    def times(self, table: Table) -> Any:
+        """The time column of the schema's table as a matrix, if `predict` needs it."""
+        if self.constant is not None or not any(step.reads_times for step in self.target_steps):
+            return None
+        name = self.task.time_column
+        found = table.select(table.where(lambda b, c: c.name == name and b.kind in NUMERIC))
+        if not found.blocks:
+            raise ValueError(f"The time column {name!r} is none of the table's numbers or dates.")
+        return found.blocks[0].values
 
     @property
     def rounds(self) -> int | None:

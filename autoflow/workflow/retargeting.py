@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from autoflow.manager.frames import find_label
 from autoflow.manager.schema import Schema
+from autoflow.manager.times import read_times
 from autoflow.task.target import Target
 from autoflow.task.task import Task
-from autoflow.workflow.fitted import column_of
 
 
 def under_task(task: Task, target: Target, schema: Schema, frame: pd.DataFrame) -> Target:
@@ -29,10 +30,7 @@ def under_task(task: Task, target: Target, schema: Schema, frame: pd.DataFrame) 
 
 
 def _times(name: str, schema: Schema, frame: pd.DataFrame) -> np.ndarray:
-    times = column_of(replace(schema, fills={}).read(frame), name)[:, 0]
-    if gaps := np.isnan(times).sum():
-        raise ValueError(
-            f"The time column {name!r} has {gaps:,} missing or unreadable values. "
-            "Drop those rows or fill them in."
-        )
-    return times
+    """The time column need not be a feature. If it is one, it is read as the schema reads it."""
+    style = next((profile.style for profile in schema.profiles if profile.name == name), None)
+    labels = {str(label): label for label in frame.columns}
+    return read_times(frame[find_label(frame, labels.get(name, name), "time_column")], style)[0]
