@@ -83,25 +83,9 @@ def as_columns(predicted: np.ndarray, task: Task) -> np.ndarray:
     return predicted if predicted.shape[1] == task.width else np.hstack([1 - predicted, predicted])
 
 
-def from_scores(scores: np.ndarray, n_classes: int) -> np.ndarray:
-    """Probabilities from logits, of which two classes need only one. Numbers stay as they are."""
-    if not n_classes:
-        return scores
-    if scores.shape[1] == 1:
-        scores = np.hstack([np.zeros_like(scores), scores])
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
 def relative_weights(target: Target) -> np.ndarray | None:
     """Weights of mean 1, so that their unit does not change how strong a penalty is."""
     return None if target.weights is None else target.weights / target.weights.mean()
-
-
-def center_and_scale(target: Target) -> tuple[float, float]:
-    """What standardises a regression target, and leaves classes as they are."""
-    y = target.values
-    return (0.0, 1.0) if target.n_classes else (float(y.mean()), float(y.std()) or 1.0)
 
 
 @record("link")
