@@ -14,6 +14,13 @@ HEAD = """\
 Generated from the catalogue by `docs/make.py`. Each parameter has its default and, in brackets, the
 range or options that are searched. Any of them can be [overridden](hdl.md#candidates). A component
 whose extra is not installed drops out of `"auto"`.
+
+| note | meaning |
+|---|---|
+| reads the target | it is fitted inside each fold |
+| keeps order | it can serve [`monotonic_cst`](recipes.md#constraints) |
+| needs time | it works only with a [`time_column`](recipes.md#later-rows) |
+| no ONNX form | `to_onnx` refuses it, and `"portable"` leaves it out |
 """
 FAMILIES = {
     "operate": "Moving columns",
@@ -34,21 +41,26 @@ def reference() -> str:
     for name, about in sorted(BUILT_IN.items()):
         family = LEARNER if about.role == LEARNER else name.partition(".")[0]
         sections[FAMILIES[family]].append(_row(about))
-    header = "| name | what it does | parameters |\n|---|---|---|\n"
+    header = "| name | what it does | notes | parameters |\n|---|---|---|---|\n"
     return HEAD + "".join(
         f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items()
     )
 
 
 def _row(about: Component) -> str:
-    notes = [about.factory.__doc__]
-    notes += [f"Kind: `{about.family}`."] if about.family else []
-    notes += ["Reads the target."] if about.reads_target else []
-    notes += [f"Needs the extra `{about.extra}`."] if about.extra else []
+    notes = {
+        f"kind `{about.family}`": about.family,
+        "reads the target": about.reads_target,
+        "keeps order": about.keeps_order,
+        "needs time": about.needs_time,
+        "no ONNX form": not about.portable,
+        f"extra `{about.extra}`": about.extra,
+    }
     defaults = about.factory().get_params()
     parameters = [_searched(name, space) for name, space in about.space.items()]
     parameters += [f"`{k}={v!r}`" for k, v in defaults.items() if k not in about.space]
-    return f"| `{about.name}` | {' '.join(notes)} | {', '.join(parameters)} |\n"
+    does, noted = " ".join(about.factory.__doc__.split()), ", ".join(filter(notes.get, notes))
+    return f"| `{about.name}` | {does} | {noted} | {', '.join(parameters)} |\n"
 
 
 def _searched(name: str, space: dict[str, Any]) -> str:
