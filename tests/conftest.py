@@ -1,6 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from support import mixed_table, quick
+from tiny_encoder import put_in_cache
 
 settings.register_profile(
     "quick",
@@ -11,6 +14,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_environment(tmp_path_factory):
+    """No test needs the network: a tiny encoder has the default's place in the hub's cache."""
+    before, cache = dict(os.environ), tmp_path_factory.mktemp("hub")
+    put_in_cache(cache)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HUB_CACHE", str(cache))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield before
 
 
 @pytest.fixture(scope="session")

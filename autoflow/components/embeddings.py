@@ -44,7 +44,8 @@ def using(folder: str | None) -> Iterator[None]:
 def embedded(network: Network, texts: Sequence[str]) -> np.ndarray:
     """A row for each text."""
     vectors: dict[str, np.ndarray] = {}
-    if folder := _folder.get():
+    # A single row is embedded afresh, since the search times one to learn what predicting costs.
+    if (folder := _folder.get()) and len(texts) > 1:
         with closing(sqlite3.connect(Path(folder, "vectors.db"), _LOCK_SECONDS)) as connection:
             vectors = _Shelf(connection, network).share(texts)
     # This includes the batch that another worker has claimed and not finished.

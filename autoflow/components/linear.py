@@ -18,6 +18,8 @@ from autoflow.task.target import Target
 # A problem of more products than this is solved in single precision, and less exactly.
 _LARGE = 5_000_000
 _TOLERANCE, _TOLERANCE_IF_LARGE = 1e-5, 2e-3
+# About how sharply log loss curves in a score, once the model fits.
+_BEND = 0.1
 
 
 @component(
@@ -68,10 +70,7 @@ class Linear(Learner):
         centred = WideMatrix(dense, X.terms)
         exact = isinstance(link.task.loss, SquaredError) and not (X.terms.nnz or train.monotone)
         found = (self._ridge if exact else self._descend)(centred, train, link, effort)
-        # Back from standard units: a log link turns the target's scale into a shift.
-        zero, one = link.task.loss.to_scores(link.center + link.scale * np.array([1.0, 2.0]))
-        unit = (one - zero) / np.diff(link.task.loss.to_scores(np.array([1.0, 2.0])))[0]
-        shift = zero - unit * link.task.loss.to_scores(np.ones(1))
+        unit, shift = (1.0, 0.0) if link.task.n_classes else _own_units(link)
         constant, own, terms = np.split(unit * found.astype(float), [1, 1 + dense.shape[1]])
         self.task_, self.coef_ = link.task, np.ascontiguousarray(own.T)
         self.intercept_ = constant[0] + shift - (self.coef_ * means).sum(axis=1)
@@ -134,10 +133,6 @@ class Linear(Learner):
         return problem.solve(start, self.max_iter, tolerance, lambda: effort.is_spent) / spread
 
 
-# About how sharply log loss curves in a score, once the model fits.
-_BEND = 0.1
-
-
 class _Slopes:
     """The slope of the weighted loss in each row's scores."""
 
@@ -158,6 +153,13 @@ class _Slopes:
             slopes = self.task.loss.gradient(self.labels[:, None], scores)
         slopes = slopes.astype(self.dtype, copy=False)
         return slopes if self.weights is None else slopes * self.weights
+
+
+def _own_units(link: Link) -> tuple[float, float]:
+    """The factor and the shift that turn scores for standard units into those for the target's."""
+    # Scores of 0 and 1 fix it: under a log link the factor is 1, and the scale becomes a shift.
+    at_zero, at_one = link.task.loss.to_scores(link(np.array([[0.0], [1.0]]))[:, 0])
+    return at_one - at_zero, at_zero
 
 
 def _best_constant(target: Target, link: Link) -> np.ndarray:

@@ -99,7 +99,7 @@ class _SpellingEncoder(TextStep):
         width = min(self.n_components, max(2, MAX_CELLS // block.values.size))
         self.encoders_, self.remembered_, self.grid_ = [], [], _GRID
         for at, column in enumerate(block.columns):
-            texts = self._texts(block, at, np.append(GAP, commonest(block, at, self.max_strings)))
+            texts = self._texts(block, at, np.append(commonest(block, at, self.max_strings), GAP))
             cut = WordCut.of(texts, self.max_words)
             encoder = self._encoder(texts, cut, min(width, len(texts)), seed)
             common = np.append(GAP, commonest(block, at, _MOST_REMEMBERED, min_count=2))
@@ -265,7 +265,7 @@ class NgramEncoder(TextStep):
         )
         self.encoders_ = []
         for at, column in enumerate(block.columns):
-            codes = np.append(GAP, commonest(block, at, self.max_strings))
+            codes = np.append(commonest(block, at, self.max_strings), GAP)
             # A string that repeats counts twice, so that terms of its own are kept.
             again = codes[row_counts(block, at)[codes + 1] > 1]
             texts = self._texts(block, at, np.append(codes, again))
