@@ -59,6 +59,7 @@ def test_the_manuals_commands_run():
         ("own_encoder", "name has Miss."),
         ("formula", "pipeline = Pipeline("),
         ("dirty_strings", "encode.target"),
+        ("sentences", "Test accuracy: 0."),
     ],
 )
 def test_the_examples_run(name, printed, capsys):

@@ -25,7 +25,7 @@ STEPS = [
     ("encode.similarity", {}),
     ("encode.string", {}),
     ("encode.tfidf", {}),
-    ("encode.tfidf", {"analyzer": "char", "svd": False}),
+    ("encode.tfidf", {"analyzer": "char"}),
 ]
 
 
@@ -52,7 +52,7 @@ def test_similarity_is_the_share_of_common_ngrams():
 
 @pytest.mark.parametrize(("name", "parameters"), STEPS)
 def test_onnx_reads_odd_strings_as_python_does(name, parameters):
-    step = component(name, n_components=4, **parameters).fit({"job": KNOWN})
+    step = component(name, n_components=5, **parameters).fit({"job": KNOWN})
     encoder = codec.loads(codec.dumps(step), trusted=False).encoders_[0]
     expected, compiled = step.encoders_[0](KNOWN + ODD), graph.Compiled(encoder)
     assert len(np.unique(expected.round(4), axis=0)) > 3
