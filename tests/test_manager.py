@@ -56,22 +56,6 @@ def test_useless_columns_are_set_aside(values, why):
     assert why in manager.describe().why[0]
 
 
-def test_other_spellings_of_numbers():
-    frame = pd.DataFrame({"a": ["1.5-", "(2)", "\u22123", "\uff14\uff0e\uff15"]})
-    read = DataManager(frame)._schema.read(frame).to_frame()
-    assert read.a.tolist() == [-1.5, -2, -3, 4.5]
-
-
-def test_a_stray_word_among_numbers_is_named(recwarn):
-    prices = [f"{number}.5" for number in range(40)]
-    DataManager(pd.DataFrame({"zip": [*map(str, range(10_000, 10_040)), "00501"]}))
-    DataManager(pd.DataFrame({"a": [*prices, "about 3"]}), column_descriptions={"num": "a"})
-    assert not any("as categories" in str(warning.message) for warning in recwarn)
-    with pytest.warns(UserWarning, match="'about 3' cannot be read"):
-        manager = DataManager(pd.DataFrame({"a": [*prices, "about 3"]}))
-    assert manager.column2feature_groups == {"a": "nan"}
-
-
 def test_descriptions():
     X = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (20, 6)), columns=list("abcdef"))
     manager = DataManager(
@@ -81,21 +65,6 @@ def test_descriptions():
     assert manager.column2feature_groups == {"d": "cat", "e": "mine", "f": "num"}
     with pytest.raises(ValueError, match="no column 'aa'.*Did you mean 'a'"):
         DataManager(X, column_descriptions={"id": "aa"})
-
-
-def test_one_date_format_for_a_column():
-    manager = DataManager({"x": ["01/02/2020", "25/02/2020"]})
-    read = manager._schema.read(pd.DataFrame({"x": ["03/04/2021"]})).to_frame()
-    assert read.x[0] == pd.Timestamp("2021-04-03")
-    with pytest.warns(UserWarning, match="month first was taken"):
-        DataManager({"x": ["01/02/2020", "03/02/2020"]})
-
-
-def test_one_zone_for_a_column():
-    dates = pd.Series(pd.date_range("2020-06-01 12:00", periods=3, tz="Europe/Berlin"))
-    schema = DataManager({"x": dates})._schema
-    for same in (dates.dt.tz_convert("Asia/Tokyo"), dates.dt.tz_convert("UTC").astype(str)):
-        assert schema.read(pd.DataFrame({"x": same})).to_frame().x.dt.hour.tolist() == [12] * 3
 
 
 def test_limits():

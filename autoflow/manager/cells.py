@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from autoflow.exceptions import DataWarning
-from autoflow.manager.codebook import factorize
+from autoflow.manager.codebook import factorize, level_of
 from autoflow.manager.dates import DateStyle
-from autoflow.manager.numbers import NumberStyle, without_gaps
+from autoflow.manager.numbers import ClockStyle, NumberStyle, without_gaps
 from autoflow.manager.styles import Style
 from autoflow.manager.table import LARGEST
 
@@ -49,8 +49,11 @@ def to_numbers(series: pd.Series, style: Style) -> tuple[np.ndarray, list[str]]:
 def to_number(value: Any, style: Style) -> tuple[float, list[str]]:
     """`to_numbers` for one cell, with no Series."""
     if isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64):
-        if not isinstance(style, DateStyle) and -LARGEST <= float(value) <= LARGEST:
+        if not isinstance(style, DateStyle) and -LARGEST <= value <= LARGEST:
             return float(value), []
+    elif isinstance(value, str) and not isinstance(style, ClockStyle):
+        if (number := style.parse_plain(value)) is not None:
+            return number, []
     elif isinstance(value, pd.Timestamp):
         return (style if isinstance(style, DateStyle) else DateStyle()).seconds(value), []
     if pd.isna(value) is True:
@@ -88,9 +91,12 @@ def what_is_read(style: Style) -> str:
 
 
 def _read_values(values: Sequence[Any], style: Style) -> tuple[np.ndarray, list[str]]:
+    is_mixed = not isinstance(style, DateStyle) and set(map(type, values)) != {str}
+    if is_mixed:
+        values = [DateStyle().seconds(v) if isinstance(v, pd.Timestamp) else v for v in values]
     texts = as_texts(values)
     numbers = style.parse(texts)
-    if not isinstance(style, DateStyle) and set(map(type, values)) != {str}:
+    if is_mixed:
         # A cell that is a number already has no decimal mark or unit to misread.
         real = [isinstance(value, (*_NUMBER_TYPES, datetime.timedelta)) for value in values]
         numbers = np.where(real, NumberStyle().parse(texts), numbers)
@@ -101,6 +107,6 @@ def _read_values(values: Sequence[Any], style: Style) -> tuple[np.ndarray, list[
 def _text(value: Any) -> str:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return repr(pd.Timedelta(value).total_seconds())
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))  # 20240301.0, in a column of dates with gaps
+    if isinstance(value, float | np.floating):
+        return level_of(value) or ""  # 20240301.0 is a date, in a column of dates with gaps
     return str(value).encode(errors="replace").decode()

@@ -106,9 +106,12 @@ class Codebook:
 
     def read_one(self, value: Any, fill: str | None = None) -> tuple[int, np.ndarray]:
         """`read` for one cell, with no array."""
-        if type(value) is str and (code := self.codes.get(value, GAP)) != GAP:
+        is_gap = type(value) is not str and pd.isna(value) is True
+        if is_gap and fill is None:
+            return GAP, self._known
+        if not is_gap and (code := self.codes.get(level_of(value) or "", GAP)) != GAP:
             return code, self._known
-        codes, levels = self._read_distinct([] if pd.isna(value) is True else [value], fill)
+        codes, levels = self._read_distinct([] if is_gap else [value], fill)
         return codes[0], levels
 
     def _read_distinct(self, values: list[Any], fill: str | None) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -59,6 +61,8 @@ _DAYS = (
     *("%m/%Y", "%m-%Y", "%Y/%m", "%b-%y", "%b %y", "%Y年%m月"),
 )
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?")
+_PLAIN_FORMAT = re.compile(r"(?:(%[dmyYHMS])(?!.*\1)[-/.: ]?)+")
 _EXAMPLES = 5
 _EPOCH = np.datetime64(0, "ms")
 _SECOND = np.timedelta64(1, "s")
@@ -97,14 +101,26 @@ class DateStyle:
                 unread &= np.isnan(seconds)
         return seconds
 
+    def parse_plain(self, text: str) -> float | None:
+        """`parse` for one text of the commonest kinds, without pandas' set-up; else None."""
+        with suppress(ValueError):
+            if self.format == ISO and _PLAIN_ISO.fullmatch(text):
+                date = datetime.fromisoformat(text)
+            elif _PLAIN_FORMAT.fullmatch(self.format):
+                date = datetime.strptime(text, self.format)
+            else:
+                return None
+            if pd.Timestamp.min.year < date.year < pd.Timestamp.max.year:
+                return date.replace(tzinfo=UTC).timestamp()
+        return None
+
     def _parse(self, texts: list[str], format: str) -> np.ndarray:
         if "%Z" not in format:
             texts = _with_offsets(texts)
         if format == WORDS:
             texts = [text if _IN_WORDS.match(text) else "" for text in texts]
-        if format in (ISO, WORDS):
-            # pandas would read these from the clock.
-            texts = ["" if text in ("now", "today") else text for text in texts]
+        # pandas would read these from the clock.
+        texts = list(map({"now": "", "today": ""}.get, texts, texts))
         dates = pd.to_datetime(np.array(texts, object), format=format, errors="coerce", utc=True)
         seconds = DateStyle().seconds(dates.tz_localize(None))
         if self.zone != "UTC":

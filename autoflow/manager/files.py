@@ -23,6 +23,8 @@ from autoflow.manager.sheets import Columns, Dialect, read_text, read_workbook
 from autoflow.manager.styles import Reading, best_readings, rival
 
 MEND_THE_CELLS = "Mend such cells."
+# By separator. With any other, both marks are common.
+_USUAL_MARKS = {",": ".", "": "."}
 
 
 def read_table(
@@ -79,20 +81,27 @@ class TableFile:
             columns, sep = self._columns(path, ())
             distinct = {n: _Distinct.of(c) for n, c in columns.items() if str(n) not in as_text}
             found = {n: d.readings(None, self.dialect.decimal) for n, d in distinct.items()}
-            mark = self._decimal_mark(found, sep, {})
+            # A column that reads two ways, such as "1.234", follows those that read only one.
+            certain = {_mark(readings[0]) for readings in found.values() if len(readings) == 1}
+            mark = certain.pop() if len(certain) == 1 else _USUAL_MARKS.get(sep)
+            mark = self.dialect.decimal or (mark if sep else ".")
             typed = {}
             for name, readings in found.items():
-                if readings and not readings[0].style.unit:  # type: ignore[union-attr]
+                if readings and readings[0].style == NumberStyle(_mark(readings[0])):
                     reading = _choose(name, distinct[name], readings, mark)
                     typed[name] = _as_numbers(distinct[name], reading.numbers)
             return _frame(columns, typed, sep, mark)
 
     def read_as(
-        self, styles: Mapping[str, NumberStyle | None], decimals: Mapping[str, str]
+        self,
+        styles: Mapping[str, NumberStyle | None],
+        decimals: Mapping[str, str],
+        own_marks: Collection[str],
     ) -> pd.DataFrame:
         """By what was found at fit: columns with a style are numbers, and all others stay text.
 
-        `decimals` has the training file's decimal mark, under its separator.
+        `decimals` has the training file's decimal mark, under its separator. The columns in
+        `own_marks` did not share it. Other cells may put the mark in doubt, but never change it.
         """
         with self._explained() as path:
             if _is_parquet(path):
@@ -100,32 +109,26 @@ class TableFile:
             columns, sep = self._columns(path, styles)
             wanted = {name: style for name in columns if (style := styles.get(str(name)))}
             distinct = {name: _Distinct.of(columns[name]) for name in wanted}
-            marks = [self.dialect.decimal] if self.dialect.decimal else DECIMAL_MARKS
-            found = {n: _by_each_mark(d.texts, wanted[n].unit, marks) for n, d in distinct.items()}
-            mark = self._decimal_mark(found, sep, decimals)
+            found = {name: _by_each_mark(distinct[name], wanted[name].unit) for name in wanted}
+            shown = sum(lead for name, (_, lead) in found.items() if name not in own_marks)
+            mark = self.dialect.decimal or _unless_denied(
+                {**_USUAL_MARKS, **decimals}.get(sep), shown
+            )
             typed = {}
-            for name, style in wanted.items():
-                # A column may have had decimal commas of its own at fit.
-                own = style.decimal if style.decimal != "." and mark != "," and sep == "," else mark
-                numbers = _choose(name, distinct[name], found[name], own).numbers
+            for name, (readings, lead) in found.items():
+                own = wanted[name].decimal if name in own_marks else mark
+                chosen = self.dialect.decimal or (own and _unless_denied(own, lead))
+                numbers = _choose(name, distinct[name], readings, chosen).numbers
                 if odd := distinct[name].texts.filter(np.isnan(numbers)).to_pylist():
-                    warn_of_odd_cells(name, style, odd, MEND_THE_CELLS)
+                    warn_of_odd_cells(name, wanted[name], odd, MEND_THE_CELLS)
                 typed[name] = distinct[name].spread(numbers)
             return _frame(columns, typed, sep, mark)
 
     def _columns(self, path: Path, names: Collection[str]) -> tuple[Columns, str]:
+        """With the separator, which is "" for a workbook."""
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return read_workbook(path, self.dialect, names), ""
         return read_text(path, self.dialect, names)
-
-    def _decimal_mark(
-        self, found: Mapping[Hashable, list[Reading]], sep: str, known: Mapping[str, str]
-    ) -> str | None:
-        """The mark of the columns that read only one way, or the one that such files have."""
-        if self.dialect.decimal or not sep:
-            return self.dialect.decimal or "."
-        certain = {_mark(readings[0]) for readings in found.values() if len(readings) == 1}
-        return certain.pop() if len(certain) == 1 else {",": ".", **known}.get(sep)
 
     @contextmanager
     def _explained(self) -> Iterator[Path]:
@@ -165,18 +168,21 @@ def _mark(reading: Reading) -> str:
     return reading.style.decimal
 
 
-def _by_each_mark(texts: pa.Array, unit: str, marks: Collection[str]) -> list[Reading]:
-    """A cell that reads in one way only is read so, whatever the cells around it are."""
-    readings = [
-        Reading(style, style.parse(texts)) for style in (NumberStyle(m, unit) for m in marks)
-    ]
-    unread = [np.isnan(reading.numbers) for reading in readings]
-    fewest = min(map(np.sum, unread))
-    return [
-        reading._replace(numbers=np.where(gaps, other.numbers, reading.numbers))
-        for reading, gaps, other in zip(readings, unread, readings[::-1])
-        if gaps.sum() == fewest
-    ]
+def _by_each_mark(column: _Distinct, unit: str) -> tuple[list[Reading], int]:
+    """Both readings, and how many more values the point reads than the comma.
+
+    A cell that reads in one way only is read so in both, whatever the cells around it are.
+    """
+    styles = [NumberStyle(mark, unit) for mark in DECIMAL_MARKS]
+    point, comma = (style.parse(column.texts) for style in styles)
+    numbers = np.where(np.isnan(point), comma, point), np.where(np.isnan(comma), point, comma)
+    return list(map(Reading, styles, numbers)), int(np.isnan(comma).sum() - np.isnan(point).sum())
+
+
+def _unless_denied(expected: str | None, lead_of_point: int) -> str | None:
+    """The mark that is expected or that the cells show; None if there is none, or they differ."""
+    shown = "." if lead_of_point > 0 else "," if lead_of_point < 0 else None
+    return None if expected and shown and expected != shown else expected or shown
 
 
 def _choose(name: Hashable, column: _Distinct, found: list[Reading], mark: str | None) -> Reading:
@@ -215,6 +221,6 @@ def _frame(
         }
     )
     # For the columns that stay text, and for later files of the same kind.
-    if mark and (sep, mark) not in ((",", "."), ("", ".")):
+    if mark and mark != _USUAL_MARKS.get(sep):
         frame.attrs = {"sep": sep, "decimal": mark}
     return frame

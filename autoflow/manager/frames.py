@@ -46,7 +46,9 @@ def as_row(X: Any) -> tuple[list[Hashable], Sequence[Any]] | None:
     """The labels and the cells, if `X` is one row."""
     if isinstance(X, pd.DataFrame) and len(X) == 1:
         _check_names(X.columns)
-        return X.columns.tolist(), X.to_numpy(object)[0].tolist()
+        cells = X.iloc[0]  # the quickest way, but among floats a long integer loses digits
+        cells = X.to_numpy(object)[0] if cells.dtype.kind == "f" else cells
+        return X.columns.tolist(), cells.tolist()
     if isinstance(X, pd.Series):
         _check_names(X.index)
         return X.index.tolist(), X.tolist()

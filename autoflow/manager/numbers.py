@@ -30,6 +30,7 @@ _UNIT = re.compile(
     r"(?:[A-Z]{1,2}\$|[$€£¥₹₩₽]|^(?:USD|EUR|GBP|CHF|INR|JPY|Rs\.?))(?=[-\s\d.]|$)"
     r"|(?<=[\d\s])(?:%|°?[^\W\d][^\d\s]{0,11})$"
 )
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
 _CLOCK = r"(?i)^\d{1,3}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?$"
 
 
@@ -42,6 +43,10 @@ class NumberStyle:
     def check_saved(self) -> None:
         if self.decimal not in DECIMAL_MARKS or not isinstance(self.unit, str):
             raise ValueError("a number's style needs the decimal mark '.' or ',', and a unit.")
+
+    def parse_plain(self, text: str) -> float | None:
+        """`parse` for one text of the commonest kind, without Arrow's set-up; else None."""
+        return float(text) if self.decimal == "." and _PLAIN.fullmatch(text) else None
 
     def parse(self, texts: pa.Array) -> np.ndarray:
         """The numbers in `texts`, which `without_gaps` has cleaned; NaN where there is none."""
@@ -90,7 +95,8 @@ def without_gaps(texts: pa.Array) -> pa.Array:
 
 
 def usual_unit(sample: list[str]) -> str:
-    """The currency or unit that most of `sample` carry, if there is one."""
+    """The currency or unit that most amounts in `sample` carry, if there is one."""
+    sample = [text for text in sample if any(map(str.isdigit, text))]
     units = [found.group() for found in map(_UNIT.search, sample) if found]
     counts = Counter(unit.removesuffix("s") or unit for unit in units)
     for stem, count in counts.most_common(1):

@@ -19,7 +19,7 @@ from autoflow.manager.dates import DateStyle, zone_name
 from autoflow.manager.limits import check_cell_length
 from autoflow.manager.numbers import DECIMAL_MARKS, GAP_MARKS, NumberStyle
 from autoflow.manager.profile import Profile
-from autoflow.manager.styles import Style, best_readings, rival
+from autoflow.manager.styles import Reading, Style, best_readings, rival
 
 ID_MIN_ROWS = 100
 SENTENCE_WORDS = 5
@@ -69,13 +69,20 @@ def _find_style(
     if not readings:
         return {"num": NumberStyle(), "date": DateStyle()}.get(blank.kind), "nothing is readable"
     style, doubt = readings[0].style, ""
-    if other := rival(readings):
+    if other := rival([readings[0], *(r for r in readings[1:] if _is_plausible(r, readings[0]))]):
         example = texts[int(np.argmax(np.abs(other.numbers - readings[0].numbers) > 0))].as_py()
         doubt = "" if other.style == NumberStyle() and decimal else _doubt(style, example)
     if doubt:
         warnings.warn(f"Column {blank.label!r}: {doubt}.", DataWarning, stacklevel=2)
     saved = ", saved as text" if blank.holds_strings else ""
     return style, f"{what_is_read(style)}{saved}{f'; {doubt}' if doubt else ''}"
+
+
+def _is_plausible(other: Reading, first: Reading) -> bool:
+    """Most of 25/11/19 and its like also read year first, but then scatter over thirty years."""
+    if not (isinstance(other.style, DateStyle) and other.style.format.startswith("%y")):
+        return True
+    return bool(np.nanstd(other.numbers) < np.nanstd(first.numbers))
 
 
 def _doubt(style: Style, example: str) -> str:

@@ -91,11 +91,7 @@ class Schema:
         if isinstance(X, pd.Series):
             return as_frame(X.to_frame().T.infer_objects())
         if file := as_file(X):
-            styles = {
-                str(p.label).strip(): p.style if isinstance(p.style, NumberStyle) else None
-                for p in self.profiles
-            }
-            X = file.read_as(styles, self.decimals)
+            X = file.read_as(*self._for_files)
         return as_frame(X)
 
     def read(self, X: Any, training: bool = False) -> Table:
@@ -126,6 +122,18 @@ class Schema:
             pd.Index([p.label for p in self.profiles], dtype=object, tupleize_cols=False), axis=1
         )
         return kept if has_names(kept) else kept.reindex(columns=list(self.labels))
+
+    @cached_property
+    def _for_files(self) -> tuple[dict[str, NumberStyle | None], dict[str, str], set[str]]:
+        """The arguments of `TableFile.read_as`."""
+        shared = next(iter(self.decimals.values()), ".")
+        styles, own_marks = {}, set()
+        for profile in self.profiles:
+            name = str(profile.label).strip()
+            style = styles[name] = profile.style if isinstance(profile.style, NumberStyle) else None
+            if style and profile.holds_strings and style.decimal != shared:
+                own_marks.add(name)
+        return styles, self.decimals, own_marks
 
     @cached_property
     def _layout(self) -> list[tuple[str, tuple[Column, ...], tuple[int, ...]]]:
