@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from autoflow.manager.data_manager import DataManager
     from autoflow.manager.files import read_table
 
+__version__ = "0.2.0"
+
 __all__ = [
     "AutoFlowClassifier",
     "AutoFlowRegressor",

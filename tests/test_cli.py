@@ -1,12 +1,17 @@
+import csv
 import io
+import sys
 
 import openpyxl
 import pandas as pd
 import pytest
-from support import numbers, output_of, python
+from support import numbers, output_of, python, run_onnx
 from typer.testing import CliRunner
 
+import autoflow
 from autoflow.cli import app
+from autoflow.cli.terminal import plain_messages
+from autoflow.cli.writing import write_table
 
 QUICK = "--max-trials 1 --n-jobs 1"
 
@@ -66,6 +71,79 @@ def test_regression_with_intervals():
     )
 
 
+def test_every_argument_of_fit_has_a_flag(files, tmp_path):
+    dated = files.assign(day=pd.date_range("2021-01-01", periods=90), w=1.0 + files.index % 2)
+    dated.assign(shop=files.index % 9, zip=["3.1", "3.10"] * 45).to_csv("dated.csv", index=False)
+    common = "fit dated.csv --target label --ignore key --space space.yaml --quiet"
+    (tmp_path / "space.yaml").write_text("_extends: auto\nnum,extra->target: linear\n")
+    flags = {
+        "--cv 2": ("cv", 2),
+        "--monotonic a=1,b=-1": ("monotonic_cst", {"a": 1, "b": -1}),
+        "--metric f1": ("metric", "f1"),
+        "--pos-label ja": ("pos_label", "ja"),
+        "--seed 7": ("random_state", 7),
+        "--time-limit none": ("time_limit", None),
+        "--max-ensemble-size 1": ("max_ensemble_size", 1),
+        "--max-predict-ms 9000": ("max_predict_ms", 9000),
+        "--memory-limit 9000": ("memory_limit", 9000),
+        "--highr-nan-threshold 0.3": ("highR_nan_threshold", 0.3),
+        "--highc-cat-threshold 0.2": ("highC_cat_threshold", 0.2),
+    }
+    columns = "--time-column day --weight w --describe cat=zip"
+    assert run(f"{common} {columns} {' '.join(flags)} {QUICK}").stdout == ""
+    model = autoflow.load("model.autoflow")
+    assert all(model.get_params()[name] == value for name, value in flags.values())
+    assert model.best_workflow_.task.time_column == "day"
+    described = model.data_manager_.describe().set_index("column")
+    assert (described.cardinality["zip"], described.why["w"]) == (2, "ignored")
+    run(f"{common} --groups shop --start-from model.autoflow --output next.autoflow {QUICK}")
+    assert "shop" not in autoflow.load("next.autoflow").data_manager_.column2feature_groups
+
+
+def test_asking_a_saved_model(files, tmp_path):
+    run(f"fit train.csv --target label --id key --space seed {QUICK}")
+    model = autoflow.load("model.autoflow")
+    said = run("evaluate model.autoflow train.csv --untrusted").stdout
+    assert f"{model.evaluate(files)['roc_auc']:.5g}" in said and "No column drifted" in said
+    files.assign(b=files.b * 100).to_csv("cents.csv", index=False)
+    said = run("evaluate model.autoflow cents.csv").stdout
+    assert said.split("training rows:")[1].split()[3] == "b"
+    assert model.leaderboard_.learner[0] in run("leaderboard model.autoflow").stdout
+    run("leaderboard model.autoflow --output board.parquet")
+    assert pd.read_parquet("board.parquet").score.equals(model.leaderboard_.score)
+
+    files[:3].to_csv("few.csv", index=False)
+    run("explain model.autoflow few.csv --label ja --output why.csv")
+    why = pd.read_csv("why.csv")
+    assert list(why)[:4] == ["key", "a", "b", "c"]
+    expected = model.predict_proba(files[:3])[:, 0]
+    assert (why.a + why.b + why.c + why.baseline).tolist() == pytest.approx(expected, abs=1e-5)
+
+    run("export model.autoflow --output model.onnx")
+    assert run_onnx("model.onnx", files)[1].tolist() == model.predict(files).tolist()
+    run("export model.autoflow --output best.py")
+    assert (tmp_path / "best.py").read_text("utf-8") == model.best_workflow_.to_code()
+    assert run("--version").stdout == f"autoflow {autoflow.__version__}\n"
+
+
+def test_text_stays_text_in_csv(tmp_path):
+    formulas = ["+1-1", "-A1", "-2/3", "=A1", " @sum", "\t=1", "\uff1d1+1"]
+    plain = ["-1.5", "+3", "-", "A+", "1e-3", "a\r=1"]
+    with pytest.warns(UserWarning, match="8 cells"):
+        write_table(pd.DataFrame({"=id": formulas + plain}), tmp_path / "out.csv")
+    with open("out.csv", newline="", encoding="utf-8") as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    assert cells == ["'=id", *(f"'{text}" for text in formulas), *plain]
+
+
+def test_redirected_output_is_utf_8(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(data := io.BytesIO(), "ascii"))
+    with plain_messages():
+        write_table(pd.DataFrame({"größe": ["小"]}), None)
+    sys.stdout.flush()
+    assert data.getvalue().decode().split() == ["größe", "小"]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -76,6 +154,11 @@ def test_regression_with_intervals():
         ("fit train.csv --target a --task regression --metric rmse", "neg_root_mean_squared_error"),
         ("fit train.csv --target a --output train.csv", "is an input"),
         ("fit train.csv --target a --output none/model", "folder that exists"),
+        ("fit train.csv --target label --task classification --pos-label x", "['ja', 'nö']"),
+        ("fit train.csv --target a --task regression --monotonic b", "COLUMN=1"),
+        ("fit train.csv --target a --describe b", "GROUP=COLUMN"),
+        ("fit train.csv --target a --task regression --time-limit none", "--max-trials"),
+        ("export train.csv --output a.txt", ".onnx, .py"),
         ("predict train.csv train.csv", "no AutoFlow model"),
         ("draw train.csv --output a.jpg", "must end in"),
     ],
@@ -88,7 +171,10 @@ def test_a_mistake_is_one_line(command, message):
 def test_help_imports_no_learner():
     code = """
 import sys
+import autoflow
 from autoflow.cli import app
+from autoflow.cli.terminal import plain_messages
+from autoflow.cli.writing import write_table
 app(["--help"], standalone_mode=False)
 print({"lightgbm", "sklearn", "optuna", "pandas"} & set(sys.modules))
 """

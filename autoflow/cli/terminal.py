@@ -2,45 +2,70 @@
 
 from __future__ import annotations
 
+import io
+import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import typer
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 # The library's messages name its Python arguments; here the flags stand for them.
 _FLAGS = {
     "put it under 'ignore' in column_descriptions": "leave it out with --ignore",
+    "put the column under 'cat' in column_descriptions": "use --describe cat=COLUMN",
     "'ignore' in column_descriptions": "--ignore",
     "'id' in column_descriptions": "--id",
+    "column_descriptions": "--describe",
     "AutoFlowRegressor": "--task regression",
     "AutoFlowClassifier": "--task classification",
-    "trial_time_limit": "--trial-time-limit",
-    "time_limit": "--time-limit",
-    "max_trials": "--max-trials",
-    "n_jobs": "--n-jobs",
-    " (read_table's `sep`)": "",
-    " (read_table's `decimal`)": "",
-    " (read_table's `encoding`)": "",
+    "monotonic_cst": "--monotonic",
+    "sample_weight": "--weight",
+    "groups=": "--groups ",
+    "trusted=False": "--untrusted",
+} | {
+    name: "--" + name.lower().replace("_", "-")
+    for name in (
+        *("time_limit", "trial_time_limit", "max_trials", "n_jobs", "memory_limit"),
+        *("max_ensemble_size", "max_predict_ms", "time_column", "pos_label", "start_from"),
+        *("highR_nan_threshold", "highC_cat_threshold"),
+    )
 }
+# Not within a longer word, a path, or a quoted name of the user's.
+_ARGUMENT = re.compile(rf"(?<![\w'/])(?:{'|'.join(_FLAGS)})(?!(?<=\w)[\w/])")
+_PYTHON_ONLY = re.compile(r" \(read_table's `.*?`\)")
+_PIPED_WIDTH = 1_000
 
 
 def say(text: str, style: str | None = None, aside: bool = False) -> None:
     """What is said `aside` goes to stderr, so that output can be piped."""
-    printable = "".join(char if char.isprintable() else " " for char in text)
     Console(stderr=aside, soft_wrap=True).print(
-        printable, style=style, markup=False, highlight=False, emoji=False
+        _printable(text), style=style, markup=False, highlight=False, emoji=False
     )
+
+
+def show(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """A table. Piped, each row stays one line."""
+    table = Table(*(Column(_printable(name), overflow="fold") for name in header), box=None)
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    width = None if sys.stdout.isatty() else _PIPED_WIDTH
+    Console(width=width, markup=False, highlight=False, emoji=False).print(table)
 
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """A mistake or a warning is one line."""
+    """A mistake or a warning is one line, and what is redirected is UTF-8 in any locale."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(
             f"Warning: {_one_line(message)}", "yellow", aside=True
@@ -62,40 +87,16 @@ def check_output(path: Path, inputs: list[Path | None], suffixes: tuple[str, ...
         raise ValueError(f"--output {path} must be a file in a folder that exists.")
     if any(other and other.exists() and path.exists() and path.samefile(other) for other in inputs):
         raise ValueError(f"--output {path} is an input of this command. Name another file.")
-    from tempfile import TemporaryFile
-
     TemporaryFile(dir=path.parent).close()
 
 
-def summarize(model: Any, output: Path) -> None:
-    record, board = model._searched, model.leaderboard_
-    evidence, failed = record.evidence, int(board.error.notna().sum())
-    table = Table("weight", "learner", "trial", evidence.metric, box=None)
-    for row in board[board.weight > 0].sort_values("weight", ascending=False).itertuples():
-        table.add_row(
-            f"{row.weight:.0%}",
-            row.learner,
-            str(row.trial),
-            f"{record.trials[row.trial].partial_score:.5g}",
-        )
-    say(f"The model, from {len(board)} trials{f' ({failed} failed)' if failed else ''}:", "bold")
-    Console(markup=False).print(table)
-    say(
-        f"{evidence.metric} out of fold (higher is better): {evidence.score:.5g}; "
-        f"naive baseline: {evidence.baseline:.5g}"
-    )
-    for row in (
-        model.data_manager_.describe()
-        .query("why.str.startswith('set aside')", engine="python")
-        .head(10)
-        .itertuples()
-    ):
-        say(f"Column {row.column!r} is {row.why}.")
-    say(f"Saved {output}. Next: autoflow report {output} --output report.html")
+def _printable(value: Any) -> str:
+    if value is None or value != value:
+        return ""
+    text = f"{value:.5g}" if isinstance(value, float) else str(value)
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def _one_line(message: object) -> str:
-    text = " ".join(str(message).split())
-    for argument, flag in _FLAGS.items():
-        text = text.replace(argument, flag)
-    return text
+    text = _PYTHON_ONLY.sub("", " ".join(str(message).split()))
+    return _ARGUMENT.sub(lambda found: _FLAGS[found.group()], text)

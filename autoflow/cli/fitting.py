@@ -1,0 +1,241 @@
+"""The commands that start from a training table."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import autoflow
+from autoflow.cli import options
+from autoflow.cli.terminal import check_output, plain_messages, say, show
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from autoflow.manager.files import TableFile
+
+
+def fit(
+    train: options.Train,
+    target: options.Target,
+    output: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")] = Path(
+        "model.autoflow"
+    ),
+    time_limit: Annotated[
+        str,
+        typer.Option(metavar="SECONDS", help="How long to search; none needs --max-trials."),
+    ] = "60",
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            help="A scikit-learn scorer, such as roc_auc or r2. By default log loss or RMSE."
+        ),
+    ] = None,
+    task: options.TaskOption = None,
+    pos_label: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The class that f1, precision and recall score."),
+    ] = None,
+    ids: options.Ids = None,
+    ignore: options.Ignored = None,
+    described: options.Described = None,
+    time_column: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Orders the rows; later ones are to be predicted."),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Rows with one value stay on one side of a fold."),
+    ] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    monotonic: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="C=1,D=-1", help="As C grows the prediction never falls (1) or rises (-1)."
+        ),
+    ] = None,
+    cv: Annotated[
+        int | None, typer.Option(metavar="N", help="Folds. By default chosen by the table's size.")
+    ] = None,
+    space: options.Space = "auto",
+    start_from: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Try this model's workflows first.")
+    ] = None,
+    store: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Keeps the search, so that the same command resumes it."),
+    ] = None,
+    max_trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop after so many trials.")
+    ] = None,
+    trial_time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Kill a trial that runs longer.")
+    ] = None,
+    max_ensemble_size: Annotated[
+        int | None, typer.Option(metavar="N", help="The most workflows in the model.")
+    ] = None,
+    max_predict_ms: Annotated[
+        float | None, typer.Option(metavar="MS", help="The most that one row's prediction takes.")
+    ] = None,
+    memory_limit: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For each worker, in MB or such as 4GB.")
+    ] = None,
+    n_jobs: Annotated[int, typer.Option(metavar="N", help="Cores to use; -1 is all.")] = -1,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the folds and the search.")] = 0,
+    highr_nan_threshold: options.NanThreshold = 0.5,
+    highc_cat_threshold: options.CatThreshold = 0.5,
+    quiet: options.Quiet = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Search for a model of one column, and save it."""
+    with plain_messages():
+        check_output(output, [train, Path(space)])
+        seconds = options.seconds_or_none(time_limit)
+        file = options.table_file(train, sep, decimal, encoding, header_line, quotes)
+        frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
+        is_classifier = _task(frame, target, task, quiet) == options.Task.classification
+        if pos_label is not None and not is_classifier:
+            raise ValueError("--pos-label names a class, and this is regression. See --task.")
+        in_megabytes = memory_limit and memory_limit.replace(".", "", 1).isdigit()
+        given: dict[str, Any] = {
+            "max_trials": max_trials,
+            "trial_time_limit": trial_time_limit,
+            "metric": metric,
+            "cv": cv,
+            "monotonic_cst": options.directions(monotonic, frame.columns),
+            "pos_label": None if pos_label is None else _label(frame, target, pos_label),
+            "max_ensemble_size": max_ensemble_size,
+            "max_predict_ms": max_predict_ms,
+            "memory_limit": float(memory_limit or 0) if in_megabytes else memory_limit,
+            "store": store,
+        }
+        model = (autoflow.AutoFlowClassifier if is_classifier else autoflow.AutoFlowRegressor)(
+            space,
+            time_limit=seconds,
+            n_jobs=n_jobs,
+            random_state=seed,
+            highR_nan_threshold=highr_nan_threshold,
+            highC_cat_threshold=highc_cat_threshold,
+            verbose=0 if quiet else 1,
+            **{name: value for name, value in given.items() if value is not None},
+        )
+        model.fit(
+            frame,
+            target,
+            column_descriptions=descriptions,
+            sample_weight=weight,
+            groups=groups,
+            time_column=time_column,
+            start_from=start_from,
+        )
+        model.save(output)
+        if not quiet:
+            _summarize(model, output)
+
+
+def space(
+    train: options.Train,
+    target: options.Target,
+    task: options.TaskOption = None,
+    ids: options.Ids = None,
+    ignore: options.Ignored = None,
+    described: options.Described = None,
+    space: options.Space = "auto",
+    highr_nan_threshold: options.NanThreshold = 0.5,
+    highc_cat_threshold: options.CatThreshold = 0.5,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Print the space as YAML, to edit and pass to `fit --space`."""
+    from hdl.files import to_yaml
+
+    with plain_messages():
+        file = options.table_file(train, sep, decimal, encoding, header_line, quotes)
+        frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
+        manager = autoflow.DataManager(
+            frame,
+            target,
+            descriptions,
+            highr_nan_threshold,
+            highC_cat_threshold=highc_cat_threshold,
+            task=_task(frame, target, task, quiet=False),
+        )
+        print(to_yaml(autoflow.HDL_Constructor(space).build(manager).to_dict()), end="")
+
+
+def _read(
+    file: TableFile, listed: dict[str, list[str]]
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The table, and its `column_descriptions`."""
+    from autoflow.manager.frames import as_frame
+
+    # Which commas separate names is known only once the header is read.
+    frame = as_frame(
+        file, {p: texts + options.split_names(texts, ()) for p, texts in listed.items()}
+    )
+    return frame, {p: options.split_names(texts, frame.columns) for p, texts in listed.items()}
+
+
+def _task(frame: pd.DataFrame, target: str, given: options.Task | None, quiet: bool) -> str:
+    from autoflow.manager.frames import column_or_values
+    from autoflow.manager.target import infer_task
+
+    values = column_or_values(frame, target, "--target")[0]
+    if given:
+        return given.value
+    task = infer_task(values)
+    if not quiet:
+        say(
+            f"Inferred {task}: {target!r} has {values.nunique():,} distinct values. "
+            "--task overrides this.",
+            aside=True,
+        )
+    return task
+
+
+def _label(frame: pd.DataFrame, target: str, text: str) -> Any:
+    """The class that `text` spells, which may be a number or a boolean."""
+    import pandas as pd
+
+    from autoflow.manager.frames import column_or_values
+    from autoflow.manager.target import read_target, read_target_as
+
+    classes = read_target(column_or_values(frame, target, "--target")[0], "classification").classes
+    assert classes is not None
+    try:
+        return classes.tolist()[read_target_as(pd.Series([text]), classes).values[0]]
+    except ValueError as error:
+        raise ValueError(f"--pos-label {error}") from None
+
+
+def _summarize(model: Any, output: Path) -> None:
+    board, evidence = model.leaderboard_, model._searched.evidence
+    failed = int(board.error.notna().sum())
+    members = board[board.weight > 0].sort_values("weight", ascending=False)
+    say(f"The model, from {len(board)} trials{f' ({failed} failed)' if failed else ''}:", "bold")
+    show(
+        ["weight", "learner", "trial", evidence.metric],
+        zip(
+            map("{:.0%}".format, members.weight),
+            members.learner,
+            members.trial,
+            members.score.fillna(members.partial_score),
+        ),
+    )
+    say(
+        f"{evidence.metric} out of fold (higher is better): {evidence.score:.5g}; "
+        f"naive baseline: {evidence.baseline:.5g}"
+    )
+    columns = model.data_manager_.describe()
+    for row in columns[columns.why.str.startswith("set aside")].head(10).itertuples():
+        say(f"Column {row.column!r} is {row.why}.")
+    say(f"Saved {output}. Next: autoflow report {output} --output report.html")

@@ -1,0 +1,122 @@
+"""The arguments and flags that several commands share, and how their text is read."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from autoflow.manager.files import TableFile
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="A CSV, TSV, Parquet or xlsx file.")]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `autoflow fit` saved.")]
+Untrusted = Annotated[
+    bool, typer.Option("--untrusted", help="Refuse a model that would run code as it loads.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Say nothing but warnings and errors.")]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="CSV, TSV, Parquet or xlsx. By default, CSV is printed."),
+]
+
+Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
+TaskOption = Annotated[Task | None, typer.Option(help="By default inferred from the target.")]
+Ids = Annotated[
+    list[str] | None,
+    typer.Option("--id", metavar="COLUMN", help="Names the rows; copied to predictions."),
+]
+Ignored = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Is no feature. Repeat it, or list with commas."),
+]
+Described = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--describe", metavar="GROUP=C,D", help="Put columns in a group, such as cat=zip,version."
+    ),
+]
+Space = Annotated[
+    str,
+    typer.Option(metavar="FILE", help="A JSON or YAML file, or auto, portable or seed."),
+]
+NanThreshold = Annotated[
+    float, typer.Option(metavar="RATIO", help="More missing values put a column in highR_nan.")
+]
+CatThreshold = Annotated[
+    float, typer.Option(metavar="RATIO", help="More levels per row put a column in highC_cat.")
+]
+
+Sep = Annotated[
+    str | None, typer.Option(help="The file's separator, such as ';' or tab. By default found.")
+]
+Decimal = Annotated[
+    str | None, typer.Option(help="The file's decimal mark, '.' or ','. By default found.")
+]
+Encoding = Annotated[
+    str, typer.Option(help="The file's encoding, such as cp1252 or utf-16.", show_default="utf-8")
+]
+HeaderLine = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="The header's line, from 1; 0 if none. By default found."),
+]
+Quotes = Annotated[
+    bool | None,
+    typer.Option("--quotes/--no-quotes", help='Whether " encloses a cell, or is plain text.'),
+]
+
+
+def table_file(path: Path, *dialect: Any) -> TableFile:
+    """`dialect` are the five flags on a file, in the order above."""
+    from autoflow.manager.files import TableFile
+    from autoflow.manager.sheets import Dialect
+
+    return TableFile(path, Dialect(*dialect))
+
+
+def listed_by_place(
+    ids: list[str] | None, ignored: list[str] | None, described: list[str] | None
+) -> dict[str, list[str]]:
+    """Each role's or group's flags. One may be a column's name, or several with commas."""
+    places = {"id": list(ids or []), "ignore": list(ignored or [])}
+    for text in described or []:
+        group, _, columns = text.partition("=")
+        if not group or not columns:
+            raise ValueError(f"--describe takes GROUP=COLUMN, such as cat=zip; not {text!r}.")
+        places.setdefault(group, []).append(columns)
+    return places
+
+
+def split_names(texts: list[str], columns: Any) -> list[str]:
+    """A comma separates names, unless the whole text is one of `columns`."""
+    return [name for text in texts for name in ([text] if text in columns else text.split(","))]
+
+
+def directions(texts: list[str] | None, columns: Any) -> dict[str, int] | None:
+    """`monotonic_cst`, from flags such as duration=1,income=-1."""
+    found = {}
+    for text in texts or []:
+        for pair in [text] if text.rpartition("=")[0] in columns else text.split(","):
+            column, _, sign = pair.rpartition("=")
+            if not column or sign.strip() not in ("1", "+1", "-1", "0"):
+                raise ValueError(
+                    f"--monotonic takes COLUMN=1 (never falls) or COLUMN=-1 (never rises), "
+                    f"not {pair!r}."
+                )
+            found[column.strip()] = int(sign)
+    return found or None
+
+
+def seconds_or_none(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise ValueError(f"--time-limit takes seconds, or none; not {text!r}.") from None

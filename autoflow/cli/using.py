@@ -1,0 +1,224 @@
+"""The commands that start from a saved model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import autoflow
+from autoflow.cli import options
+from autoflow.cli.terminal import check_output, plain_messages, say, show
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from autoflow.manager.files import TableFile
+
+
+def predict(
+    model: options.Model,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to predict.")],
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="COVERAGE", help="Add bounds that hold this share, such as 0.9."),
+    ] = None,
+    output: options.TableOutput = None,
+    untrusted: options.Untrusted = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Predict each row of a table, in order."""
+    from autoflow.cli.predictions import prediction_table
+    from autoflow.cli.writing import SUFFIXES, write_table
+
+    with plain_messages():
+        if output:
+            check_output(output, [model, table], SUFFIXES)
+        loaded = _load(model, untrusted)
+        frame = _rows(
+            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
+        )
+        write_table(prediction_table(loaded, frame, proba, interval), output)
+        if output:
+            say(f"Wrote {len(frame):,} predictions to {output}.")
+
+
+def evaluate(
+    model: options.Model,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows, with their target.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="By default its name at fit.")
+    ] = None,
+    untrusted: options.Untrusted = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Score the model on a table, and name the columns that drifted."""
+    import warnings
+
+    from autoflow.exceptions import DriftWarning
+
+    with plain_messages():
+        loaded = _load(model, untrusted)
+        frame = _rows(
+            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
+        )
+        warnings.simplefilter("ignore", DriftWarning)  # it is told below, in full
+        scores = loaded.evaluate(frame, target)
+        say(f"Scores on {len(frame):,} rows (higher is better):", "bold")
+        show(["metric", "score"], scores.items())
+        try:
+            drift = loaded.drift(frame)
+        except ValueError as error:  # a model of format 1 kept nothing to compare with
+            say(f"Drift was not checked. {error}")
+            return
+        drifted = drift[drift.drifted]
+        if drifted.empty:
+            say("No column drifted from the training rows.")
+        else:
+            say("Columns that drifted from the training rows:", "bold")
+            show(["column", "size", "why"], zip(drifted.index, drifted["size"], drifted.why))
+
+
+def leaderboard(
+    model: options.Model,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only so many of the best trials.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write all its columns as CSV, TSV, Parquet or xlsx."),
+    ] = None,
+    untrusted: options.Untrusted = False,
+) -> None:
+    """List the trials, best first."""
+    from autoflow.cli.writing import SUFFIXES, write_table
+
+    with plain_messages():
+        if output:
+            check_output(output, [model], SUFFIXES)
+        board = _load(model, untrusted).leaderboard_[:top]
+        if output:
+            write_table(board.assign(parameters=board.parameters.map(str)), output)
+            say(f"Wrote {len(board):,} trials to {output}.")
+        else:
+            columns = ["trial", "score", "weight", "learner", "status", "folds", "fit_time"]
+            columns += ["error"] if board.error.notna().any() else []
+            show(columns, board[columns].itertuples(index=False))
+
+
+def explain(
+    model: options.Model,
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to explain.")],
+    label: Annotated[
+        str | None,
+        typer.Option("--label", metavar="LABEL", help="The class whose probability is explained."),
+    ] = None,
+    output: options.TableOutput = None,
+    quiet: options.Quiet = False,
+    untrusted: options.Untrusted = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Give each column's contribution to each row's prediction."""
+    from autoflow.cli.predictions import contribution_table
+    from autoflow.cli.writing import SUFFIXES, write_table
+
+    with plain_messages():
+        if output:
+            check_output(output, [model, table], SUFFIXES)
+        loaded = _load(model, untrusted).set_params(verbose=0 if quiet else 1)
+        frame = _rows(
+            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
+        )
+        write_table(contribution_table(loaded, frame, label), output)
+        if output and not quiet:
+            say(f"Wrote the contributions of {len(frame):,} rows to {output}.")
+
+
+def export(
+    model: options.Model,
+    output: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="An .onnx file of the model, or .py for the best workflow's code."
+        ),
+    ],
+    untrusted: options.Untrusted = False,
+) -> None:
+    """Write the model as one ONNX file, or its best workflow as Python."""
+    from hdl.writing import write_text
+
+    with plain_messages():
+        check_output(output, [model], (".onnx", ".py"))
+        loaded = _load(model, untrusted)
+        if output.name.lower().endswith(".onnx"):
+            loaded.to_onnx(output)
+        else:
+            write_text(output, loaded.best_workflow_.to_code())
+        say(f"Wrote {output}.")
+
+
+def draw(
+    model: options.Model,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="An .svg, .png, .pdf or .dot file.")],
+    space: Annotated[
+        bool, typer.Option("--space", help="Draw the space that was searched.")
+    ] = False,
+    ensemble: Annotated[bool, typer.Option("--ensemble", help="Draw the ensemble.")] = False,
+    untrusted: options.Untrusted = False,
+) -> None:
+    """Draw the best workflow."""
+    with plain_messages():
+        if space and ensemble:
+            raise ValueError("--space and --ensemble are two pictures. Give one.")
+        check_output(output, [model], (".svg", ".png", ".pdf", ".dot"))
+        loaded = _load(model, untrusted)
+        drawn = loaded.workflow_space_ if space else loaded if ensemble else loaded.best_workflow_
+        drawn.draw().save(output)
+        say(f"Wrote {output}.")
+
+
+def report(
+    model: options.Model,
+    table: Annotated[
+        Path | None,
+        typer.Argument(metavar="[TABLE]", help="Held-out rows, to add their scores and drift."),
+    ] = None,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="An .html file.")] = Path(
+        "report.html"
+    ),
+    untrusted: options.Untrusted = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8-sig",
+    header_line: options.HeaderLine = None,
+    quotes: options.Quotes = None,
+) -> None:
+    """Write a report that opens offline in a browser."""
+    with plain_messages():
+        check_output(output, [model, table], (".html", ".htm"))
+        loaded = _load(model, untrusted)
+        dialect = sep, decimal, encoding, header_line, quotes
+        loaded.report(output, _rows(loaded, options.table_file(table, *dialect)) if table else None)
+        say(f"Wrote {output}.")
+
+
+def _load(path: Path, untrusted: bool) -> Any:
+    return autoflow.load(path, trusted=not untrusted)
+
+
+def _rows(model: Any, file: TableFile) -> pd.DataFrame:
+    return model._fitted.model.schema.frame(file)
