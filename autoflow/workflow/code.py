@@ -56,7 +56,7 @@ def write_code(
         "time_column": task.time_column,
         "monotonic_cst": task.monotonic,
     }
-    options = {key: value for key, value in asked.items() if value}
+    options: dict[str, Any] = {key: value for key, value in asked.items() if value}
     read = writer.own("ReadTable", groups, **options, task=task.kind, random_state=seed)
     stages = [("read", read)]
     for edge in workflow.feature_edges:
