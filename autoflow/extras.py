@@ -7,9 +7,7 @@ from importlib.util import find_spec
 MODULES = {
     "catboost": "catboost",
     "dask": "distributed",
-    "shap": "shap",
     "text": "tokenizers",
-    "torch": "torch",
     "xgboost": "xgboost",
 }
 
