@@ -1,196 +1,160 @@
-"""Derive the portfolio from the training splits of a folder of tables.
+"""Derive the portfolio from a record of the candidates.
 
+    python benchmarks/record.py TABLES
     python benchmarks/derive_portfolio.py TABLES
 
-Each workflow of portfolio_candidates.yaml is cross-validated on each table. Its out-of-fold
-predictions stay in --cache, so only new candidates cost time when this runs again. Workflows are
-then taken one at a time, each the one that most lowers the ensembles' error for its time.
+Workflows are taken one at a time, each the one that most lowers the ensembles' error for its time.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
-import pickle
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from multiprocessing import get_context
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
+from record import HERE, RecordedTable, candidates, common_arguments, folders
 from scipy.optimize import lsq_linear
-from threadpoolctl import threadpool_limits
 
-import hdl
-from autoflow import DataManager, HDL_Constructor, read_table
-from autoflow.search.evaluation.job import sendable
-from autoflow.components.step import digest
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy
-from autoflow.manager.problem import Problem
-from autoflow.search import portfolio
-from autoflow.search.folds import plan_folds
-from autoflow.search.job import Failure, Job, Task
-from autoflow.search.proposal import walk
+from autoflow.manager.target import read_target_as
+from autoflow.search.policy import portfolio
+from autoflow.search.policy.portfolio import Entry
 
-MOST_ROWS = 24_000
-MOST_FOLD_SECONDS = 4
+SIZE = 32
 # A workflow's time counts against it once it nears this share of a minute on two cores.
-PATIENCE_SECONDS = 6
+PATIENCE_SECONDS = 8
+WEIGHTS_TO_TRY = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1], np.float32)[:, None]
+# Entries for later rows, which the record cannot judge. They go in their order, after the first.
+DATED = HERE / "portfolio_dated.yaml"
 
 
-@dataclass
-class Run:
-    # Equal keys are the same workflow: on this table, two candidates may come to one.
-    key: str
-    column: np.ndarray
-    seconds: float
+class Evidence:
+    """What the record says of the candidates on one table."""
+
+    def __init__(self, table: RecordedTable, written: Sequence[dict[str, Any]]) -> None:
+        self.table = table
+        self.trials = [table.trial_of(Entry.of(one)) for one in written]
+        self.runs = [table.read(trial) for trial in self.trials]
+        rows = np.concatenate([cut.valid for cut in table.cuts])
+        self.on_folds = Objective(table.target.take(rows))
+        self.on_held = Objective(read_target_as(table.held[table.label], table.target.classes))
+        self._columns = {
+            at: (self.on_folds.column(run.predicted), self.on_held.column(run.held))
+            for at, run in enumerate(self.runs)
+            if run
+        }
+        self._gains: dict[frozenset[int], np.ndarray] = {}
+
+    def gains(self, chosen: Sequence[int]) -> np.ndarray:
+        """What each candidate adds to a blend of `chosen`; NaN where it is nothing new.
+
+        Its weight is found on the folds and judged on the held rows, and the other way round.
+        """
+        key = frozenset(at for at in chosen if at in self._columns)
+        if key not in self._gains:
+            self._gains[key] = self._added_to(sorted(key))
+        return self._gains[key]
+
+    def _added_to(self, chosen: list[int]) -> np.ndarray:
+        sides = [np.array([self._columns[at][side] for at in chosen]) for side in (0, 1)]
+        weights = greedy(sides[0], self.on_folds).astype(np.float32)
+        blends, gains = [weights @ side for side in sides], np.full(len(self.runs), np.nan)
+        known = {self.trials[at].key for at in chosen}
+        for at, columns in self._columns.items():
+            if self.trials[at].key not in known:
+                folds, held = (
+                    np.log(objective(blend + WEIGHTS_TO_TRY * (column - blend)) + 1e-4)
+                    for objective, blend, column in zip(
+                        (self.on_folds, self.on_held), blends, columns
+                    )
+                )
+                gains[at] = (held[0] - held[folds.argmin()] + folds[0] - folds[held.argmin()]) / 2
+        return gains
 
 
-@dataclass
-class Results:
-    shape: portfolio.Shape
-    loss: Objective
-    runs: list[Run | None]
-
-    def error(self, chosen: list[int]) -> float:
-        """Weights are found on half of the rows and judged on the other half, both ways."""
-        columns = np.array([run.column for at in chosen if (run := self.runs[at])])
-        half = np.arange(columns.shape[1]) % 2
-        blends = (
-            (greedy(columns, self.loss, side) @ columns, 1 - side) for side in (half, 1 - half)
+def derive(tables: Sequence[Evidence], written: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
+    learners = [Entry.of(one).learner for one in written]
+    entries = []
+    for place, (at, gains) in enumerate(_in_order(tables, seconds)):
+        alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
+        entries.append(
+            written[at]
+            | {
+                "gains": _by_size(gains, tables, place),
+                "cost": _cost(seconds[:, at], seconds[:, alike], tables),
+            }
         )
-        return float(np.mean([self.loss(blend[None], other) for blend, other in blends]))
+    return entries
 
 
-def evaluate(folder: Path, candidates: list[dict[str, Any]], cache: Path) -> Results:
-    warnings.simplefilter("ignore")
-    about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
-    task = "regression" if about["task"] == "regression" else "classification"
-    frame = read_table(folder / "train.csv.gz")
-    frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0)
-    problem = Problem.read(frame, about["target"], task, None, None, None)
-    space = HDL_Constructor().build(DataManager(frame, about["target"], task=task))
-    plan = plan_folds(5, frame, problem.target, None, 120, 0)
-    cuts = plan.cuts[: 5 if len(frame) < 4_000 else 3 if len(frame) < 10_000 else 2]
-    job = Job(
-        space._schema.read(frame, training=True),
-        tuple(space._schema.groups),
-        problem.target,
-        cuts,
-        0,
-    )
-    loss = Objective(problem.target.take(plan.rows(range(len(cuts)))))
-    runs = []
-    for candidate in candidates:
-        trial = walk(space, portfolio.Entry(hdl.parse(candidate)).answer, "").trial
-        path = cache / f"{folder.name}-{trial.learner}-{digest(trial.key)}.pkl"
-        if not path.exists():
-            payload = sendable(trial.workflow)
-            with threadpool_limits(1):
-                fits = [
-                    job.run(Task(payload, fold, learner_seconds=MOST_FOLD_SECONDS))
-                    for fold in range(len(cuts))
-                ]
-            if failures := [fit for fit in fits if isinstance(fit, Failure)]:
-                print(folder.name, candidate, failures[0].error, flush=True)
-                runs.append(None)
-                continue
-            seconds = np.median([fit.fold_time for fit in fits])
-            path.write_bytes(
-                pickle.dumps((np.concatenate([fit.predicted for fit in fits]), seconds))
-            )
-        predicted, seconds = pickle.loads(path.read_bytes())
-        runs.append(Run(trial.key, loss.column(predicted), seconds))
-    return Results(
-        portfolio.Shape.of(space._schema, problem.target, len(cuts[0].train)), loss, runs
-    )
-
-
-def choose(tables: list[Results], size: int) -> list[tuple[int, np.ndarray]]:
-    """Candidates in order, each with its gain on every table (NaN where it is nothing new)."""
-    chosen, errors = [0], np.array([table.error([0]) for table in tables])
+def _in_order(tables: Sequence[Evidence], seconds: np.ndarray) -> list[tuple[int, np.ndarray]]:
     # The first has nothing to be compared with. It is the anchor, and gains what the next few do.
     picks = [(0, np.full(len(tables), 0.05))]
-    while len(chosen) < size:
-        options = []
-        for at in set(range(len(tables[0].runs))) - set(chosen):
-            gains, seconds = np.full(len(tables), np.nan), np.zeros(len(tables))
-            for number, table in enumerate(tables):
-                run = table.runs[at]
-                if run and all(run.key != getattr(table.runs[old], "key", "") for old in chosen):
-                    gains[number] = np.log(errors[number] / table.error([*chosen, at]))
-                    seconds[number] = 5 * run.seconds
-            # The root keeps one table's large gain from outvoting small gains on all the others.
-            votes = np.nan_to_num(
-                np.sign(gains) * (np.sqrt(np.abs(gains) + 0.002) - np.sqrt(0.002))
-            )
-            options.append(((votes / (1 + seconds / PATIENCE_SECONDS)).sum(), at, gains))
-        _, at, gains = max(options, key=lambda option: option[0])
-        chosen.append(at)
-        picks.append((at, gains))
-        errors = errors / np.exp(np.nan_to_num(gains))
+    left = [at for at in range(1, seconds.shape[1]) if not np.isnan(seconds[:, at]).all()]
+    while left and len(picks) < SIZE:
+        gains = np.array([table.gains([at for at, _ in picks]) for table in tables])
+        # The root keeps one table's large gain from outvoting small gains on all the others.
+        votes = np.sign(gains) * (np.sqrt(np.abs(gains) + 0.002) - np.sqrt(0.002))
+        votes /= 1 + 5 * seconds / PATIENCE_SECONDS
+        means = np.nansum(votes, axis=0) / (np.isfinite(votes).sum(axis=0) + 2)
+        best = max(left, key=means.__getitem__)
+        left.remove(best)
+        picks.append((best, gains[:, best]))
     return picks
 
 
-def gains_by_size(gains: np.ndarray, tables: list[Results], place: int) -> list[float]:
+def _by_size(gains: np.ndarray, tables: Sequence[Evidence], place: int) -> list[float]:
     """For small and for large tables. Both lean on the overall mean and the place in the order."""
-    large = np.array([table.shape.rows > portfolio.LARGE_ROWS for table in tables])
-    gains, known = np.clip(gains, 0, 0.05), ~np.isnan(gains)
+    large = np.array([t.table.shape.rows > portfolio.LARGE_ROWS for t in tables])
+    gains, known = np.clip(gains, -0.01, 0.05), ~np.isnan(gains)
     overall = gains[known].mean() if known.any() else 0
     means = [
-        (gains[known & side].sum() + 2 * overall) / ((known & side).sum() + 2)
+        (gains[known & side].sum() + 4 * overall) / ((known & side).sum() + 4)
         for side in (~large, large)
     ]
-    return [round(mean + 0.01 / (1 + place), 5) for mean in means]
+    return [round(max(mean, 0) + 0.005 / (1 + place), 5) for mean in means]
 
 
-def cost_of(at: int, alike: list[int], tables: list[Results]) -> list[float]:
+def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[Evidence]) -> list[float]:
     """Slopes from all the candidates with its learner, and its own intercept."""
-    terms = np.array([table.shape.terms() for table in tables])
-    logs = np.log(
-        [[getattr(table.runs[other], "seconds", np.nan) for table in tables] for other in alike]
-    )
-    # A few tables cannot fix five slopes, so each is drawn toward 0.7.
-    pull = 0.7 * np.eye(terms.shape[1])[1:]
-    usual = np.append(np.nanmean(logs, axis=0), 0.7 * pull.sum(axis=1))
-    slopes = lsq_linear(np.vstack([terms, pull]), usual, ([-np.inf] + [0] * len(pull), np.inf)).x[
-        1:
-    ]
-    intercept = np.nanmean(logs[alike.index(at)] - terms[:, 1:] @ slopes)
-    return np.round([intercept, *slopes], 3).tolist()
+    terms = np.array([t.table.shape.terms() for t in tables])
+    logs = np.log(alike[:, ~np.isnan(alike).all(axis=0)])
+    logs -= np.nanmean(logs, axis=0)
+    known = ~np.isnan(logs).all(axis=1)
+    # The tables cannot fix five slopes well, so each is drawn toward 0.7.
+    pull = 0.5 * np.eye(terms.shape[1])[1:]
+    usual = np.append(np.nanmean(logs[known], axis=1), 0.7 * pull.sum(axis=1))
+    bounds = [-np.inf] + [0] * len(pull), np.inf
+    slopes = lsq_linear(np.vstack([terms[known], pull]), usual, bounds).x[1:]
+    return np.round([np.nanmean(np.log(own) - terms[:, 1:] @ slopes), *slopes], 3).tolist()
+
+
+def with_dated(entries: list[dict[str, Any]], path: Path = DATED) -> list[dict[str, Any]]:
+    """Each dated entry costs half as much again as the first entry with its learner."""
+    dated = []
+    for place, one in enumerate(candidates(path)):
+        cost = next(e["cost"] for e in entries if Entry.of(e).learner == Entry.of(one).learner)
+        gain = round(0.2 / (1 + place), 5)
+        cost = [round(cost[0] + np.log(1.5), 3), *cost[1:]]
+        dated.append(one | {"dated": True, "gains": [gain, gain], "cost": cost})
+    return [entries[0], *dated, *entries[1:]]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", type=Path)
-    parser.add_argument("--cache", type=Path, default=Path(__file__).with_name(".folds"))
-    parser.add_argument("--size", type=int, default=28)
-    parser.add_argument("--cores", type=int, default=2)
-    options = parser.parse_args()
-    options.cache.mkdir(exist_ok=True)
-    candidates = yaml.safe_load(Path(__file__).with_name("portfolio_candidates.yaml").read_text())
-    folders = [
-        options.tables / name for name in json.loads((options.tables / "tasks.json").read_text())
+    options = common_arguments(__doc__).parse_args()
+    written = candidates(options.candidates)
+    tables = [
+        Evidence(RecordedTable(folder, options.record), written)
+        for folder in folders(options.tables, options.only)
     ]
-    with ProcessPoolExecutor(options.cores, get_context("spawn")) as pool:
-        tables = list(
-            pool.map(partial(evaluate, candidates=candidates, cache=options.cache), folders)
-        )
-    learners = [portfolio.Entry(hdl.parse(candidate)).learner for candidate in candidates]
-    entries = []
-    for place, (at, gains) in enumerate(choose(tables, options.size)):
-        alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
-        cost = cost_of(at, alike, tables)
-        entries.append(
-            {"workflow": candidates[at], "gains": gains_by_size(gains, tables, place), "cost": cost}
-        )
-        print(f"{np.nansum(gains) / len(tables):7.2%}", candidates[at])
+    entries = with_dated(derive([table for table in tables if table.runs[0]], written))
     portfolio.PATH.write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n")
+    for entry in entries:
+        print(entry["gains"], entry["workflow"])
 
 
 if __name__ == "__main__":

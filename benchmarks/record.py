@@ -3,7 +3,7 @@
     python benchmarks/record.py TABLES
 
 Only training rows are read. Some are held out, to judge an ensemble that was chosen on the folds
-of the others. Each run is a file in --record, so only new candidates cost time when this runs again.
+of the others. Each run is a file in --record, so only new candidates cost time the next time.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ class RecordedTable:
 
     def run(self, trial: Trial, scratch: str) -> Failure | None:
         # A job of its own, so that no step comes from a cache and seems free.
-        job = Job(self._table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch)
+        job = Job(self.table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch)
         fits = []
         for fold in range(len(self.cuts)):
             fits.append(job.run(Order(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS)))
@@ -117,7 +117,7 @@ class RecordedTable:
         return None
 
     @cached_property
-    def _table(self) -> Any:
+    def table(self) -> Any:
         return self.space._schema.read(self.frame, training=True)
 
     @cached_property

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from support import DAWDLING, Hangs, numbers, quick, wait_until
 
 from autoflow import load
+from autoflow.exceptions import SearchWarning
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,7 @@ def test_a_lost_worker_costs_only_its_trial(client, tmp_path):
     victim = next(iter(client.run(os.getpid).values()))
 
     def kill():
-        wait_until((tmp_path / "trials" / "000001.pkl").exists)
+        wait_until((tmp_path / "trials" / "000002.trial").exists)
         os.kill(victim, signal.SIGKILL)
 
     threading.Thread(target=kill, daemon=True).start()
@@ -66,3 +67,19 @@ def test_a_hung_worker_is_restarted(client):
     ).fit(*numbers())
     assert model.leaderboard_.dropna(subset="error").learner.tolist() == ["Hangs"]
     wait_until(lambda: set(client.nthreads()) - before)
+
+
+def test_a_hung_worker_with_no_nanny_is_named_and_the_trials_are_kept(monkeypatch):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    release = threading.Event()
+    monkeypatch.setattr(Hangs, "fit", lambda *_: release.wait())
+    space = {"num->target": ["linear", Hangs()]}
+    with LocalCluster(n_workers=1, processes=False, **options) as local, Client(local) as client:
+        try:
+            with pytest.warns(SearchWarning, match="hung in a trial, and has no nanny"):
+                model = quick(space, max_trials=5, client=client, trial_time_limit=3).fit(
+                    *numbers()
+                )
+        finally:
+            release.set()
+    assert model.score(*numbers()) > 0.9

@@ -8,7 +8,7 @@ from support import quick
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stacking import fit_stack
-from autoflow.model import assembly
+from autoflow.training import assembly
 from autoflow.task.target import Target
 from autoflow.task.task import Task
 

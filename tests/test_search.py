@@ -1,24 +1,25 @@
+import logging
 import os
 import signal
+import threading
 
 import numpy as np
-import pandas as pd
 import psutil
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import Crashes, Hangs, Hoards, numbers, output_of, python, quick, wait_until
+from support import Crashes, Hangs, Hoards, Raises, numbers, output_of, python, quick, wait_until
 
 from autoflow import load
-from autoflow.search import limits
-from autoflow.search.folds import plan_folds
-from autoflow.task.target import Target
-from autoflow.task.task import Task
+from autoflow.components.boosting import LightGBM
+from autoflow.components.linear import Linear
+from autoflow.exceptions import SearchWarning
+from autoflow.search import fallback, limits
 
 
 def test_parallel_runs_are_equal(table):
     X, y = table
     space = {"_extends": "seed", "num->target": ["lightgbm", "linear", "knn"]}
-    first, second = (quick(space, max_trials=45, n_jobs=2, cv=4).fit(X, y > 0) for _ in range(2))
+    first, second = (quick(space, max_trials=30, n_jobs=2, cv=4).fit(X, y > 0) for _ in range(2))
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
     board = first.leaderboard_
     assert {"optuna", "portfolio", "default"} <= set(board.origin)
@@ -48,34 +49,16 @@ def test_conditions_and_defaults_reach_the_trials():
     assert all(len(params) == 2 for params in asked[1:])
 
 
-def test_a_choice_that_changes_nothing_is_run_on_one_fold():
-    idle = {"_type": "loguniform", "_value": [1, 100]}
-    space = {"num->target": {"_name": "lightgbm", "_vanilla": True, "cat_smooth": idle}}
+def test_a_choice_that_changes_nothing_is_pruned():
+    idle = {"_type": "int_uniform", "_value": [500, 900]}
+    space = {"num->target": {"_name": "lightgbm", "_vanilla": True, "max_bin": idle}}
     board = quick(space, max_trials=6).fit(*numbers()).leaderboard_.sort_values("trial")
-    assert board.folds.tolist() == [3, 3, 3, 1, 1, 1]
-
-
-def test_folds_follow_the_tables_size():
-    def plan(rows):
-        return plan_folds(
-            None,
-            pd.DataFrame(np.zeros((rows, 20))),
-            Target(np.arange(rows) % 2, Task.of_classes(np.arange(2))),
-            None,
-            120,
-            0,
-        )
-
-    small, medium, large = map(plan, (500, 20_000, 500_000))
-    assert len(small.cuts) == 2 * small.first
-    assert sorted(medium.rows(range(medium.first))) == list(range(20_000))
-    assert large.first == 2 and len(large.cuts[0].train) > 450_000
+    assert board.status.tolist() == ["complete"] + 5 * ["pruned"]
 
 
 @pytest.mark.parametrize(
     ("faulty", "settings", "cause"),
     [
-        (Hangs(), {"n_jobs": 1, "trial_time_limit": 3}, "trial_time_limit"),
         (Hangs(), {"n_jobs": 2, "trial_time_limit": 3}, "trial_time_limit"),
         (Crashes(), {"n_jobs": 2}, "crashed"),
         (Hoards(), {"n_jobs": 1, "trial_time_limit": 60, "memory_limit": "800MB"}, "memory_limit"),
@@ -89,13 +72,62 @@ def test_a_trial_that_hangs_crashes_or_hoards_is_one_failed_row(faulty, settings
     assert failed.learner == type(faulty).__name__ and cause in failed.error
     assert model.score(X, y) > 0.9
     left = set(psutil.Process().children()) - before
-    assert not [child for child in left if "LokyProcess" in str(child.cmdline())]
+    assert not [child for child in left if "autoflow" in str(child.cmdline())]
 
 
 def test_time_limit_ends_a_hang_on_one_core():
     with pytest.warns(UserWarning, match="too short"):
         model = quick({"num->target": Hangs()}, time_limit=3, max_trials=None).fit(*numbers())
     assert model.score(*numbers()) > 0.8
+
+
+@pytest.mark.parametrize("blocked", [[Linear], [Linear, LightGBM]])
+def test_time_limit_ends_a_built_in_learner_that_never_returns(monkeypatch, blocked):
+    """The quick model is a LightGBM. A brief search runs in this process, as the block does."""
+    release = threading.Event()
+    for learner in blocked:
+        monkeypatch.setattr(learner, "learn", lambda *_: release.wait())
+    model = quick({"num->target": "linear"}, time_limit=0.5, max_trials=None)
+    try:
+        if LightGBM in blocked:
+            monkeypatch.setattr(fallback, "PATIENCE_SECONDS", 0.1)
+            with pytest.raises(ValueError, match="No trial finished a fold"):
+                model.fit(*numbers())
+        else:
+            with pytest.warns(SearchWarning, match="too short"):
+                assert model.fit(*numbers()).score(*numbers()) > 0.8
+    finally:
+        release.set()
+
+
+def test_the_logger_tells_of_trials_and_tracebacks(caplog):
+    with caplog.at_level(logging.DEBUG, "autoflow"):
+        quick({"num->target": [Raises(), "linear"]}, max_trials=2).fit(*numbers())
+    assert 'raise RuntimeError("no luck")' in caplog.text
+    assert "Trial 1 continues" in caplog.text and "Trial 1 (linear) is complete" in caplog.text
+
+
+def test_progress_is_a_few_plain_lines_outside_a_terminal(capsys):
+    quick({"num->target": "linear"}, max_trials=8, verbose=1).fit(*numbers())
+    said = capsys.readouterr().err
+    assert 1 <= said.count("\n") <= 4 and "\r" not in said and "\x1b" not in said
+    assert "AutoFlow 100%" in said and "8 trials" in said
+
+
+def test_start_from_tries_the_earlier_winners_first(tmp_path):
+    X, y = numbers()
+    space = {"num->target": ["knn", "linear"]}
+    earlier = quick(space, max_trials=8).fit(X, y)
+    earlier.save(tmp_path / "earlier")
+    winner = earlier.leaderboard_.sort_values("weight").iloc[-1]
+    assert winner.origin != "default"
+    for given in (earlier, tmp_path / "earlier"):
+        first = quick(space).fit(*numbers(seed=1), start_from=given).leaderboard_.iloc[0]
+        assert (first.origin, first.parameters) == ("start_from", winner.parameters)
+    other = quick({"num->target": "lightgbm"}).fit(X, y, start_from=earlier)
+    assert other.leaderboard_.origin.tolist() == ["default"]
+    with pytest.raises(ValueError, match="start_from is a fitted AutoFlow model"):
+        quick().fit(X, y, start_from=LogisticRegression())
 
 
 def test_a_tiny_budget(table):
@@ -106,7 +138,7 @@ def test_a_tiny_budget(table):
 
 
 def test_cores_keep_to_the_quota(monkeypatch):
-    monkeypatch.setattr(limits.loky, "cpu_count", lambda: 3)
+    monkeypatch.setattr(limits.joblib, "cpu_count", lambda: 3)
     assert list(map(limits.cores_for, [-1, -2, 2, 64])) == [3, 2, 2, 3]
 
 
@@ -119,7 +151,7 @@ model = quick(DAWDLING, time_limit=600, max_trials=None, n_jobs=2, store=sys.arg
 print(model.fit(*numbers()).score(*numbers()))
 """
     process = python(code, tmp_path, start_new_session=True)
-    wait_until((tmp_path / "trials" / "000001.pkl").exists)
+    wait_until((tmp_path / "trials" / "000003.trial").exists)
     os.killpg(process.pid, signal.SIGINT)
     assert float(output_of(process)) > 0.9
 

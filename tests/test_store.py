@@ -8,6 +8,8 @@ from optuna.storages.journal import JournalFileBackend
 from sklearn.metrics import make_scorer
 from support import DAWDLING, numbers, python, quick, wait_until
 
+from autoflow.saving import codec
+
 LINEAR = {"num->target": "linear"}
 
 
@@ -42,13 +44,30 @@ def test_another_search_is_refused(tmp_path):
             )
 
 
+def test_an_edited_metric_is_refused(tmp_path):
+    factor = 1
+    scorer = make_scorer(lambda a, b: factor * (a == b).mean())
+    quick(LINEAR, store=tmp_path, metric=scorer).fit(*numbers())
+    factor = 2
+    with pytest.raises(ValueError, match="another metric"):
+        quick(LINEAR, store=tmp_path, metric=scorer).fit(*numbers())
+
+
+def test_a_store_changes_no_trial_and_holds_no_pickle(tmp_path):
+    plain, stored = (quick("seed", max_trials=8, store=s).fit(*numbers()) for s in (None, tmp_path))
+    columns = ["trial", "score", "status", "parameters", "weight"]
+    assert plain.leaderboard_[columns].equals(stored.leaderboard_[columns])
+    for path in [tmp_path / "setup.data", *tmp_path.glob("trials/*")]:
+        codec.loads(path.read_bytes(), trusted=False)
+
+
 def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):
     code = (
         "import sys; from support import *; "
         "quick(DAWDLING, max_trials=999, n_jobs=2, store=sys.argv[1]).fit(*numbers())"
     )
     process = python(code, tmp_path)
-    wait_until((tmp_path / "trials" / "000003.pkl").exists)
+    wait_until((tmp_path / "trials" / "000003.0.model").exists)
     with pytest.raises(ValueError, match="in use by another search"):
         quick(DAWDLING, store=tmp_path).fit(*numbers())
     children = psutil.Process(process.pid).children(recursive=True)
@@ -59,12 +78,15 @@ def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):
             not child.is_running() or child.status() == psutil.STATUS_ZOMBIE for child in children
         )
     )
-    stored = {path: path.read_bytes() for path in tmp_path.glob("trials/*.pkl")}
+    stored = [codec.loads(path.read_bytes()) for path in sorted(tmp_path.glob("trials/*.trial"))]
     with open(tmp_path / "optuna.journal", "a") as journal:
         journal.write('{"op_code": 4, "torn')
     model = quick(DAWDLING, max_trials=len(stored) + 1, store=tmp_path).fit(*numbers())
     assert len(model.leaderboard_) == len(stored) + 1
-    assert all(path.read_bytes() == data for path, data in stored.items())
+    assert set(model.leaderboard_.status) <= {"complete", "pruned"}
+    for before, after in zip(stored, model._searched.trials):
+        assert before.fold_scores.items() <= after.fold_scores.items()
+        assert before.fit_time == after.fit_time or not before.status
 
 
 def test_a_full_disk_harms_nothing(tmp_path, monkeypatch):

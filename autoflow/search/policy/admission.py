@@ -51,6 +51,5 @@ def _faster(proposal: Proposal, factor: float, state: State) -> Proposal:
     factor = min(factor, state.setting.rules.most_speed_up)
     rate = min(answer.value * factor, answer.parameter.values[1])
     faster = walk(state.setting.space, like(trial, {name: rate}), trial.origin).trial
-    saved = answer.value / rate
-    prior = proposal.prior and proposal.prior * saved
-    return replace(proposal, trial=faster, prior=prior, seconds=proposal.seconds * saved)
+    factor = rate / answer.value
+    return replace(proposal, trial=faster, seconds=proposal.seconds / factor, speed_up=factor)

@@ -20,7 +20,10 @@ def fold_seconds(proposal: Proposal, state: State) -> float:
         alike = [entry for entry in setting.portfolio if entry.learner == learner]
         prior = (alike or setting.portfolio)[0].seconds(setting.shape)
     misses = [
-        (p.trial.learner, math.log(p.trial.fold_time / min(p.prior, setting.fold_seconds)))
+        (
+            p.trial.learner,
+            math.log(p.trial.fold_time / min(p.prior / p.speed_up, setting.fold_seconds)),
+        )
         for p in state.proposals.values()
         if p.prior and p.trial.fold_time > 0 and not p.trial.train_rows
     ]

@@ -27,6 +27,8 @@ class Proposal:
     # Seconds for one fold: as the portfolio has it, and as now expected.
     prior: float | None = None
     seconds: float = math.nan
+    # How many times faster it learns than was proposed.
+    speed_up: float = 1.0
 
 
 def walk(space: WorkflowSpace, chooser: Chooser, origin: str) -> Proposal:

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import KFold, TimeSeriesSplit
+from support import quick
+
+from autoflow import load
+from autoflow.exceptions import LeakWarning
+from autoflow.search.evaluation.folds import plan_folds
+from autoflow.task.target import Target
+from autoflow.task.task import Task
+
+TREES = {"num->target": "lightgbm"}
+
+
+def plan(rows, cv=None, times=None, groups=None):
+    target = Target(np.arange(rows) % 2, Task.of_classes(np.arange(2)), times=times)
+    return plan_folds(cv, pd.DataFrame(np.zeros((rows, 20))), target, groups, 120, 0)
+
+
+def prices_that_rose(rows=500):
+    X = pd.DataFrame({"day": np.arange(rows), "a": np.random.default_rng(0).normal(size=rows)})
+    return X, 3 * X.a + 20 * (X.day >= 0.7 * rows)
+
+
+def test_folds_follow_the_tables_size():
+    small, medium, large = map(plan, (500, 20_000, 500_000))
+    assert (len(small), len(medium), len(large)) == (8, 5, 2)
+    assert sorted(medium.rows(range(5))) == list(range(20_000))
+    assert len(large.cuts[0].train) > 450_000 and not large.leaves_out_some_of(500_000)
+
+
+@pytest.mark.parametrize("cv", [None, 5, TimeSeriesSplit(4)])
+@pytest.mark.parametrize("distinct", [7, 300])
+def test_forward_folds_never_split_a_time(cv, distinct):
+    times = np.random.default_rng(0).integers(0, distinct, 900).astype(float)
+    cuts = plan(900, cv, times).cuts
+    assert len(cuts) == {None: 3, 5: 5}.get(cv, 4)
+    assert all(cut.strict and times[cut.train].max() < times[cut.valid].min() for cut in cuts)
+    assert times[cuts[0].valid].max() == times.max()
+
+
+def test_folds_that_cannot_run_forward_are_refused():
+    times = np.arange(100.0)
+    with pytest.raises(ValueError, match="Fold 0 of cv does not train on rows earlier"):
+        plan(100, KFold(3), times)
+    with pytest.raises(ValueError, match="only 2 distinct time"):
+        plan(100, times=times % 2)
+    with pytest.raises(ValueError, match="leave groups out"):
+        plan(100, times=times, groups=times % 4)
+
+
+def test_a_users_folds_that_split_a_group_get_a_warning():
+    with pytest.warns(LeakWarning, match="GroupKFold"):
+        plan(100, KFold(3), groups=np.arange(100) % 10)
+
+
+@pytest.mark.parametrize("cv", [TimeSeriesSplit(2), [(np.arange(250), np.arange(250, 400))]])
+def test_members_learn_the_rows_that_the_folds_leave_out(cv):
+    X, y = prices_that_rose()
+    X["day"] = X.day + 0.5
+    model = quick(TREES, regression=True, cv=cv).fit(X[:400], y[:400])
+    assert abs((model.predict(X[400:]) - y[400:]).mean()) < 3
+    assert abs((model.refit(X[:400], y[:400]).predict(X[400:]) - y[400:]).mean()) < 3
+
+
+def test_time_column_gives_forward_scores_in_any_row_order(tmp_path):
+    X, y = prices_that_rose()
+    rows = np.random.default_rng(0).permutation(450)
+    model = quick(TREES, regression=True, cv=None)
+    shuffled = model.fit(X.iloc[rows], y[rows], column_descriptions={"num": "day"}).best_score_
+    model.fit(X.iloc[rows], y[rows], time_column="day").save(tmp_path / "model")
+    assert model.best_score_ < 3 * shuffled
+    assert abs((model.predict(X[450:]) - y[450:]).mean()) < 3
+    again = load(tmp_path / "model", fitted=False).refit(X, y)
+    assert again._searched.evidence.score < 3 * shuffled
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [(None, "1 missing or unreadable"), ("soon", "such as 'soon'")]
+)
+def test_missing_times_are_refused(cell, cause):
+    X, y = prices_that_rose()
+    X["day"] = [*pd.date_range("2020-01-01", periods=499).strftime("%Y-%m-%d"), cell]
+    with pytest.raises(ValueError, match=cause):
+        quick(regression=True).fit(X, y, time_column="day")

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+from sklearn.metrics import make_scorer
+from support import quick
+
+from autoflow import load
+from autoflow.exceptions import DataWarning
+from autoflow.task.losses import PercentageError, Pinball, SquaredError, SquaredLogError, Tweedie
+from autoflow.task.metric import Metric
+from autoflow.task.target import Target
+
+RANDOM = np.random.default_rng
+LINEAR = {"num->target": "linear"}
+P90 = make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False)
+
+
+def skewed(rows=1500, seed=0):
+    X = pd.DataFrame(RANDOM(seed).normal(size=(rows, 2)), columns=["a", "b"])
+    return X, np.exp(X.a + RANDOM(seed + 9).normal(0, 0.8, rows))
+
+
+def frauds(rows=2000, seed=0):
+    X = pd.DataFrame(RANDOM(seed).normal(size=(rows, 2)), columns=["a", "b"])
+    return X, np.where(X.a + RANDOM(seed + 9).normal(size=rows) > 2, "fraud", "ok")
+
+
+@pytest.mark.parametrize(
+    ("metric", "loss", "is_exact"),
+    [
+        ("r2", SquaredError(), True),
+        ("neg_mean_absolute_error", Pinball(), True),
+        ("neg_median_absolute_error", Pinball(), False),
+        ("neg_mean_absolute_percentage_error", PercentageError(), True),
+        ("neg_root_mean_squared_log_error", SquaredLogError(), True),
+        ("neg_mean_poisson_deviance", Tweedie(1), True),
+        ("neg_mean_gamma_deviance", Tweedie(2), True),
+        (make_scorer(metrics.d2_tweedie_score, power=1.3), Tweedie(1.3), True),
+        (P90, Pinball(0.9), True),
+        (make_scorer(lambda y, p: -np.maximum(3 * (y - p), p - y).mean()), Pinball(0.75), True),
+    ],
+)
+def test_the_metric_picks_the_loss(metric, loss, is_exact):
+    X, y = skewed(50)
+    found = Metric(metric, Target(y.to_numpy()), X)
+    assert (found.loss, found.is_its_loss) == (loss, is_exact)
+
+
+@pytest.mark.parametrize("learner", ["lightgbm", "linear", "extra_trees"])
+def test_a_quantile_is_predicted_by_any_learner(learner):
+    model = quick({"num->target": learner}, regression=True, metric=P90).fit(*skewed())
+    X, y = skewed(seed=1)
+    assert 0.86 < (y <= model.predict(X)).mean() < 0.94
+
+
+@pytest.mark.parametrize("metric", [None, "neg_mean_poisson_deviance"])
+def test_counts_get_no_negative_prediction_or_bound(metric):
+    X, y = skewed(400)
+    model = quick(LINEAR, regression=True, metric=metric).fit(X, RANDOM(0).poisson(y))
+    far = X - 9
+    assert np.isfinite(model.best_score_)
+    assert model.predict(far).min() >= (1e-9 if metric else 0)
+    assert model.predict_interval(far).min() >= 0 <= model.best_workflow_.predict(far).min()
+
+
+@pytest.mark.parametrize(
+    ("metric", "value"),
+    [
+        ("neg_mean_poisson_deviance", -1),
+        ("neg_mean_gamma_deviance", 0),
+        ("neg_mean_squared_log_error", -2),
+        ("neg_mean_absolute_percentage_error", 0),
+    ],
+)
+def test_a_target_outside_the_domain_is_refused(metric, value):
+    X, y = skewed()
+    y[7] = value
+    with pytest.raises(ValueError, match="not defined where the target is .* in 1 rows"):
+        quick(regression=True, metric=metric).fit(X, y)
+
+
+def test_a_bare_function_is_told_of_make_scorer():
+    def miss(truth, guess, sample_weight=None):
+        return np.abs(truth - guess).mean()
+
+    with pytest.raises(ValueError, match=r"make_scorer\(miss\)"):
+        quick(regression=True, metric=miss).fit(*skewed(50))
+
+
+def test_pos_label_names_the_class_that_is_scored():
+    X, y = frauds()
+    with pytest.warns(DataWarning, match="scores the class 'ok'.*pos_label='fraud'"):
+        assert quick(LINEAR, metric="f1").fit(X, y).best_score_ > 0.9
+    model = quick(LINEAR, metric="f1", pos_label="fraud").fit(X, y)
+    delivered = metrics.f1_score(y, model.predict(X), pos_label="fraud")
+    assert model.best_score_ == pytest.approx(delivered, abs=0.04) and delivered < 0.7
+    ranked = quick(LINEAR, metric="average_precision", pos_label="fraud").fit(X, y)
+    truth = metrics.average_precision_score(y == "fraud", ranked.predict_proba(X)[:, 0])
+    assert ranked.best_score_ == pytest.approx(truth, abs=0.04)
+    with pytest.raises(ValueError, match="is no class"):
+        quick(LINEAR, pos_label="Fraud").fit(X, y)
+
+
+def test_trials_are_ranked_with_their_threshold_tuned():
+    def gain(y, said):
+        return -np.mean(20 * ((y == "fraud") & (said == "ok")) + (y == "ok") * (said == "fraud"))
+
+    X, y = frauds()
+    model = quick(LINEAR, metric=make_scorer(gain)).fit(X, y)
+    untuned = gain(y, model.classes_[model.predict_proba(X).argmax(axis=1)])
+    assert model.best_score_ > untuned / 2
+    for tuned in (model, model.best_workflow_):
+        assert gain(y, tuned.predict(X)) == pytest.approx(model.best_score_, rel=0.2)
+
+
+def test_the_threshold_can_be_set_and_is_saved(tmp_path):
+    X, y = frauds(300)
+    model = quick(LINEAR).fit(X, y)
+    assert model.threshold_ == 0.5
+    model.threshold_ = 0.93
+    model.save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.threshold_ == 0.93
+    assert ((loaded.predict(X) == "ok") == (loaded.predict_proba(X)[:, 1] > 0.93)).all()
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        model.threshold_ = 2

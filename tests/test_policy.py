@@ -1,0 +1,204 @@
+"""The policy's rules, one by one, on a clock and workers that are made up."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import Ridge
+
+from autoflow import DataManager, HDL_Constructor
+from autoflow.search.evaluation.folds import plan_folds
+from autoflow.search.evaluation.job import Failure
+from autoflow.search.evaluation.scoring import Scoring
+from autoflow.search.execution.executor import Result
+from autoflow.search.limits import Limits
+from autoflow.search.loop import Loop
+from autoflow.search.policy.actions import Finish, Run, Start
+from autoflow.search.policy.decide import Policy
+from autoflow.search.policy.portfolio import Entry
+from autoflow.search.policy.rules import Rules
+from autoflow.search.policy.setting import Setting
+from autoflow.search.policy.state import State
+from autoflow.task.metric import Metric
+from autoflow.task.target import Target
+from autoflow.workflow.fitted import Packed
+from autoflow.workflow.fitter import Fit
+
+ROWS = 30_000
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame({"x": RANDOM.normal(size=ROWS)})
+TARGET = Target(RANDOM.normal(size=ROWS))
+MANAGER = DataManager(FRAME, task="regression")
+NOISE = RANDOM.normal(size=(3, ROWS))
+LEARNERS = [
+    "lightgbm",
+    "kernel",
+    "linear",
+    "knn",
+    "mlp",
+    "extra_trees",
+    "random_forest",
+    "real_mlp",
+]
+# A learner's errors. The kernel's are as large as lightgbm's and unlike them; knn's add nothing.
+ERRORS = {"lightgbm": NOISE[0], "kernel": NOISE[1], "knn": 2 * NOISE[0], "Hangs": NOISE[2]}
+
+
+class Hangs(Ridge):
+    """A user's learner. It is never run: the workers below say how long it takes."""
+
+
+class Workers:
+    """Two of them, whose folds take the seconds given for their learner."""
+
+    def __init__(self, state, seconds):
+        self.state, self.seconds, self.clock = state, seconds, 0.0
+        self.work, self.orders, self.killed = {}, [], []
+
+    def now(self):
+        return self.clock
+
+    def idle(self):
+        return list(range(len(self.work), 2))
+
+    def running(self):
+        return {key: started for key, (started, _) in self.work.items()}
+
+    def submit(self, key, order, worker):
+        trial = self.state.trials[key[0]]
+        self.orders.append((trial.learner, key[1], self.clock, order))
+        self.work[key] = self.clock, self.seconds.get(trial.learner, 1)
+
+    def kill(self, key):
+        self.killed.append((self.state.trials[key[0]].learner, self.clock))
+        del self.work[key]
+
+    def collect(self, timeout):
+        key = min(self.work, key=lambda key: sum(self.work[key]))
+        if sum(self.work[key]) > self.clock + min(timeout, 1):
+            self.clock += min(timeout, 1) + 1e-9
+            return None
+        self.clock, seconds = sum(self.work[key]), self.work.pop(key)[1]
+        learner, rows = (
+            self.state.trials[key[0]].learner,
+            self.state.setting.plan.cuts[key[1]].valid,
+        )
+        if learner not in ERRORS:
+            return Result(key, Failure("RuntimeError: no luck"), seconds)
+        predicted = (TARGET.values + ERRORS[learner])[rows, None]
+        return Result(
+            key, Fit(Packed((), (), b""), predicted, None, seconds, seconds, 0, 0), seconds
+        )
+
+
+def setting(expected, time_limit=100, learners=LEARNERS, cv=5, **limits):
+    """The portfolio has the learners of `expected`, each with the seconds it expects of a fold."""
+    space = HDL_Constructor({"_extends": "auto", "num,extra->target": learners}).build(MANAGER)
+    portfolio = tuple(
+        Entry.of(
+            {
+                "workflow": {"num->target": name},
+                "gains": [0.01] * 2,
+                "cost": [math.log(s), 0, 0, 0, 0, 0],
+            }
+        )
+        for name, s in expected.items()
+    )
+    limits = replace(Limits(time_limit, len(expected), math.inf, math.inf, 2), **limits)
+    plan = plan_folds(cv, FRAME, TARGET, None, 200, 0)
+    return Setting(space, TARGET, plan, limits, 2, 0, (), Rules(), portfolio)
+
+
+def searched(setting, seconds, stored=()):
+    state = State(setting, stored)
+    workers = Workers(state, seconds)
+    loop = Loop(Policy(setting), state, workers, Scoring(setting.plan, Metric(None, TARGET, FRAME)))
+    loop.run()
+    loop.wind_up()
+    return {trial.learner: trial for trial in state.trials}, workers
+
+
+def test_equal_states_get_equal_actions():
+    state = State(setting({"lightgbm": 1}))
+    state.idle = [0, 1]
+    (first,), (second,) = (Policy(state.setting).decide(state, 3.0) for _ in range(2))
+    assert isinstance(first, Start) and first.proposal.key == second.proposal.key
+    assert not state.trials
+    state.begin(first.proposal.trial)
+    assert [type(action) for action in Policy(state.setting).decide(state, 3.0)] == [Run]
+    assert [type(action) for action in Policy(state.setting).decide(state, 99.9)] == [Finish]
+
+
+def test_the_deadline_ends_a_learner_that_never_returns():
+    trials, workers = searched(setting({"lightgbm": 1}), {"lightgbm": math.inf})
+    assert 98 < workers.clock < 100 and trials["lightgbm"].status == "stopped"
+    assert all(began + order.seconds < 100 for _, _, began, order in workers.orders)
+
+
+def test_a_trial_that_adds_nothing_is_pruned_after_its_first_fold():
+    trials, _ = searched(setting({"lightgbm": 2, "knn": 2, "kernel": 2}), {})
+    outcome = {name: (trial.status, len(trial.fold_scores)) for name, trial in trials.items()}
+    assert outcome == {"lightgbm": ("complete", 5), "kernel": ("complete", 5), "knn": ("pruned", 1)}
+
+
+def test_trials_wait_until_all_kinds_are_seen_but_cheap_ones_do_not():
+    expected = {"lightgbm": 2, "knn": 2, "kernel": 2}
+    orders = searched(setting(expected), expected)[1].orders
+    assert {learner for learner, *_ in orders[:3]} == set(expected)
+    trials, _ = searched(setting(expected), dict.fromkeys(expected, 0.01))
+    assert trials["knn"].status == "complete"
+
+
+def test_a_stalled_worker_is_killed_and_the_search_goes_on():
+    given = setting({"lightgbm": 1}, learners=[Hangs(), "lightgbm"], trials=12)
+    trials, workers = searched(given, {"Hangs": math.inf})
+    ((learner, when),) = workers.killed
+    assert learner == "Hangs" and given.stall_seconds < when < given.stall_seconds + 2
+    assert trials["Hangs"].error.startswith("TimeoutError")
+    assert [learner for learner, *_ in workers.orders].count("Hangs") == 1
+    assert any(trial.status == "complete" for trial in workers.state.trials)
+
+
+def test_a_candidate_that_keeps_raising_is_dropped():
+    given = setting({"lightgbm": 1}, learners=["lightgbm", "linear"], trials=60)
+    orders = searched(given, {"lightgbm": 0.1, "linear": 0.1})[1].orders
+    assert 2 <= [learner for learner, *_ in orders].count("linear") <= 10
+
+
+def test_a_dear_trial_learns_faster_gets_fewer_rows_or_is_passed_over():
+    def rate(trial):
+        return trial.answers["lightgbm: learning_rate"].value
+
+    usual = searched(setting({"lightgbm": 1}), {})[0]["lightgbm"]
+    faster = searched(setting({"lightgbm": 60}), {})[0]["lightgbm"]
+    assert rate(faster) > 1.5 * rate(usual) and faster.train_rows is None
+    assert searched(setting({"lightgbm": 900}), {})[0]["lightgbm"].train_rows < ROWS / 2
+    assert "kernel" not in searched(setting({"lightgbm": 1, "kernel": 900}), {})[0]
+
+
+def test_a_resumed_search_runs_only_the_missing_folds():
+    first, _ = searched(setting({"lightgbm": 1}, time_limit=10), {"lightgbm": 4})
+    done = set(first["lightgbm"].models)
+    assert first["lightgbm"].status == "stopped" and 0 < len(done) < 5
+    trials, workers = searched(setting({"lightgbm": 1}), {}, list(first.values()))
+    assert {fold for _, fold, *_ in workers.orders} == set(range(5)) - done
+    assert trials["lightgbm"].status == "complete"
+
+
+@pytest.mark.parametrize(("time_limit", "status"), [(30, "failed"), (1000, "complete")])
+def test_a_learner_killed_for_time_returns_only_with_more_time(time_limit, status):
+    options = {"learners": [Hangs(), "lightgbm"], "trials": 12}
+    _, workers = searched(setting({"lightgbm": 1}, 30, **options), {"Hangs": 20})
+    assert workers.state.trials[0].status == "failed"
+    later = setting({"lightgbm": 1}, time_limit, **options)
+    assert searched(later, {"Hangs": 20}, workers.state.trials)[1].state.trials[0].status == status
+
+
+def test_time_is_held_back_to_fit_members_on_all_rows():
+    rows = np.arange(ROWS)
+    forward = [(rows[:end], rows[end : end + 3000]) for end in (24_000, 21_000)]
+    seconds = {"lightgbm": 10, "kernel": math.inf}
+    given = setting({"lightgbm": 10, "kernel": 10}, cv=forward, trial_time=1000)
+    assert 80 < searched(given, seconds)[1].clock < 90
