@@ -126,7 +126,7 @@ def replay(
     loop.run()
     loop.wind_up()
     assembly = Assembly(state.shortlist(), plan, table.table, table.space._schema, metric)
-    chosen = assembly.choose(settings, math.inf, one_model=False)
+    chosen = assembly.choose(settings, math.inf)
     numbers = [member.trial.number for member in chosen]
     blend = assembly.blend(numbers, np.array([member.weight for member in chosen]))[0]
     held = [runs[state.proposals[number].key].held.astype(float) for number in numbers]

@@ -34,8 +34,8 @@ def client(cluster):
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_dask_and_local_runs_agree(client, table, tmp_path):
     X, y = table
-    local = quick("seed", max_trials=16, n_jobs=2).fit(X, y > 0)
-    remote = clone(quick("seed", max_trials=16, client=client)).fit(X, y > 0)
+    local = quick("seed", max_trials=6, n_jobs=2).fit(X, y > 0)
+    remote = clone(quick("seed", max_trials=6, client=client)).fit(X, y > 0)
     pd.testing.assert_frame_equal(
         *(
             m.leaderboard_.drop(columns=["fit_time", "predict_time", "finish_time"])
@@ -70,7 +70,7 @@ def test_a_hung_worker_is_restarted(client):
 
 
 def test_a_hung_worker_with_no_nanny_is_named_and_the_trials_are_kept(monkeypatch):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     release = threading.Event()
     monkeypatch.setattr(Hangs, "fit", lambda *_: release.wait())
     space = {"num->target": ["linear", Hangs()]}

@@ -8,7 +8,7 @@ from support import quick
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stacking import fit_stack
-from autoflow.training import assembly
+from autoflow.training import latency
 from autoflow.task.target import Target
 from autoflow.task.task import Task
 
@@ -63,7 +63,7 @@ def test_the_ensemble_is_drawn(regressor):
 def test_max_predict_ms_gives_up_fold_models(table, monkeypatch):
     # A clock on which each fold model takes 100 ms.
     monkeypatch.setattr(
-        assembly,
+        latency,
         "_one_row_seconds",
         lambda model, _: 0.1 * sum(len(m.folds) for m in model.members),
     )

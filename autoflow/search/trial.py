@@ -66,7 +66,10 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
-        return repr([(name, answer.value) for name, answer in self.answers.items()])
+        # A default may be written 2 where a sampler draws 2.0.
+        return repr(
+            [(name, value if p.type == "choice" else float(value)) for name, (p, value) in self.answers.items()]
+        )
 
     @property
     def learner(self) -> str:

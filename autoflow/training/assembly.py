@@ -55,6 +55,7 @@ class Assembly:
     ) -> None:
         """`trials`, best first, have all run on the same folds."""
         self._trials, self._table, self._schema, self._metric = list(trials), table, schema, metric
+        self._members_are_refitted = plan.leaves_out_some_of(table.rows)
         folds = sorted(trials[0].predicted)
         rows = plan.rows(folds)
         kept = sample_rows(len(rows), min(_MOST_ROWS, _MOST_CELLS // metric.target.n_outputs), 0)
@@ -63,8 +64,8 @@ class Assembly:
         self._target = metric.target.take(self._rows)
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
 
-    def choose(self, settings: Settings, seconds: float, one_model: bool) -> list[Chosen]:
-        """The heaviest first. `seconds` are for one row, and `one_model` is for a refit."""
+    def choose(self, settings: Settings, seconds: float) -> list[Chosen]:
+        """The heaviest first. `seconds` are for one row."""
         trials = [trial for trial in self._trials if trial.one_row_time < seconds]
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
         if settings.most_members == 1 or self._objective.measure:
@@ -76,7 +77,8 @@ class Assembly:
         weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, settings.seed)
         chosen = []
         for at in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
-            count = 1 if one_model else _folds_worth_keeping(weights[at], prices[at])
+            count = _folds_worth_keeping(weights[at], prices[at])
+            count = 1 if self._members_are_refitted else count
             models = [model for _, model in sorted(trials[at].models.items())][:count]
             chosen.append(Chosen(trials[at], float(weights[at]), models))
         return chosen
@@ -85,8 +87,10 @@ class Assembly:
         """Of these trials, with its second level and its decision; and what it predicts."""
         predictions = [self._predicted[number].astype(float) for number in numbers]
         blend = Blend(weights / weights.sum())
-        stack = fit_stack(blend.combine(predictions), predictions, self._objective)
-        blend = replace(blend, stack=stack)
+        # A second level would correct a refitted member for rows that it has since seen.
+        if not self._members_are_refitted:
+            stack = fit_stack(blend.combine(predictions), predictions, self._objective)
+            blend = replace(blend, stack=stack)
         predicted = self._target.task.bounded(blend.combine(predictions))
         if self._metric.counts_labels:
             scales = tune_class_scales(predicted, self._target, self._measure)

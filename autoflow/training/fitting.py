@@ -66,7 +66,7 @@ def search_and_fit(
             if math.isfinite(seconds):
                 seconds -= median_seconds(lambda: schema.read(frame.iloc[:1]))
             assembly = Assembly(shortlist, setting.plan, table, schema, metric)
-            chosen = assembly.choose(settings, seconds, setting.refits_members)
+            chosen = assembly.choose(settings, seconds)
             if setting.refits_members:
                 chosen = _on_all_rows(chosen, search)
             model, evidence = assembly.finish(chosen, settings, seconds)

@@ -84,5 +84,7 @@ class Ideas:
 
 def _new(proposals: Iterable[Proposal], state: State) -> Iterator[Proposal]:
     tried = {trial.key for trial in state.trials} | {p.key for p in state.proposals.values()}
-    banned = faults.banned(state.trials)
+    # A user's code that is on trial for the first time may hang, and must not take a second worker.
+    on_trial = {c for trial in state.open for c in trial.foreign_choices}
+    banned = faults.banned(state.trials) | (on_trial - faults.proven(state.trials))
     return (p for p in proposals if p.key not in tried and not p.trial.choices & banned)
