@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,8 +26,7 @@ SIZE = 32
 # A workflow's time counts against it once it nears this share of a minute on two cores.
 PATIENCE_SECONDS = 8
 WEIGHTS_TO_TRY = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1], np.float32)[:, None]
-# Entries for later rows, which the record cannot judge. They go in their order, after the first.
-DATED = HERE / "portfolio_dated.yaml"
+SPECIAL = HERE / "portfolio_special.yaml"
 
 
 class Evidence:
@@ -133,15 +131,16 @@ def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[Evidence]) -> lis
     return np.round([np.nanmean(np.log(own) - terms[:, 1:] @ slopes), *slopes], 3).tolist()
 
 
-def with_dated(entries: list[dict[str, Any]], path: Path = DATED) -> list[dict[str, Any]]:
-    """Each dated entry costs half as much again as the first entry with its learner."""
-    dated = []
-    for place, one in enumerate(candidates(path)):
+def with_special(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each costs half as much again as the first entry with its learner."""
+    special: list[dict[str, Any]] = []
+    for one in candidates(SPECIAL):
         cost = next(e["cost"] for e in entries if Entry.of(e).learner == Entry.of(one).learner)
-        gain = round(0.2 / (1 + place), 5)
-        cost = [round(cost[0] + np.log(1.5), 3), *cost[1:]]
-        dated.append(one | {"dated": True, "gains": [gain, gain], "cost": cost})
-    return [entries[0], *dated, *entries[1:]]
+        place = sum(other.get("dated") == one.get("dated") for other in special)
+        gain = round(0.3 / (1 + place), 5)
+        special.append(one | {"gains": [gain, gain], "cost": [round(cost[0] + 0.4, 3), *cost[1:]]})
+    # Where there is text, its quick linear model is the anchor: boosting may be slow and poor.
+    return [special[0], entries[0], *special[1:], *entries[1:]]
 
 
 def main() -> None:
@@ -151,7 +150,7 @@ def main() -> None:
         Evidence(RecordedTable(folder, options.record), written)
         for folder in folders(options.tables, options.only)
     ]
-    entries = with_dated(derive([table for table in tables if table.runs[0]], written))
+    entries = with_special(derive([table for table in tables if table.runs[0]], written))
     portfolio.PATH.write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n")
     for entry in entries:
         print(entry["gains"], entry["workflow"])

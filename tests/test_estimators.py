@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support import TITANIC, Raises, numbers, quick
 
 from autoflow import read_table
+from autoflow.search.evaluation import scoring
 
 # Repeating a row is not the same as weighting it, once rows are dealt into folds.
 NOT_EQUIVALENT = {"check_sample_weight_equivalence_on_dense_data": "folds differ"}
@@ -64,7 +65,8 @@ def test_pickle_and_clone(classifier, table):
 @pytest.mark.parametrize(
     "cv", [KFold(3), TimeSeriesSplit(3), [(range(120), range(120, 200))]], ids=str
 )
-def test_scores_are_scikit_learns(metric, cv):
+def test_scores_are_scikit_learns(metric, cv, monkeypatch):
+    monkeypatch.setattr(scoring, "tune_class_scales", lambda *_: None)
     X, y = numbers()
     y = y ^ (X.c > 1)
     expected = cross_val_score(LogisticRegression(), X, y, cv=cv, scoring=metric).mean()

@@ -68,7 +68,10 @@ class Trial:
     def key(self) -> str:
         # A default may be written 2 where a sampler draws 2.0.
         return repr(
-            [(name, value if p.type == "choice" else float(value)) for name, (p, value) in self.answers.items()]
+            [
+                (name, value if p.type == "choice" else float(value))
+                for name, (p, value) in self.answers.items()
+            ]
         )
 
     @property
