@@ -14,7 +14,7 @@ from autoflow.cli import app
 from autoflow.components import catalogue
 from autoflow.hdl import hdl_constructor
 from autoflow.manager import data_manager
-from autoflow.search import folds
+from autoflow.search.evaluation import folds
 from autoflow.search.limits import Limits
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,8 +24,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def three_folds(columns, target, groups, core_seconds, seed):
-    return folds._shuffled(3, target, groups, seed), 3
+def three_folds(share, target, groups, seed):
+    return folds._shuffled(3, target, groups, seed)
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +60,11 @@ def test_the_manuals_commands_run():
         ("formula", "pipeline = Pipeline("),
         ("dirty_strings", "encode.target"),
         ("sentences", "Test accuracy: 0."),
+        ("later_rows", "its 90% intervals"),
+        ("own_loss", "pinball at 0.9"),
+        ("constraints", "Constrained: falls with weight for 0 "),
+        ("decisions", "Refer above 0.50"),
+        ("credit", "ONNX Runtime gives the same decisions: True"),
     ],
 )
 def test_the_examples_run(name, printed, capsys):

@@ -1,65 +1,24 @@
-from html.parser import HTMLParser
+from copy import copy
+from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
+import pandas as pd
 import pytest
-from IPython.core.formatters import DisplayFormatter
-from support import mixed_table, quick
+from sklearn.metrics import get_scorer
+from support import mixed_table, numbers, quick
 
-from autoflow import extras
+from autoflow.exceptions import DataWarning
 
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.texts = [], [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.texts.append(data)
+LINEAR = {"num->target": "linear"}
+NEW, NEW_Y = mixed_table(seed=1)
 
 
-@pytest.mark.parametrize(
-    ("labels", "plot"),
-    [(["<script>", "$a$"], "ROC"), (["<script>", "$x^$", "c"], "Calibration"), (None, "Residuals")],
-)
-def test_the_report_is_self_contained_and_text_stays_text(table, tmp_path, labels, plot):
-    X, y = table
-    X = X.rename(columns={"size": "<script>", "colour": 'a"->b'}).assign(same=1)
-    y = (
-        y
-        if labels is None
-        else y.rank(pct=True).map(lambda rank: labels[int(rank * len(labels) - 1e-9)])
-    )
-    quick("seed", regression=labels is None, max_trials=3).fit(X, y.rename("<b>")).report(
-        tmp_path / "r.html"
-    )
-    page = Page((tmp_path / "r.html").read_text(encoding="utf-8"))
-    assert not {"script", "link", "b<"} & set(page.tags)
-    assert all(link.startswith(("#", "data:")) for link in page.links)
-    assert page.tags.count("svg") >= 5
-    text = " ".join(page.texts)
-    assert all(
-        part in text
-        for part in [
-            "<script>",
-            'a"->b',
-            "A model of <b>",
-            plot,
-            "naive baseline",
-            "'same' is set aside",
-        ]
-    )
-
-
-def test_a_notebook_shows_the_picture_and_the_leaderboard(classifier):
-    shown = DisplayFormatter().format
-    assert {"svg", "table"} <= set(Page(shown(classifier)[0]["text/html"]).tags)
-    assert "image/svg+xml" in shown(classifier.best_workflow_)[0]
-    assert "AutoFlowClassifier" in shown(quick())[0]["text/html"]
+@pytest.fixture(scope="module")
+def of_three_classes():
+    X = numbers()[0]
+    y = pd.cut(X.a + 0.5 * X.b, [-9, -0.5, 0.7, 9], labels=["low", "mid", "top"]).astype(str)
+    return quick(LINEAR, metric="roc_auc_ovr").fit(X, y), X, y
 
 
 def test_edge_worth_finds_the_edge_that_matters(table):
@@ -103,16 +62,100 @@ def test_permutation_importance_is_in_the_users_columns(classifier):
     assert found["std"]["size"] > 0
 
 
-def test_contributions_add_up(regressor, classifier, table, monkeypatch):
-    X = table[0]
-    row = X.iloc[[X["size"].argmax()]]
-    for background in (None, X[:5]):
-        found = regressor.explain(row, background=background)
-        assert found.index[0] == "size"
-        assert found.attrs["baseline"] + found.contribution.sum() == pytest.approx(
-            regressor.predict(row)[0]
-        )
-    assert classifier.explain(row.iloc[0], label="no").contribution["size"] < 0
-    monkeypatch.setattr(extras, "is_installed", lambda _: False)
-    with pytest.raises(ImportError, match=r"\[shap\]"):
-        regressor.explain(row)
+def test_permutation_importance_follows_the_weights():
+    X = numbers()[0]
+    model = quick(LINEAR, regression=True).fit(X, X.a + X.b)
+    # The weighted rows have a target that ignores b, so shuffling b costs them little.
+    y, weights = X.a + X.b * (X.c > 0), (X.c <= 0) * 1.0
+    plain, weighted = (
+        model.permutation_importance(X, y, n_repeats=2, sample_weight=w).importance["b"]
+        for w in (None, weights)
+    )
+    assert plain > 0.3 > 0.15 > abs(weighted)
+
+
+def test_rows_that_lack_a_class_are_scored_as_far_as_they_can_be(of_three_classes):
+    model, X, y = of_three_classes
+    X, y = X[y != "top"], y[y != "top"]
+    with pytest.warns(DataWarning, match="log loss"):
+        found = model.permutation_importance(X, y, n_repeats=1).importance
+    assert found["a"] > found["b"] > 0.1 > found["c"]
+    assert model.evaluate(X, y)["accuracy"] == (model.predict(X) == y).mean()
+
+
+def test_evaluate_agrees_with_scikit_learns_scorers(regressor, of_three_classes):
+    X, y = numbers()
+    two = quick(LINEAR, metric="f1").fit(X[["a", "c"]], y)
+    two.threshold_ = 0.8
+    for model, rows, truth in (two, X, y), of_three_classes, (regressor, NEW, NEW_Y + 9):
+        weights = np.arange(len(rows)) % 3
+        scores = model.evaluate(rows, truth, sample_weight=weights)
+        assert scores.index[0] == (model.metric or "neg_root_mean_squared_error")
+        for name, score in scores.items():
+            expected = get_scorer(name)(model, rows, truth, sample_weight=weights)
+            assert score == pytest.approx(expected, rel=1e-5), name
+
+
+def test_evaluate_takes_a_file_and_scores_the_pos_label(tmp_path):
+    X, y = numbers()
+    rows = X[["a"]].assign(kind=y.map({0: "fraud", 1: "ok"}))
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    model = quick(LINEAR, pos_label="fraud").fit(rows, "kind")
+    found = (model.predict(rows) == "fraud")[y == 0].mean()
+    assert model.evaluate(tmp_path / "rows.csv")["recall"] == pytest.approx(found)
+    with pytest.raises(ValueError, match="no column 'kind'"):
+        model.evaluate(X)
+
+
+def test_contributions_add_up_from_the_base_rate(regressor, classifier, table):
+    rows = NEW[:4].set_axis(list("wxyz")).assign(city=["town 1", "Atlantis", None, "Mu"])
+    for model, predicted, base_rate in (
+        (regressor, regressor.predict(rows), table[1].mean()),
+        (classifier, classifier.predict_proba(rows)[:, 1], (table[1] > 0).mean()),
+    ):
+        found = model.contributions(rows)
+        assert (list(found.index), list(found.columns)) == (list("wxyz"), list(rows.columns))
+        np.testing.assert_allclose(found.sum(axis=1) + found.attrs["baseline"], predicted, 1e-9)
+        assert found.attrs["baseline"] == pytest.approx(base_rate, abs=0.02)
+        assert set(found.abs().mean().nlargest(2).index) == {"size", "colour"}
+    alone = classifier.explain(rows.iloc[3].to_dict(), label="yes").contribution
+    np.testing.assert_allclose(alone[found.columns], found.iloc[3], atol=1e-5)
+    against = classifier.explain(rows.iloc[3], label="no").contribution
+    np.testing.assert_allclose(against[alone.index], -alone, atol=1e-5)
+
+
+def test_contributions_are_shapley_values():
+    X = numbers()[0]
+    model = quick({"num->target": "knn"}, regression=True).fit(X, X.a * X.b + X.c)
+    row, other = X.iloc[0], X.iloc[1]
+    exact = pd.Series(0.0, X.columns)
+    for order in permutations(X.columns):
+        steps = pd.DataFrame([row.where(X.columns.isin(order[:n]), other) for n in range(4)])
+        exact[list(order)] += np.diff(model.predict(steps)) / 6
+    found = model.contributions(X[:1], background=X[1:2], n_orders=2_000).iloc[0]
+    np.testing.assert_allclose(found, exact, atol=0.02 * exact.abs().max())
+
+
+def test_among_many_classes_each_rows_own_is_explained(of_three_classes):
+    model, X, y = of_three_classes
+    found, probabilities = model.contributions(X[:20]), model.predict_proba(X[:20])
+    assert found.attrs["class"] == list(model.predict(X[:20]))
+    np.testing.assert_allclose(found.sum(axis=1) + found.attrs["baseline"], probabilities.max(1))
+    top = model.contributions(X[:20], label="top")
+    assert top.attrs["baseline"] == pytest.approx((y == "top").mean(), abs=0.02)
+
+
+def test_a_model_with_no_summary_is_explained_from_a_typical_row(regressor):
+    model, row = copy(regressor), NEW.iloc[[NEW["size"].argmax()]]
+    model._record = replace(model._record, summary=None)
+    found = model.explain(row)
+    assert found.index[0] == "size"
+    assert found.attrs["baseline"] + found.contribution.sum() == pytest.approx(
+        model.predict(row)[0]
+    )
+
+
+def test_many_rows_show_their_progress(of_three_classes, capsys):
+    model, X, _ = of_three_classes
+    copy(model).set_params(verbose=1).contributions(X)
+    assert capsys.readouterr().err.endswith("Explained 200 of 200 rows (100%)\n")

@@ -87,6 +87,9 @@ def _by_values(
     runs = Runs.of(values)
     is_few = runs.distinct <= 2 * target.n_classes
     common = runs.lengths >= (2 if is_few else max(_COMMON_ROWS, _COMMON_SHARE * len(values)))
+    if target.times is not None and 2 * runs.distinct < len(np.unique(answers.values)):
+        # Later rows are of the same shops or sectors, so that each has its own level is no leak.
+        common &= answers.are_classes
     rows, others = runs.order, np.where(common, runs.same(), runs.beside())
     if groups is not None:
         apart = groups[rows] != groups[others]
@@ -141,11 +144,12 @@ def _alarm(giveaway: Giveaway, target: Target) -> str:
             f"{giveaway.by_gaps} almost perfectly ({share}), as if it were filled in "
             f"afterwards. {_REMEDY}"
         )
+    hint = " If it names entities that recur, pass it as groups."
     may_be_entity = profile.kind == "cat" and profile.cardinality > 5 * target.task.width
     return (
         f"Column {profile.label!r} looks like a leak or a copy of the target: alone, it predicts "
         f"held-out rows almost perfectly ({share}). {_REMEDY}"
-        + (" If it names entities that recur, pass it as groups." if may_be_entity else "")
+        + (hint if may_be_entity and target.times is None else "")
     )
 
 

@@ -1,0 +1,88 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from support import TITANIC, quick
+
+from autoflow import read_table
+from autoflow.exceptions import LeakWarning
+
+ROWS = 300
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame(RANDOM.normal(size=(ROWS, 4)), columns=list("abcd"))
+NUMBER = (X.a + RANDOM.normal(size=ROWS)).to_numpy()
+LABEL, NOISE = NUMBER > 0.7, RANDOM.normal(size=ROWS)
+THREE = np.digitize(NUMBER, [-1, 1])
+CUSTOMER = np.arange(ROWS) // 10
+
+
+def alarms(X, y, cv=2, **arguments):
+    """The leak warnings of a fit that learns as little as it can."""
+    every = {"highR_nan,nan,num,cat->target": "encode.label|impute.fill_num|linear"}
+    model = quick(every, regression=np.asarray(y).dtype.kind == "f", cv=cv)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.fit(X, y, **arguments)
+    return [str(w.message) for w in caught if w.category is LeakWarning]
+
+
+@pytest.mark.parametrize(
+    ("leak", "y", "said"),
+    [
+        (np.where(LABEL, NOISE, np.nan), LABEL, "whether it is missing"),
+        (np.where(THREE == 2, "x", None), THREE, "the class 2"),
+        (np.where(LABEL, NOISE, np.nan), np.where(LABEL, NUMBER, 0), "the target is 0"),
+        (np.where(LABEL, 9 + NOISE, 0), LABEL, "alone"),
+        (np.array(["b", "c", "a"])[THREE], THREE, "alone"),
+        (np.exp(NUMBER + 0.05 * NOISE), NUMBER, "alone"),
+    ],
+    ids=["gaps", "gaps of one class", "gaps of a number", "zeros", "renamed", "noisy"],
+)
+def test_a_column_that_gives_the_target_away_is_named(leak, y, said):
+    (alarm,) = alarms(X.assign(after=leak), y)
+    assert "'after'" in alarm and said in alarm
+
+
+def test_titanics_boat_is_its_only_leak():
+    (alarm,) = alarms(read_table(TITANIC).drop(columns=["name", "home.dest"]), "survived")
+    assert "'boat'" in alarm
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (X, LABEL),
+        (X.assign(close=NUMBER + 0.4 * NOISE), NUMBER),
+        load_iris(return_X_y=True),
+        (X.round().clip(-1, 1), X.a.round() + X.b.round() > 0),
+        (X.assign(customer=CUSTOMER), LABEL),
+    ],
+    ids=["plain", "a strong column", "iris", "rows that repeat by chance", "entities that differ"],
+)
+def test_an_honest_table_raises_no_alarm(X, y):
+    assert not alarms(X, y)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.01])
+def test_repeated_rows_are_told_of_unless_they_are_grouped(jitter):
+    rows = np.tile(np.arange(ROWS // 3), 3)
+    repeated = X.iloc[rows] + jitter * X.to_numpy()[::-1]
+    (alarm,) = alarms(repeated, NUMBER[rows], cv=3)
+    assert "Repeated rows" in alarm and "groups" in alarm
+    assert not alarms(repeated, NUMBER[rows], groups=rows)
+
+
+@pytest.mark.parametrize("descriptions", [None, {"id": "customer"}])
+def test_an_entity_is_named_and_its_attributes_are_not_blamed(descriptions):
+    visits = X.iloc[CUSTOMER].assign(hour=NOISE, customer=[f"c{n}" for n in CUSTOMER])
+    (alarm,) = alarms(visits, LABEL[CUSTOMER], column_descriptions=descriptions)
+    assert "groups='customer'" in alarm
+    assert not alarms(visits, LABEL[CUSTOMER], groups=CUSTOMER)
+
+
+def test_with_a_time_column_each_shop_may_have_its_level_but_a_copy_is_a_leak():
+    shop = np.arange(ROWS) % 15
+    panel, sales = X.assign(shop=shop * 7 % 15, week=np.arange(ROWS) // 15), shop + 0.1 * NOISE
+    (alarm,) = alarms(panel.assign(tax=0.2 * sales), sales, time_column="week")
+    assert "'tax'" in alarm
