@@ -5,6 +5,9 @@ from hypothesis import HealthCheck, settings
 from support import mixed_table, quick
 from tiny_encoder import put_in_cache
 
+# The manual logs a model to a local MLflow, which would otherwise report its use.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
 settings.register_profile(
     "quick",
     max_examples=40,

@@ -1,49 +1,173 @@
-import pickle
+"""The contract that every component keeps, and what is particular to the plain steps."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.interpolate import BSpline
 from sklearn.base import clone
+from sklearn.impute import KNNImputer
 from sklearn.metrics import r2_score, roc_auc_score
-from support import mixed_table, quick, space_around
+from support import TO_NUMBERS, mixed_table, quick, run_onnx, space_around
 
 from autoflow import DataManager, HDL_Constructor, extras
 from autoflow.components import catalogue
-from autoflow.components.component import LEARNER
+from autoflow.components.component import LEARNER, STEP
+from autoflow.ensemble.blend import Blend
+from autoflow.manager.table import NATIVE
+from autoflow.manager.target import read_target
+from autoflow.model.export import to_onnx
+from autoflow.model.model import Member, Model
 from autoflow.pipeline import component
+from autoflow.saving import codec
 from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor
 from hdl.walk import defaults
 
+TARGETS = {
+    "binary": lambda y: y > 0,
+    "multiclass": lambda y: np.digitize(y, [-1, 1]),
+    "regression": lambda y: y,
+}
+# It needs a download, so tests/test_text.py holds it to the contract on a small model.
+COMPONENTS = {name: c for name, c in catalogue.BUILT_IN.items() if c.extra != "text"}
+READS_TARGET = [n for n, c in COMPONENTS.items() if c.reads_target or c.role == LEARNER]
+TELLING = ["size", "age", "colour", "port"]
+# Sizes that spare the tests' time.
+SMALL = {name: {"width": 32, "n_rounds": 10} for name in ("mlp", "tabular_nn")}
+CASES = [(name, "regression") for name in COMPONENTS]
+CASES += [(name, task) for name in READS_TARGET for task in ("binary", "multiclass")]
 
-@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
-@pytest.mark.parametrize("name", catalogue.BUILT_IN)
-def test_contract(name, task):
-    about = catalogue.BUILT_IN[name]
+
+def fitted_around(name, X, y, task="regression", **parameters):
+    """A workflow in which every column that the component makes moves the prediction."""
+    about, space = COMPONENTS[name], space_around(name)
     if about.extra and not extras.is_installed(about.extra):
         pytest.skip(f"needs the extra {about.extra}")
-    assert clone(component(name)).get_params() == component(name).get_params()
-    X, y = mixed_table(90)
-    y = {"binary": y > 0, "multiclass": np.digitize(y, [-1, 1]), "regression": y}[task]
-    space = HDL_Constructor(space_around(name)).build(DataManager(X, y))
+    if about.role == STEP:
+        edge = next(iter(space))
+        before = ["encode.datetime"] * (name == "formula")
+        space = {
+            edge: {"_chain": [*before, {"_name": name, **parameters}]},
+            "a->target": f"{TO_NUMBERS}|{'lightgbm' if about.emits == NATIVE else 'linear'}",
+        }
+    elif small := SMALL.get(name):
+        space = {next(iter(space)): {"_chain": [*TO_NUMBERS.split("|"), {"_name": name, **small}]}}
     kind = WorkflowRegressor if task == "regression" else WorkflowClassifier
-    fitted = clone(kind(space._pick(defaults), space._schema)).fit(X, y, np.linspace(1, 2, len(X)))
-    method = "predict" if task == "regression" else "predict_proba"
-    new = mixed_table(12, seed=1)[0].assign(colour="unseen")
+    manager = DataManager(X, y)
+    timed = replace(read_target(pd.Series(y), kind._kind).task, time_column="day")
+    timed = timed if about.needs_time else None
+    space = HDL_Constructor(space).build(manager, timed)
+    workflow = clone(kind(space._pick(defaults), space._schema, task=timed))
+    return workflow.fit(X, y, np.linspace(1, 2, len(X)))
+
+
+def odd_rows():
+    new = mixed_table(12, seed=1)[0]
+    new.loc[2:4, ["colour", "city"]] = "unseen"
     new.loc[0, :] = None
     new.loc[1, "size"] = 1e300
-    predicted = getattr(fitted, method)(new)
-    assert np.isfinite(predicted).all()
+    return new
+
+
+def check_saving_and_serving(name, fitted):
+    new, fold = odd_rows(), fitted.model_
+    table = fitted.schema_.read(new)
+    expected = fold.predict(table)
+    assert np.isfinite(expected).all()
+    model = Model(fitted.schema_, fold.head.task, (Member(0, (fold,)),), Blend(np.ones(1)))
+    loaded = codec.loads(codec.dumps(model), trusted=False)
+    served = loaded.predict(loaded.schema.read(new))
+    np.testing.assert_array_equal(served, model.predict(table))
+    np.testing.assert_allclose(served, expected, rtol=1e-4, atol=1e-4)
+    alone = model.predict(fitted.schema_.read(new[3:4]))
+    np.testing.assert_allclose(alone, served[3:4], rtol=1e-5, atol=1e-6)
+    assert fitted._predict(new[:0]).shape == (0, expected.shape[1])
+    if COMPONENTS[name].portable:
+        exported = run_onnx(to_onnx(loaded), new)[0].reshape(len(new), -1)
+        np.testing.assert_allclose(exported, expected, rtol=1e-4, atol=1e-4)
+    else:
+        with pytest.raises(ValueError, match=rf'{name} has no ONNX form.*"portable"'):
+            to_onnx(loaded)
+
+
+@pytest.mark.parametrize(("name", "task"), CASES)
+def test_contract(name, task):
+    assert clone(component(name)).get_params() == component(name).get_params()
+    X, y = mixed_table(120)
+    is_learner = COMPONENTS[name].role == LEARNER
+    X = X[TELLING] if is_learner else X
+    fitted = fitted_around(name, X, TARGETS[task](y), task)
+    check_saving_and_serving(name, fitted)
+    if is_learner:
+        # On rows that it has not seen, where chance gives an R² of 0 and an AUC of 0.5.
+        X, y = mixed_table(300, seed=2)
+        if task == "regression":
+            assert fitted.score(X, y) > 0.6
+        else:
+            predicted, y = fitted.predict_proba(X), TARGETS[task](y)
+            assert roc_auc_score(y == y.max(), predicted[:, -1]) > 0.85
+
+
+def last_choices(about):
+    return {key: v["_value"][-1] for key, v in about.space.items() if v["_type"] == "choice"}
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, c in COMPONENTS.items() if c.role == STEP and last_choices(c)]
+)
+def test_contract_away_from_the_defaults(name):
+    fitted = fitted_around(name, *mixed_table(120), **last_choices(COMPONENTS[name]))
+    check_saving_and_serving(name, fitted)
+
+
+@pytest.mark.parametrize("name", READS_TARGET)
+def test_the_targets_unit_changes_nothing(name):
+    X, y = mixed_table(120)
+    X, new = X[TELLING + ["day"] * COMPONENTS[name].needs_time], mixed_table(40, seed=1)[0]
+    expected = fitted_around(name, X, y).predict(new)
+    for factor, shift in ((1e-5, 0), (1, 1e9)):
+        found = (fitted_around(name, X, y * factor + shift).predict(new) - shift) / factor
+        # Rounding may tip a tree's choice between equal splits, but no more.
+        assert r2_score(expected, found) > 0.98
+
+
+@pytest.mark.parametrize("name", [name for name, c in COMPONENTS.items() if not c.needs_time])
+def test_nothing_to_learn_from(name):
+    X, y = mixed_table(30)
+    fitted = fitted_around(name, X[["size"]].assign(size=1), y)
+    assert len(set(fitted.predict(X))) == 1
+
+
+def test_calendar_parts_are_those_of_pandas():
+    days = pd.date_range("1896-01-01 00:00", "2104-12-31", freq="1447min")
+    parts = component("encode.datetime", harmonics=0).fit_transform(pd.DataFrame({"d": days}))
+    for part in ("year", "month", "day", "day_of_year", "hour", "minute"):
+        np.testing.assert_array_equal(parts[f"d_{part}"], getattr(days, part))
+    np.testing.assert_array_equal(parts.d_weekday, days.day_of_week)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_splines_are_those_of_scipy(degree):
+    X = pd.DataFrame(np.random.default_rng(0).exponential(size=(50, 2)), columns=["a", "b"])
+    step = component("expand.splines", degree=degree).fit(X)
+    expected = [
+        BSpline.design_matrix(
+            np.minimum(2 * X[c], knots[-1]), np.pad(knots, degree, "edge"), degree
+        )
+        for c, knots in zip(X, step.knots_.each)
+    ]
     np.testing.assert_allclose(
-        getattr(fitted, method)(new[3:4]), predicted[3:4], rtol=1e-5, atol=1e-6
+        step.transform(2 * X), np.hstack([basis.toarray() for basis in expected]), atol=1e-6
     )
-    np.testing.assert_array_equal(
-        getattr(pickle.loads(pickle.dumps(fitted)), method)(new), predicted
-    )
-    assert len(getattr(fitted, method)(new[:0])) == 0
-    if about.role == LEARNER:
-        assert fitted.score(X, y) > 0.5
-    nothing = HDL_Constructor(space_around(name)).build(DataManager(X[["size"]].assign(size=1), y))
-    assert len(set(kind(nothing._pick(defaults), nothing._schema).fit(X, y).predict(X))) == 1
+
+
+def test_gaps_are_filled_from_the_neighbours_that_scikit_learn_finds():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(80, 4))).mask(random.random((80, 4)) < 0.3)
+    X = (X - X.mean()) / X.std()
+    filled = component("impute.knn", add_indicator=False).fit_transform(X)
+    np.testing.assert_allclose(filled, KNNImputer().fit_transform(X), atol=1e-5)
 
 
 FRUIT = pd.DataFrame({"fruit": ["apple", "orange", "orange", "banana", "apple", "dragonfruit"]})

@@ -116,7 +116,7 @@ def nodes(
     """Add any ONNX operator, given each output's dtype and shape.
 
     Inputs are tensors, arrays, or None for one that is left out. An attribute that is an array
-    becomes an ONNX tensor, so give lists or `Ints` where the operator wants ints, floats or strings.
+    becomes an ONNX tensor, so give a list or `Ints` where the operator wants a list.
     """
     graph = next(operand.graph for operand in inputs if isinstance(operand, Tensor))
     names = tuple(
