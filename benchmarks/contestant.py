@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import pickle
+import shutil
 import statistics
 import sys
 import tempfile
@@ -32,6 +33,9 @@ class Race:
     budget: float
     cores: int
     scratch: Path
+    # For a job beyond the usual: its metric, such as "mae" or "pinball_0.9", and its time column.
+    metric: str | None = None
+    time: str | None = None
 
     def pick(self, binary: Any, multiclass: Any, regression: Any) -> Any:
         return {"binary": binary, "multiclass": multiclass, "regression": regression}[self.task]
@@ -48,7 +52,7 @@ class Entry(NamedTuple):
     own_figures: Callable[[pd.DataFrame, pd.Series], dict[str, float]] = lambda *_: {}
 
 
-def autoflow(race: Race) -> Entry:
+def autoflow(race: Race, space: str = "auto", is_stored: bool = False) -> Entry:
     import psutil
 
     from autoflow import AutoFlowClassifier, AutoFlowRegressor
@@ -56,11 +60,13 @@ def autoflow(race: Race) -> Entry:
     psutil.cpu_percent()
     start = time.perf_counter()
     model = race.pick(AutoFlowClassifier, AutoFlowClassifier, AutoFlowRegressor)(
+        space,
         time_limit=race.budget,
-        metric=race.pick("roc_auc", "neg_log_loss", "neg_root_mean_squared_error"),
+        metric=race.pick("roc_auc", "neg_log_loss", scorer_of(race.metric)),
         n_jobs=race.cores,
+        store=race.scratch / "store" if is_stored else None,
         verbose=0,
-    ).fit(race.X, race.y)
+    ).fit(race.X, race.y, time_column=race.time)
     busy, core_seconds = psutil.cpu_percent() / 100, race.cores * (time.perf_counter() - start)
 
     def size() -> int:
@@ -70,8 +76,9 @@ def autoflow(race: Race) -> Entry:
     def own_figures(X: pd.DataFrame, y: pd.Series) -> dict[str, float]:
         board, alone = model.leaderboard_, race.predictor(model.best_workflow_)(X)
         figures = {
-            "best_workflow_error": error_of(race.task, np.unique(race.y), y, alone),
+            "best_workflow_error": error_of(race, y, alone),
             "trials": len(board),
+            "validated_error": abs(model.best_score_),
             "failed_trials": int((board.status == "failed").sum()),
             "busy": busy,
             "overhead": 1 - (board.fit_time.sum() + board.predict_time.sum()) / core_seconds,
@@ -144,6 +151,9 @@ def lightgbm(race: Race) -> Entry:
 
 SYSTEMS: dict[str, Callable[[Race], Entry]] = {
     "autoflow": autoflow,
+    "autoflow_stored": partial(autoflow, is_stored=True),
+    "autoflow_portable": partial(autoflow, space="portable"),
+    "autogluon_best_v150": partial(autogluon, preset="best_v150"),
     "autogluon_best": partial(autogluon, preset="best_quality"),
     "autogluon_medium": partial(autogluon, preset="medium_quality"),
     "flaml": flaml,
@@ -152,13 +162,31 @@ SYSTEMS: dict[str, Callable[[Race], Entry]] = {
 }
 
 
-def error_of(task: str, classes: Any, truth: pd.Series, predicted: Any) -> float:
-    """1 - ROC AUC, log loss or RMSE."""
-    if task == "binary":
+def regression_error(metric: str | None) -> Callable[[Any, Any], float]:
+    name, _, number = (metric or "rmse").partition("_")
+    return {
+        "rmse": metrics.root_mean_squared_error,
+        "mae": metrics.mean_absolute_error,
+        "poisson": metrics.mean_poisson_deviance,
+        "pinball": partial(metrics.mean_pinball_loss, alpha=float(number or 0)),
+        "tweedie": partial(metrics.mean_tweedie_deviance, power=float(number or 0)),
+    }[name]
+
+
+def scorer_of(metric: str | None) -> Any:
+    if metric in (None, "rmse", "log_loss"):
+        return "neg_root_mean_squared_error"
+    return metrics.make_scorer(regression_error(metric), greater_is_better=False)
+
+
+def error_of(race: Race, truth: pd.Series, predicted: Any) -> float:
+    """1 - ROC AUC, log loss, or the regression's metric."""
+    classes = np.unique(race.y)
+    if race.task == "binary":
         return 1 - metrics.roc_auc_score(truth == classes[1], predicted[:, 1])
-    if task == "multiclass":
+    if race.task == "multiclass":
         return metrics.log_loss(truth, predicted, labels=classes)
-    return metrics.root_mean_squared_error(truth, predicted)
+    return regression_error(race.metric)(truth, predicted)
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -166,25 +194,39 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), time.perf_counter() - start
 
 
-def measure(system: str, folder: Path, budget: float, cores: int) -> dict[str, float]:
+def measure(system: str, folder: Path, budget: float, cores: int, keep: str) -> dict[str, float]:
     about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
     X, X_test = (pd.read_csv(folder / f"{part}.csv.gz") for part in ("train", "test"))
     y, y_test = X.pop(about["target"]), X_test.pop(about["target"])
     with tempfile.TemporaryDirectory() as scratch:
-        race = Race(X, y, about["task"], budget, cores, Path(scratch))
+        race = Race(
+            X,
+            y,
+            about["task"],
+            budget,
+            cores,
+            Path(scratch),
+            about.get("metric"),
+            about.get("time"),
+        )
         (predict, size, own_figures), fit_s = timed(SYSTEMS[system], race)
         predicted, batch_s = timed(predict, X_test)
         one_row_s = [timed(predict, X_test.iloc[[row]])[1] for row in range(ONE_ROW_CALLS)]
+        saved_bytes = size()
+        if keep and (saved := race.scratch / "model").is_file():
+            shutil.copy(saved, keep)
         return {
-            "error": error_of(race.task, np.unique(y), y_test, np.asarray(predicted)),
+            "error": error_of(race, y_test, np.asarray(predicted)),
             "fit_s": fit_s,
             "predict_us_per_row": 1e6 * batch_s / len(X_test),
             "one_row_ms": 1e3 * statistics.median(one_row_s),
-            "size_mb": size() / 1e6,
+            "size_mb": saved_bytes / 1e6,
             **own_figures(X_test, y_test),
         }
 
 
 if __name__ == "__main__":
-    figures = measure(sys.argv[1], Path(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]))
+    figures = measure(
+        sys.argv[1], Path(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4]), sys.argv[5]
+    )
     print("\n" + json.dumps(figures))

@@ -9,9 +9,17 @@ from matplotlib.figure import Figure
 from scipy.stats import gmean
 
 
-def write_summary(runs: pd.DataFrame, folder: Path, reference: Path | None) -> None:
+def write_summary(
+    runs: pd.DataFrame, folder: Path, reference: Path | None, against: list[str] | None
+) -> None:
     """Errors are divided by the lowest peer error of each table, in `reference` or in `runs`."""
-    peers = pd.read_csv(reference, sep="\t") if reference else runs[runs.system != "autoflow"]
+    peers = (
+        pd.read_csv(reference, sep="\t")
+        if reference
+        else runs[~runs.system.str.startswith("autoflow")]
+    )
+    if against:
+        peers = peers.melt("task", against, value_name="error").rename(columns={"task": "table"})
     lowest = (peers if len(peers) else runs).groupby("table").error.min()
     runs = runs.assign(ratio=runs.error / runs.table.map(lowest)).dropna(subset="ratio")
     systems = runs.groupby(["system", "budget"]).agg(
