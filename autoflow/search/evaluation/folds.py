@@ -99,7 +99,7 @@ def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) 
 def _by_size(share: float, target: Target, groups: np.ndarray | None, seed: int) -> list[Pair]:
     rows = len(target.values)
     most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)
-    count = run = 8 if share < 0.005 and rows < 8_000 else 5
+    count = run = 8 if share < (0.005 if rows < 8_000 else 0.001) else 5
     if share > 0.035 and rows > 5_000:
         # Only some folds are run, and each trains on nearly all rows.
         run = int(np.clip(0.15 / share, 2, 4))
