@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from support import numbers, pipeline_of, workflow_for
 
 from autoflow.components.learner import Effort
-from autoflow.task.losses import PercentageError, Pinball, SquaredLogError, Tweedie
+from autoflow.task.losses import PercentageError, Pinball, SquaredError, SquaredLogError, Tweedie
 from autoflow.task.target import Target
 from autoflow.task.task import Task
 from autoflow.workflow.fitter import Cut, Fitter
@@ -37,12 +37,19 @@ def test_any_learner_predicts_the_quantile(learner, on_target):
     assert (y <= workflow.predict(X)).mean() == pytest.approx(0.9, abs=0.04)
 
 
-@pytest.mark.parametrize("log", ["target.log", FunctionTransformer(np.log, np.exp)], ids=type)
-def test_a_deviance_keeps_the_mean_after_a_logarithm(log):
+@pytest.mark.parametrize(
+    ("log", "loss"),
+    [
+        ("target.log", SquaredError()),
+        ("target.log", Tweedie(1.0)),
+        (FunctionTransformer(np.log, np.exp), Tweedie(1.0)),
+    ],
+)
+def test_the_mean_is_kept_after_a_logarithm(log, loss):
     X, y = skewed(4_000, 0)
     space = {"target->target": log, "num->target": LinearRegression()}
     # The mean of the logarithms alone would give 0.78.
-    predicted = workflow_for(space, X, y, loss=Tweedie(1.0)).fit(X, y).predict(X)
+    predicted = workflow_for(space, X, y, loss=loss).fit(X, y).predict(X)
     assert predicted.mean() / y.mean() == pytest.approx(1, abs=0.08)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from autoflow import graph
 from autoflow.components.foreign import ForeignLearner, prepared
 from autoflow.components.learner import Effort, Learner, Rows
-from autoflow.components.targets import ForeignTarget, TargetStep, with_values
+from autoflow.components.targets import ForeignTarget, LogTarget, TargetStep, with_values
 from autoflow.manager.table import NATIVE, NUMERIC, SPARSE, STRING, Selection, Table
 from autoflow.records import record
 from autoflow.task.losses import SquaredError
@@ -74,10 +74,10 @@ class Head:
         for step in self.target_steps:
             step.learn(target)
             target = step.apply(target)
-        rows, changes_loss = self._rows(train), self._changes_loss(train.target)
+        rows, is_biased = self._rows(train), self._is_biased(train.target)
         del train  # Its table is as large as the matrix, and the learner needs the room.
         # Later rows would tell a correction their level, which no model of the past can know.
-        if changes_loss and (not holdout or wanted.times is not None):
+        if is_biased and (not holdout or wanted.times is not None):
             self._correct_by_rehearsal(rows, wanted, effort)
         watched = self._rows(holdout) if holdout and self.learner.stops_early else None
         self._train(rows, watched if watched and len(watched.X) else None, effort)
@@ -85,7 +85,7 @@ class Head:
     def validate(self, holdout: Sample) -> np.ndarray:
         """Predictions to be scored. If a correction is still due, it is learnt from these rows."""
         X, target = self.matrix(holdout.table), holdout.target
-        if self.constant is not None or target.times is not None or not self._changes_loss(target):
+        if self.constant is not None or target.times is not None or not self._is_biased(target):
             return self.predict(X, _times(target))
         predicted = self._restored(self.learner, X, None)
         return self._finished(self._correct_by_halves(predicted, self._simplified(target)))
@@ -184,9 +184,13 @@ class Head:
             return target
         return with_values(target, target.values, SquaredError())
 
-    def _changes_loss(self, target: Target) -> bool:
+    def _is_biased(self, target: Target) -> bool:
+        """Whether the learner aims at something else than the loss's best prediction."""
         row = target.take(np.zeros(1, int))
-        return self._learnable(row).task.loss != self._simplified(row).task.loss
+        wanted = self._simplified(row).task.loss
+        # Turned back, the mean of logarithms lies below the mean.
+        is_logged = any(isinstance(step, LogTarget) for step in self.target_steps)
+        return self._learnable(row).task.loss != wanted or (is_logged and wanted.is_mean)
 
     def _rows(self, sample: Sample) -> Rows:
         """As the learner sees them: only the classes that it has rows of, numbered from 0."""
@@ -217,7 +221,11 @@ def _correction(predicted: np.ndarray, target: Target) -> tuple[float, float]:
     counted = len(predicted) if target.weights is None else np.count_nonzero(target.weights)
     if counted < _LEAST_ROWS_TO_CORRECT or not np.isfinite(predicted).all():
         return 1.0, 0.0
-    return target.task.loss.correction(target.values, predicted[:, 0], target.weights)
+    y, loss = target.values, target.task.loss
+    if loss != SquaredError():
+        return loss.correction(y, predicted[:, 0], target.weights)
+    wanted, made = (float(np.average(v, weights=target.weights)) for v in (y, predicted[:, 0]))
+    return (wanted / made, 0.0) if y.min() >= 0 and wanted * made > 0 else (1.0, wanted - made)
 
 
 def _refuse_strings(table: Table) -> None:
