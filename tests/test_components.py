@@ -65,6 +65,7 @@ def fitted_around(name, X, y, task="regression", **parameters):
 def odd_rows():
     new = mixed_table(12, seed=1)[0]
     new.loc[2:4, ["colour", "city"]] = "unseen"
+    new.loc[3, ["age", "sparse", "port"]] = 30.0, 0.5, "S"
     new.loc[0, :] = None
     new.loc[1, "size"] = 1e300
     return new

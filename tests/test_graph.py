@@ -12,6 +12,8 @@ KNOTS = [np.array([-1.0, 0, 0.5, 1, 2]), np.empty(0), np.array([0.0]), np.linspa
 FUNCTIONS = {
     "arithmetic": lambda x: (2 - x) * x / 3 + x**2 - abs(x) ** 1.5 + np.sign(x),
     "single precision": lambda x: np.tanh(x.astype(np.float32) @ WEIGHTS.astype(np.float32)) * 2,
+    "quick forms": lambda x: np.maximum(y := x.astype(np.float32), 0) + np.nan_to_num(y, nan=2),
+    "filled": lambda x: np.nan_to_num(x.astype(np.float32), nan=2),
     "curves": lambda x: np.log1p(np.exp(x)) + np.cos(x) * np.hypot(1, x) + np.expm1(np.sin(x)),
     "whole numbers": lambda x: np.nan_to_num(x * 9).astype(int) // 4 % 3,
     "floors": lambda x: x // 0.25 + x % 0.25 + np.round(x),

@@ -192,7 +192,9 @@ class FillFromNeighbours(_Imputer):
         cells = np.flatnonzero(gaps)
         column = cells % width
         offered = distances[cells // width] + graph.take(np.where(has, 0, _FAR), column)
-        nearest, at = graph.smallest(offered, min(self.n_neighbors, count))
+        # With a spare row, as there may be no gap, and ONNX Runtime 1.21 dies on no rows here.
+        offered = np.concatenate([offered, np.zeros((1, count))])
+        nearest, at = (part[:-1] for part in graph.smallest(offered, min(self.n_neighbors, count)))
         counted = (nearest < _FAR).astype(float)
         sums = (graph.take(kept.ravel(), column[:, None] * count + at) * counted).sum(axis=1)
         return graph.put(scaled, cells, sums / np.maximum(counted.sum(axis=1), 1))

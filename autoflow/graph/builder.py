@@ -43,6 +43,7 @@ class Graph:
         self.operators: list[Operator] = []
         # The most cells that any value has for one row.
         self.widest = 1
+        self.maker: dict[str, Operator] = {}
         self._known: dict[Hashable, tuple[str, ...]] = {}
         self._count = 0
 
@@ -66,6 +67,7 @@ class Graph:
         if key not in self._known:
             names = self._known[key] = tuple(self._name() for _ in range(outputs))
             self.operators.append(Operator(kind, inputs, names, written))
+            self.maker[names[0]] = self.operators[-1]
         return self._known[key]
 
     def needed(self, outputs: Iterable[str]) -> set[str]:

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.graph.tensor import TRACED, as_operand, broadcast, common_type, node, traces
+from autoflow.graph.tensor import TRACED, Tensor, as_operand, broadcast, common_type, node, traces
 
 _ARITHMETIC = {
     np.add: "Add",
     np.subtract: "Sub",
     np.multiply: "Mul",
-    np.maximum: "Max",
     np.minimum: "Min",
     np.negative: "Neg",
     np.absolute: "Abs",
@@ -96,6 +95,17 @@ TRACED.update(
 )
 
 
+@traces(np.maximum)
+def _maximum(a: Any, b: Any) -> Any:
+    if _is_one_number(b) and b == 0 and common_type(a, b) == np.float32:
+        return _apply("Relu", [a], np.float32)
+    return _arithmetic("Max", a, b)
+
+
+def _is_one_number(x: Any) -> bool:
+    return isinstance(x, int | float | np.number)
+
+
 @traces(np.isnan)
 def _isnan(x: Any) -> Any:
     return _apply("IsNaN", [x], common_type(x, 1.0), bool)
@@ -129,6 +139,11 @@ def _where(condition: Any, yes: Any, no: Any) -> Any:
     dtype, condition = common_type(yes, no), as_operand(condition, bool)
     if dtype.kind == "b":
         return (condition & yes) | (~condition & no)
+    fills_gaps = isinstance(no, Tensor) and isinstance(condition, Tensor) and _is_one_number(yes)
+    if fills_gaps and dtype == no.dtype == np.float32 and condition.source("IsNaN") == no.name:
+        # Where takes three passes over the cells, and this one.
+        gaps = {"replaced_value_float": np.nan, "imputed_value_floats": [float(yes)]}
+        return node("Imputer", [no], dtype, no.shape, **gaps)
     operands = [condition, as_operand(yes, dtype), as_operand(no, dtype)]
     return node("Where", operands, dtype, broadcast(*(x.shape for x in operands)))
 

@@ -158,6 +158,10 @@ def gather(x: Any, indices: Any, axis: int | None = None) -> Any:
             first = int(indices[0])
             if np.array_equal(indices, np.arange(first, first + len(indices))):
                 return _slice(x, slice(first, first + len(indices)), axis)
+        if (x.ndim, axis, indices.ndim, x.dtype.kind) == (2, 1, 1, "f") and len(indices):
+            # Gather would copy cell by cell. This operator does not check for negative positions.
+            columns = np.arange(x.shape[1])[indices]
+            return node("ArrayFeatureExtractor", [x, columns], x.dtype, (x.shape[0], len(columns)))
     indices = as_operand(indices, common_type(indices, 0))
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     return node("Gather", [x, indices], x.dtype, shape, axis=axis)

@@ -57,6 +57,11 @@ class Tensor(NDArrayOperatorsMixin):
     def T(self) -> Tensor:
         return self.transpose()
 
+    def source(self, kind: str) -> str | None:
+        """The name of the first input of the operator that made it, if that is of this `kind`."""
+        maker = self.graph.maker.get(self.name)
+        return maker.inputs[0] if maker and maker.kind == kind else None
+
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         dtype = np.dtype(dtype)
         if dtype == self.dtype:

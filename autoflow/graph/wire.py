@@ -14,7 +14,9 @@ import numpy as np
 
 OPSETS = {"": 20, "ai.onnx.ml": 5}
 _IR_VERSION = 10
-_ML_OPERATORS = frozenset({"LabelEncoder", "OneHotEncoder", "TreeEnsemble"})
+_ML_OPERATORS = frozenset(
+    {"ArrayFeatureExtractor", "Imputer", "LabelEncoder", "OneHotEncoder", "TreeEnsemble"}
+)
 _ELEMENT_TYPES = ("f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?", "f2", "f8", "u4", "u8")
 ELEMENT_TYPE = {np.dtype(code): number for number, code in enumerate(_ELEMENT_TYPES, 1)}
 _FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 6, 7, 8
