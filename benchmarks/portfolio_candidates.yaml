@@ -62,10 +62,7 @@
 - num->extra: feature.places
   target->target: target.log
   num,extra->target: {_name: lightgbm, num_leaves: 20, colsample_bytree: 0.4, learning_rate: 0.04, min_child_samples: 10}
-- highC_cat,lowR_cat,num->extra: {_name: feature.search, max_arithmetic: 64, max_crosses: 16}
-  num,extra->target: {_name: lightgbm, extra_trees: true, learning_rate: 0.02, num_leaves: 40, colsample_bytree: 0.3, min_child_samples: 8}
+  _needs: feature.places
 - highC_cat,lowR_cat,num->extra: feature.search
   num->extra: feature.places
   num,extra->target: {_name: extra_trees, min_samples_leaf: 2, max_features: 0.35}
-- lowR_cat->num: encode.label
-  num,extra->target: {_name: lightgbm, learning_rate: 0.015, num_leaves: 44, colsample_bytree: 0.45, min_child_samples: 12, subsample: 0.8, reg_lambda: 2.0}
