@@ -26,8 +26,8 @@ def fitted(X, y, task, monotone=None, effort=None, **parameters):
 @pytest.mark.parametrize("edges", [[0], [-0.5, 0.5]])
 def test_logistic_regression_is_scikit_learns(edges):
     y = np.digitize(NOISY, edges)
-    theirs = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-9).fit(X, y, WEIGHTS)
-    ours = fitted(X, y, Task.of_classes(theirs.classes_))
+    theirs = linear_model.LogisticRegression(solver="newton-cg", tol=1e-9).fit(X, y, WEIGHTS)
+    ours = fitted(X, y, Task.of_classes(theirs.classes_), C=1.0)
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=2e-3)
     np.testing.assert_allclose(ours.infer(X), theirs.predict_proba(X), atol=1e-3)
 

@@ -46,7 +46,8 @@ def embedded(network: Network, texts: Sequence[str]) -> np.ndarray:
     vectors: dict[str, np.ndarray] = {}
     # A single row is embedded afresh, since the search times one to learn what predicting costs.
     if (folder := _folder.get()) and len(texts) > 1:
-        with closing(sqlite3.connect(Path(folder, "vectors.db"), _LOCK_SECONDS)) as connection:
+        file = Path(folder, "vectors.db")
+        with closing(sqlite3.connect(file, timeout=_LOCK_SECONDS)) as connection:
             vectors = _Shelf(connection, network).share(texts)
     # This includes the batch that another worker has claimed and not finished.
     for batch in network.batches([text for text in texts if text not in vectors]):

@@ -76,7 +76,7 @@ class Linear(Learner):
         self.intercept_ = constant[0] + shift - (self.coef_ * means).sum(axis=1)
         self.term_unit_ = float(np.abs(terms).max(initial=0)) or 1.0
         self.term_coef_ = (terms / self.term_unit_).astype(np.float16)
-        vars(self).pop("_term_weights", None)
+        self.__dict__.pop("_term_weights", None)
 
     def infer(self, X: Any) -> np.ndarray:
         width = self.coef_.shape[1]
@@ -139,7 +139,7 @@ class _Slopes:
     def __init__(self, target: Target, link: Link, dtype: type) -> None:
         weights = relative_weights(target)
         self.task, self.labels, self.dtype = link.task, link.labels(target), dtype
-        self.weights = None if weights is None else weights.astype(dtype)[:, None]
+        self.weights: Any = None if weights is None else weights.astype(dtype)[:, None]
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         if self.task.n_outputs > 1:

@@ -68,7 +68,7 @@ class SentenceEncoder(TextStep):
         return {key: value for key, value in super().__getstate__().items() if key != "_network"}
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
-        vars(self).pop("_network", None)
+        self.__dict__.pop("_network", None)
         self.model = os.fspath(self.model)
         self.revision_ = pretrained.find(self.model, self.revision).revision
         self.axes_: list[np.ndarray | None] = []

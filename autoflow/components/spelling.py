@@ -196,7 +196,7 @@ class Vocabulary:
     def _tally(self, found: list[list[int]], dtype: type) -> sparse.csr_array:
         ends = np.cumsum([0, *map(len, found)], dtype=np.int32)
         positions = np.fromiter(chain.from_iterable(found), np.int32, ends[-1])
-        ones = np.ones(len(positions), dtype)
+        ones: np.ndarray = np.ones(len(positions), dtype)
         counts = sparse.csr_array((ones, positions, ends), shape=(len(found), len(self.terms)))
         counts.sum_duplicates()
         return counts

@@ -51,7 +51,7 @@ class TextStep(CategoryStep):
         return [MISSING if code == GAP else str(levels[code]) for code in codes.tolist()]
 
     @staticmethod
-    def _traced_texts(block: Block, at: int) -> graph.Tensor:
+    def _traced_texts(block: Block, at: int) -> Any:
         cells = strings_of(block, at)
         return np.where(block.values[:, at] == GAP, MISSING, cells)
 
