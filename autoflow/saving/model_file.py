@@ -17,8 +17,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from autoflow.exceptions import AutoFlowWarning
 from autoflow.hdl.workflow_space import written
+from autoflow.manager.data_manager import DataManager
 from autoflow.outcome import Fitted, Record
 from autoflow.saving import archive, codec, own_objects
 from autoflow.saving.decoding import decode
@@ -28,8 +32,8 @@ from autoflow.saving.encoding import Encoder
 _ITSELF = "autoflow-tabular"
 # Those that users' pickles are most likely to depend on.
 _LIBRARIES = (
-    *(_ITSELF, "catboost", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy", "skrub"),
-    *("xgboost", "xgboost-cpu"),
+    *(_ITSELF, "catboost", "lightgbm", "numpy", "pandas", "scikit-learn", "scipy"),
+    *("skrub", "xgboost", "xgboost-cpu"),
 )
 _WAY_FORWARD = "load(path, fitted=False).refit(X, y) trains the same workflows anew."
 
@@ -122,16 +126,32 @@ def _reader_of(file: archive.Archive, trusted: bool) -> Any:
 
 def _check(saved: Saved, trusted: bool) -> None:
     """Each part has checked itself. Whether they fit together shows when a row goes through."""
-    if not isinstance(saved.settings, dict) or not isinstance(saved.record, Record):
-        raise ValueError("it holds no settings and record")
-    if trusted or saved.fitted is None:
+    settings, record, fitted = saved
+    if not isinstance(record, Record) or not isinstance(record.manager, DataManager):
+        raise ValueError("it holds no record of a search")
+    if not isinstance(settings, dict) or not all(isinstance(name, str) for name in settings):
+        raise ValueError("it holds no settings")
+    if trusted or fitted is None:
         return
     try:
         with warnings.catch_warnings(action="ignore"):
-            _outline(saved.record, saved.fitted)
-            saved.fitted.model.warm_up()
+            _outline(record, fitted)
+            _predict_an_empty_row(fitted)
     except Exception as error:
         raise ValueError(f"its parts do not fit together: {error!s:.200}") from error
+
+
+def _predict_an_empty_row(fitted: Fitted) -> None:
+    model = fitted.model
+    labels = pd.Index(model.schema.labels, dtype=object, tupleize_cols=False)
+    row = pd.DataFrame(np.nan, range(1), labels)
+    predicted = model.predict(table := model.schema.read(row))
+    if predicted.shape != (1, model.task.width) or len(fitted.best_workflow.predict(row)) != 1:
+        raise ValueError("a prediction has the wrong shape")
+    if model.classes is None:
+        model.interval(table, 0.5, 1)
+    else:
+        model.classes.take(model.blend.decide(predicted))
 
 
 def _outline(record: Record, fitted: Fitted) -> dict[str, Any]:
