@@ -1,4 +1,4 @@
-"""Writes the component reference and the manual's pictures: python docs/make.py"""
+"""Writes the two references and the manual's pictures: python docs/make.py"""
 
 from pathlib import Path
 from typing import Any
@@ -78,5 +78,8 @@ def draw_pictures() -> None:
 
 
 if __name__ == "__main__":
+    import format_tables
+
     (DOCS / "components.md").write_text(reference(), encoding="utf-8")
+    (DOCS / "format-reference.md").write_text(format_tables.reference(), encoding="utf-8")
     draw_pictures()

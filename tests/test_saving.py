@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import pickletools
+import runpy
 import zipfile
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
-from support import mixed_table, numbers, output_of, python, quick, rewrite
+from support import ROOT, mixed_table, numbers, output_of, python, quick, rewrite
 
 import hdl
 from autoflow import load
@@ -158,3 +159,9 @@ def test_a_pickle_keeps_a_lambda_and_attributes_of_the_users():
     again = pickle.loads(pickle.dumps(model))
     assert again.note == "mine" and not hasattr(again, "classes_")
     assert again.metric(LogisticRegression().fit(*numbers()), *numbers()) == 7
+
+
+def test_the_reference_of_the_format_is_up_to_date():
+    written = (ROOT / "docs" / "format-reference.md").read_text(encoding="utf-8")
+    tables = runpy.run_path(ROOT / "docs" / "format_tables.py")
+    assert tables["reference"]() == written, "run docs/make.py"

@@ -158,7 +158,7 @@ class Codebook:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-@record("digest_codebook")
+@record("digest codebook")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DigestCodebook(Codebook):
     """From a model of format 1, which knows each level only by a digest. All `levels` are ""."""

@@ -21,7 +21,7 @@ ROLES = {"target": "the target", "id": "described as an id", "ignore": "ignored"
 
 
 @record(
-    "data_manager",
+    "data manager",
     fields=("_profiles", "_schema", "task", "highR_nan_threshold", "highC_cat_threshold"),
 )
 class DataManager:

@@ -68,7 +68,7 @@ _EPOCH = np.datetime64(0, "ms")
 _SECOND = np.timedelta64(1, "s")
 
 
-@record("date_style")
+@record("date style")
 @dataclass(frozen=True)
 class DateStyle:
     format: str = ISO

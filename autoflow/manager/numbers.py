@@ -34,7 +34,7 @@ _PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
 _CLOCK = r"(?i)^\d{1,3}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?$"
 
 
-@record("number_style")
+@record("number style")
 @dataclass(frozen=True)
 class NumberStyle:
     decimal: str = "."
@@ -71,7 +71,7 @@ class NumberStyle:
         return numbers.to_numpy(zero_copy_only=False)
 
 
-@record("clock_style")
+@record("clock style")
 @dataclass(frozen=True)
 class ClockStyle:
     """Times of day and durations, such as "22:20", "9:05 PM" and "31:04:10", as seconds."""

@@ -17,9 +17,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from autoflow.exceptions import AutoFlowWarning
 from autoflow.hdl.workflow_space import written
 from autoflow.manager.data_manager import DataManager
@@ -28,6 +25,7 @@ from autoflow.saving import archive, codec, own_objects
 from autoflow.saving.decoding import decode
 from autoflow.saving.document import FORMAT, Document, Unreadable, check_format
 from autoflow.saving.encoding import Encoder
+from autoflow.saving.trying import try_out
 
 _ITSELF = "autoflow-tabular"
 # Those that users' pickles are most likely to depend on.
@@ -125,7 +123,7 @@ def _reader_of(file: archive.Archive, trusted: bool) -> Any:
 
 
 def _check(saved: Saved, trusted: bool) -> None:
-    """Each part has checked itself. Whether they fit together shows when a row goes through."""
+    """Each part has checked itself. Whether they fit together shows when rows go through."""
     settings, record, fitted = saved
     if not isinstance(record, Record) or not isinstance(record.manager, DataManager):
         raise ValueError("it holds no record of a search")
@@ -136,22 +134,9 @@ def _check(saved: Saved, trusted: bool) -> None:
     try:
         with warnings.catch_warnings(action="ignore"):
             _outline(record, fitted)
-            _predict_an_empty_row(fitted)
+            try_out(fitted)
     except Exception as error:
         raise ValueError(f"its parts do not fit together: {error!s:.200}") from error
-
-
-def _predict_an_empty_row(fitted: Fitted) -> None:
-    model = fitted.model
-    labels = pd.Index(model.schema.labels, dtype=object, tupleize_cols=False)
-    row = pd.DataFrame(np.nan, range(1), labels)
-    predicted = model.predict(table := model.schema.read(row))
-    if predicted.shape != (1, model.task.width) or len(fitted.best_workflow.predict(row)) != 1:
-        raise ValueError("a prediction has the wrong shape")
-    if model.classes is None:
-        model.interval(table, 0.5, 1)
-    else:
-        model.classes.take(model.blend.decide(predicted))
 
 
 def _outline(record: Record, fitted: Fitted) -> dict[str, Any]:
