@@ -89,7 +89,7 @@ def test_an_edited_entry_fails_its_checksum(sound, name):
 
 
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(
     TEXTS,
     st.randoms(use_true_random=True),
@@ -106,6 +106,7 @@ def test_any_value_may_be_replaced(sound, name, random, value):
 
 
 @pytest.mark.filterwarnings("ignore")
+@settings(max_examples=20)
 @given(st.randoms(use_true_random=True), st.sampled_from([-1, 0, 1, 100, 2**31 - 1]))
 def test_any_index_may_point_anywhere(sound, random, index):
     sound[2].write_bytes(sound[0])

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from golden import cases
+from golden.cases import OWN, assert_predicts
+from sklearn.base import clone
 from support import output_of, python, quick, rewrite
 
 import hdl
@@ -27,16 +29,14 @@ WORKFLOWS, MODELS, PANDAS2, STORES, STEPS = (
     cases.archive(FOLDER / f"{name}.tar.xz")
     for name in ("workflows", "models", "pandas2", "stores", "steps")
 )
+NEEDS = {"catboost": ["catboost"], "xgboost": ["xgboost"], "extras": ["catboost", "xgboost"]}
 NEW_ROWS = cases.rows()[2]
-OWN = {"own_steps": "lengths", "own_learner": "LogisticRegression", "notebook": "Squares"}
 
 
 def named(files, ending):
-    return [name.removesuffix(ending) for name in files if name.endswith(ending)]
-
-
-def assert_predicts(model, X, expected):
-    np.testing.assert_allclose(cases.predictions(model, X), cases.array(expected), 1e-4, 1e-4)
+    """The cases, but for those whose library is not installed."""
+    names = (name.removesuffix(ending) for name in files if name.endswith(ending))
+    return [name for name in names if all(map(find_spec, NEEDS.get(name.partition("-")[0], ())))]
 
 
 def assert_is_whole(model, name, files=MODELS):
@@ -112,7 +112,7 @@ def test_a_library_that_an_old_pickle_names_stays_as_absent_as_it_was():
     assert installed() == before
 
 
-@pytest.mark.parametrize("name", ["stack", "extras", "own_steps", "scorer", "labels", "zone"])
+@pytest.mark.parametrize("name", ["stack", "own_steps", "scorer", "labels", "zone"])
 def test_a_plain_pickle_opens(name):
     model = pickle.loads(MODELS[f"{name}.pkl"])
     assert_is_whole(model, name)
@@ -165,7 +165,9 @@ def test_a_store_of_the_preset_resumes(tmp_path):
     rows = read_table(FOLDER / "rows.csv")
     y = np.digitize(rows.pop("y"), [-1, 1])
     old = load(FOLDER / "classification.autoflow").leaderboard_.set_index("trial")
+    files = {path: path.read_bytes() for path in tmp_path.glob("trials/*")}
     model = quick(cv=2, metric="balanced_accuracy", max_trials=4, store=tmp_path).fit(rows, y)
+    assert all(path.read_bytes() == data for path, data in files.items())
     board = model.leaderboard_.set_index("trial")
     assert len(board) == 4 and board.finish_time[old.index].equals(old.finish_time)
     assert model.score(rows, y) > 0.7
@@ -173,9 +175,7 @@ def test_a_store_of_the_preset_resumes(tmp_path):
 
 @pytest.mark.parametrize("name", named(STORES, ".npy"))
 def test_a_store_resumes(name, tmp_path):
-    for entry, data in STORES.items():
-        (tmp_path / entry).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / entry).write_bytes(data)
+    cases.unpack(STORES, tmp_path)
     model, arguments = cases.stores()[name]
     for trials in (3, 4):
         model.set_params(store=tmp_path / name, max_trials=trials).fit(**arguments)
@@ -183,6 +183,31 @@ def test_a_store_resumes(name, tmp_path):
         assert len(scores) == trials and np.isin(cases.array(STORES[f"{name}.npy"]), scores).all()
         for fitted in (model, model.best_workflow_):
             assert fitted.score(arguments["X"], arguments["y"]) > 0.7
+    model.to_onnx(tmp_path / "model.onnx")
+
+
+def test_a_store_that_was_made_for_another_search_is_refused_and_left_as_it_is(tmp_path):
+    cases.unpack(STORES, tmp_path)
+    model, arguments = cases.stores()["binary"]
+    X, space = arguments["X"], model.DAG_workflow
+    edited = space | {"num2->target": [{"_name": "lightgbm", "n_estimators": 7}]}
+    edited["num2->target"] += space["num2->target"][1:]
+    for cause, settings, changes in [
+        (r"table \(columns \['size'\]", {}, {"X": X.assign(size=X["size"] + 1)}),
+        (r"table \(columns \['city'\]", {}, {"X": X.assign(city=X.city + "!")}),
+        (r"table \(columns \['age'\]", {}, {"column_descriptions": {"ignore": "age"}}),
+        ("column groups", {}, {"column_descriptions": {"cat": "code"}}),
+        ("target", {}, {"y": arguments["y"][::-1]}),
+        ("space", {"DAG_workflow": edited}, {}),
+        ("space", {"DAG_workflow": "auto"}, {}),
+        ("metric", {"metric": "roc_auc"}, {}),
+        ("cv", {"cv": 3}, {}),
+    ]:
+        with pytest.raises(ValueError, match=f"another {cause}"):
+            clone(model).set_params(store=tmp_path / "binary", **settings).fit(
+                **arguments | changes
+            )
+    assert all((tmp_path / entry).read_bytes() == data for entry, data in STORES.items())
 
 
 def test_a_space_reads_as_it_was_written():

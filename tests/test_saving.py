@@ -129,7 +129,8 @@ def test_refit_keeps_the_members_and_their_weights(classifier, saved):
 def test_the_training_rows_are_not_saved(tmp_path):
     X, y = numbers(2000)
     X["who"] = [f"person {n}" for n in range(2000)]
-    quick().fit(X, y).save(tmp_path / "model")
+    space = {"_extends": "auto", "num,extra->target": {"_name": "lightgbm", "n_estimators": 5}}
+    quick(space).fit(X, y).save(tmp_path / "model")
     archive = zipfile.ZipFile(tmp_path / "model")
     data = b"".join(map(archive.read, archive.namelist()))
     assert b"person 17" not in data

@@ -1,4 +1,4 @@
-"""What the golden archives hold. It uses only names that every release has had."""
+"""What the golden archives hold. Cases are only ever added, since old files are read by them."""
 
 import datetime
 import io
@@ -26,6 +26,8 @@ TASKS = {
 EVERY = "highR_nan,nan,num,cat,date,text"
 TO_NUMBERS = ["encode.datetime", "encode.label", "impute.fill_num", "scale.standard"]
 TO_NATIVE = ["encode.datetime", "encode.native"]
+# The models that hold pickles, and a step of each.
+OWN = {"own_steps": "lengths", "own_learner": "LogisticRegression", "notebook": "Squares"}
 # Few rounds and few columns keep the files small.
 SMALL = {
     "catboost": {"iterations": 8, "depth": 3},
@@ -39,6 +41,7 @@ SMALL = {
     "lightgbm": {"n_estimators": 6, "learning_rate": 0.2, "min_data_per_group": 5},
     "mlp": {"n_rounds": 6, "width": 8},
     "random_forest": {"n_estimators": 4},
+    "real_mlp": {"n_rounds": 2, "width": 8},
     "tabular_nn": {"n_rounds": 6, "width": 8},
     "xgboost": {"n_estimators": 6, "learning_rate": 0.2},
 }
@@ -114,6 +117,16 @@ def array(data):
     return np.load(io.BytesIO(data))
 
 
+def unpack(files, folder):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+def assert_predicts(model, X, expected, name=""):
+    np.testing.assert_allclose(predictions(model, X), array(expected), 1e-4, 1e-4, err_msg=name)
+
+
 def estimator(task, space, **settings):
     usual = {"time_limit": None, "max_trials": 1, "cv": 2, "n_jobs": 1, "verbose": 0}
     kind = AutoFlowRegressor if task == "regression" else AutoFlowClassifier
@@ -142,20 +155,21 @@ def chain(*steps):
 
 
 def workflows():
-    """By name: a task, a space around one component, and `column_descriptions`."""
+    """By name: a task, a space around one component, and arguments for `fit`."""
     cases = {}
     for name, about in catalogue.BUILT_IN.items():
+        arguments = {"time_column": "day"} if about.needs_time else {}
         for number, variant in enumerate([{}, *VARIANTS.get(name, [])]):
             each_task = about.role == "learner" or about.reads_target
             for task in TASKS if each_task and "objective" not in variant else ["regression"]:
                 space = _space_around(about, small(name, **variant))
-                cases[f"{name}-{number}-{task}"] = task, space, None
+                cases[f"{name}-{number}-{task}"] = task, space, arguments
     on_codes = {"mine": ["code"], "ignore": ["sparse", "age", "port", "city", "day", "note"]}
     for name in ("encode.label", "encode.one_hot", "encode.target", "encode.min_hash"):
         space = {"mine->num": small(name), "num,cat->target": chain(*TO_NUMBERS, "linear")}
-        cases[f"{name}-codes-regression"] = "regression", space, on_codes
+        cases[f"{name}-codes-regression"] = "regression", space, {"column_descriptions": on_codes}
     crossed = chain("feature.codes", "feature.pairs", "encode.target", *TO_NUMBERS, "linear")
-    cases["feature.pairs-codes-binary"] = "binary", {f"{EVERY}->target": crossed}, None
+    cases["feature.pairs-codes-binary"] = "binary", {f"{EVERY}->target": crossed}, {}
     return cases
 
 
@@ -264,6 +278,25 @@ def models():
         ),
         "constant": (estimator("regression", linear), same, lambda y: 0 * y + 2),
         **{n: (estimator("binary", linear), _zoned(z), binary) for n, z in zones.items()},
+    }
+
+
+def jobs():
+    """By name: an unfitted estimator and the arguments of its `fit`. Format 1 had none such."""
+    X, y, _ = rows()
+    core = _several("lightgbm", "linear")
+    rising = estimator("binary", "auto", max_trials=2, monotonic_cst={"size": 1})
+    fraud = estimator("binary", core, max_trials=2, metric="f1", pos_label="no")
+    dated = estimator("regression", "auto", max_trials=3)
+    counts = estimator("regression", core, max_trials=2, metric="neg_mean_poisson_deviance")
+    median = estimator("regression", _several("knn"), metric="neg_mean_absolute_error")
+    labels = {"X": X, "y": TASKS["binary"](y)}
+    return {
+        "rising": (rising, labels),
+        "pos_label": (fraud, labels),
+        "dated": (dated, {"X": X, "y": y, "time_column": "day"}),
+        "counts": (counts, {"X": X, "y": np.round(np.exp(y / 3))}),
+        "median": (median, {"X": X, "y": y}),
     }
 
 

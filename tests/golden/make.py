@@ -1,7 +1,6 @@
-"""Writes the golden files of the release on the path: PYTHONPATH=tests python tests/golden/make.py
+"""Writes the golden files of a new format: PYTHONPATH=tests python tests/golden/make.py
 
-Run it with all extras, once for a new format. It never writes over a file. Under pandas 2, whose
-time zones are other objects, it adds only `pandas2.tar.xz`.
+Run it with the extras catboost and xgboost. The folders of older formats are never written again.
 """
 
 import io
@@ -13,7 +12,6 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-import pandas as pd
 from golden import cases
 
 from autoflow.components import catalogue
@@ -23,24 +21,22 @@ from autoflow.saving.document import FORMAT
 
 def workflows():
     X, y, new = cases.rows()
-    for name, (task, space, descriptions) in cases.workflows().items():
+    for name, (task, space, arguments) in cases.workflows().items():
+        if name.startswith("encode.sentence"):  # Its file would need a download.
+            continue
         model = cases.estimator(task, space)
         positive = np.exp(y / 3) if name == "lightgbm-4-regression" else cases.TASKS[task](y)
-        model.fit(X, positive, column_descriptions=descriptions)
+        model.fit(X, positive, **arguments)
         assert (model.leaderboard_.status == "complete").all(), name
         yield f"{name}.pkl", pickle.dumps(model.best_workflow_)
         yield f"{name}.npy", _written(np.save, cases.predictions(model.best_workflow_, new))
 
 
-def models(prefix=""):
+def models():
     X, y, new = cases.rows()
     for name, (model, table, target) in cases.models().items():
-        if not name.startswith(prefix):
-            continue
         model.fit(table(X), target(y))
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(Path(folder, "model"))
-            yield f"{name}.autoflow", Path(folder, "model").read_bytes()
+        yield f"{name}.autoflow", _saved(model)
         yield f"{name}.npy", _written(np.save, cases.predictions(model, table(new)))
         best = cases.predictions(model.best_workflow_, table(new))
         yield f"{name}.best.npy", _written(np.save, best)
@@ -48,6 +44,12 @@ def models(prefix=""):
             yield f"{name}.pkl", pickle.dumps(model, protocol=2 if name == "scorer" else 4)
         if name == "threshold":
             yield f"{name}.joblib", _written(lambda file, it: joblib.dump(it, file), model)
+
+
+def jobs():
+    for name, (model, arguments) in cases.jobs().items():
+        yield f"{name}.autoflow", _saved(model.fit(**arguments))
+        yield f"{name}.npy", _written(np.save, cases.predictions(model, cases.rows()[2]))
 
 
 def steps():
@@ -60,7 +62,7 @@ def steps():
         yield f"pipeline-{name}.pkl", pickle.dumps(pipeline)
         yield f"pipeline-{name}.npy", _written(np.save, cases.predictions(pipeline, new))
     for name, about in catalogue.BUILT_IN.items():
-        if about.role == "step" and not about.extra and name != "formula":
+        if about.role == "step" and not (about.extra or about.needs_time) and name != "formula":
             step = component(name, **cases.SMALL.get(name, {})).fit(X, y)
             yield f"{name}.pkl", pickle.dumps(step)
             yield f"{name}.npy", _written(np.save, cases.numbers_from(step, new))
@@ -75,26 +77,28 @@ def stores():
         yield f"{name}.npy", _written(np.save, model.leaderboard_.score.to_numpy())
 
 
+def _saved(model):
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model"))
+        return Path(folder, "model").read_bytes()
+
+
 def _written(write, value):
     write(file := io.BytesIO(), value)
     return file.getvalue()
 
 
-def main():
-    folder = cases.HERE / f"format{FORMAT}"
-    folder.mkdir(exist_ok=True)
-    archives = {"workflows": workflows(), "models": models(), "stores": stores(), "steps": steps()}
-    for name, files in ({"pandas2": models("zone")} if pd.__version__ < "3" else archives).items():
-        if (path := folder / f"{name}.tar.xz").exists():
-            continue
+def main(folder):
+    folder.mkdir()
+    for make in (workflows, models, jobs, steps, stores):
         with warnings.catch_warnings(action="ignore"):
-            made = dict(files)
-        with tarfile.open(path, "x:xz") as archive:
-            for entry, data in made.items():
-                member = tarfile.TarInfo(entry)
+            files = dict(make())
+        with tarfile.open(folder / f"{make.__name__}.tar.xz", "x:xz") as archive:
+            for name, data in files.items():
+                member = tarfile.TarInfo(name)
                 member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
 
 
 if __name__ == "__main__":
-    main()
+    main(cases.HERE / f"format{FORMAT}")

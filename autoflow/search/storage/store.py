@@ -31,8 +31,7 @@ from autoflow.search.storage.journal import Journal
 from autoflow.search.trial import Trial
 from hdl.writing import write_bytes
 
-_FORMAT_1_FILES = r"setup\.pkl|\d+\.pkl|\d+\.models"
-_DRAFTS = rf"\.(search\.json|setup\.data|\d+\.trial|\d+\.\d+\.model|{_FORMAT_1_FILES})\.\w+\.draft"
+_DRAFTS = r"\.(search\.json|setup\.data|\d+\.trial|\d+\.\d+\.model)\.\w+\.draft"
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,7 @@ class Store:
                     self._write(trial, list(trial.models))
                 write_bytes(self._manifest, manifest)
             for path in [*self.folder.iterdir(), *self._trials.iterdir()]:
-                if re.fullmatch(f"{_DRAFTS}|{_FORMAT_1_FILES}", path.name) and (
-                    search.format != FORMAT or path.name.endswith(".draft")
-                ):
+                if re.fullmatch(_DRAFTS, path.name):
                     path.unlink()
             self._journal = Journal(self.folder / "optuna.journal", search.trials)
 
