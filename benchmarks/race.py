@@ -30,6 +30,7 @@ ENVIRONMENTS = {
     "autogluon_best": ("autogluon", AUTOGLUON),
     "autogluon_medium": ("autogluon", AUTOGLUON),
     "flaml": ("flaml", ("flaml[automl]==2.8.0",)),
+    "pytabkit": ("pytabkit", ("pytabkit==1.8.0", "torch==2.13.0")),
 }
 USUAL_SYSTEMS = [system for system in SYSTEMS if not system.startswith("autoflow_")]
 

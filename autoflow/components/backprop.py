@@ -15,21 +15,10 @@ import numpy as np
 
 from autoflow.components.network import Inputs, Network
 
-K = dict(
-    gain=0.4,
-    last=0.3,
-    mix=0.3,
-    vec=0.1,
-    f_freq=0.6,
-    f_mix=0.1,
-    f_vec=0.3,
-    f_scale=0.35,
-    f_bend=0.1,
-    lo=6,
-    hi=6,
-    wmix=0.1,
-    wvec=1,
-)
+# At the start: the deviation of each unit's sum, and of the embeddings' weights.
+_FIRST_SUMS, _FIRST_MIXES, _FIRST_VECTORS = 0.4, 0.3, 0.1
+# A number's frequencies start from this many times below their scale to as many above.
+_FREQUENCY_SPAN = 4
 
 
 @dataclass(frozen=True)
@@ -127,18 +116,18 @@ class Backprop:
         """Draw weights under which each unit varies on this batch, and bends amid its rows."""
         weights, normal = self.weights, self.random.standard_normal
         # Quick waves start faint, so that they count only where the rows ask for them.
-        ladder = np.geomspace(1 / K["lo"], K["hi"], self.design.frequencies)
+        ladder = np.geomspace(1 / _FREQUENCY_SPAN, _FREQUENCY_SPAN, self.design.frequencies)
         jitter = np.exp(0.3 * normal(weights.frequencies.shape))
         weights.frequencies[:] = self.design.frequency_scale * ladder[:, None] * jitter
-        loudness = K["mix"] / np.maximum(ladder, 1) / np.sqrt(2 * len(ladder))
+        loudness = _FIRST_MIXES / np.maximum(ladder, 1) / np.sqrt(2 * len(ladder))
         weights.mixes[:] = np.tile(loudness, 2) * normal(weights.mixes.shape)
-        weights.vectors[:] = K["vec"] * normal(weights.vectors.shape)
+        weights.vectors[:] = _FIRST_VECTORS * normal(weights.vectors.shape)
         for ones in (weights.scales, *weights.bends):
             ones[:] = 1
         for layer, sums in zip(weights.layers, self.sums):
             layer[:, :-1] = normal(layer[:, :-1].shape) / math.sqrt(layer.shape[1])
             self.forward(batch)
-            factor = K["gain"] / np.maximum(sums.std(axis=1), 0.1)
+            factor = _FIRST_SUMS / np.maximum(sums.std(axis=1), 0.1)
             layer *= factor[:, None]
             if layer is weights.layers[-1]:
                 layer[:, -1] = prior - factor * sums.mean(axis=1)
@@ -148,20 +137,24 @@ class Backprop:
 
     def speeds(self) -> Weights:
         """Each weight's rate, as a multiple of a hidden layer's."""
-        speeds, unit = Weights(self.design), math.sqrt(self.design.sizes[1])
+        speeds = Weights(self.design)
+        if not self.design.parametric:
+            speeds.all[:], speeds.scales[:] = 1, 0
+            return speeds
+        # A matrix's entries shrink with the root of its inputs. The other weights are near 1.
+        unit = math.sqrt(self.design.hidden[0] if self.design.hidden else 1)
         for layer in speeds.layers:
-            layer[:] = unit / math.sqrt(layer.shape[1]) if self.design.parametric else 1
-        speeds.frequencies[:], speeds.mixes[:] = K["f_freq"] * unit, K["f_mix"] * unit
-        speeds.vectors[:] = K["f_vec"] * unit if self.design.parametric else 1
-        speeds.scales[:] = K["f_scale"] * unit
-        for bend in speeds.bends:
-            bend[:] = K["f_bend"] * unit
+            layer[:] = unit / math.sqrt(layer.shape[1])
+        speeds.frequencies[:], speeds.scales[:] = 0.5 * unit, 0.5 * unit
+        speeds.vectors[:] = 0.3 * unit
+        for slow in (speeds.mixes, *speeds.bends):
+            slow[:] = 0.1 * unit
         return speeds
 
     def shrinks(self) -> Weights:
         """How much of the weight decay each weight takes."""
         shrinks = Weights(self.design)
-        shrinks.mixes[:], shrinks.vectors[:] = K["wmix"], K["wvec"]
+        shrinks.mixes[:], shrinks.vectors[:] = 0.1, 1
         for layer in shrinks.layers:
             layer[:, :-1] = 1
         return shrinks

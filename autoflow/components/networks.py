@@ -117,10 +117,15 @@ class _Network(Learner):
 
 
 _ROUNDS_OF_A_SCHEDULE = 16
+# The shares of a schedule in which the rate rises, and in which it falls.
+_RISE, _FALL = 0.05, 0.65
+_AVERAGED_SHARE = 0.08
 # Even with no time left, a schedule takes this many steps.
 _LEAST_STEPS = 32
 _SHARE_OF_TIME = 0.95
-R = dict(mp=32, ps=3, warm=0.05, mem=0.06, pat=6, b1=0.9, b2=0.95, anneal=1, flat=0, bdiv=8)
+_MOST_PERIODIC = 32
+# With fewer rows, quicker descent only overfits sooner.
+_ROWS_TO_PRECONDITION = 2_500
 
 
 @component(
@@ -130,52 +135,49 @@ R = dict(mp=32, ps=3, warm=0.05, mem=0.06, pat=6, b1=0.9, b2=0.95, anneal=1, fla
     accepts_gaps=True,
     accepts_native=True,
     space={
-        "width": choice(48, 64, 96, 128, 192),
+        "width": choice(64, 96, 128),
         "depth": uniform(2, 3),
         "learning_rate": loguniform(0.005, 0.03),
-        "weight_decay": loguniform(0.01, 0.3),
+        "weight_decay": loguniform(0.02, 0.3),
         "dropout": uniform(0.0, 0.3),
-        "frequency_scale": loguniform(0.3, 6.0),
+        "frequency_scale": loguniform(0.2, 4.0),
     },
 )
 class RealMLP(_Network):
     """RealMLP (Holzmüller et al. 2024) for one core: it scales and embeds its own inputs."""
 
-    width: int = 96
-    learning_rate: float = 0.014
-    epochs: float = 40
-    max_steps: int = 1000
-    weight_decay: float = 0.06
-    dropout: float = 0.05
+    width: int = 64
+    learning_rate: float = 0.016
+    # The schedule lasts the shorter of these two. `n_rounds` cuts it after so many sixteenths.
+    epochs: float = 30
+    max_steps: int = 900
+    # The share by which an epoch at the full rate shrinks the weights.
+    weight_decay: float = 0.08
+    dropout: float = 0.1
     noise: float = 0.0
     label_smoothing: float = 0.0
-    frequencies: int = 8
-    frequency_scale: float = 1.5
+    frequencies: int = 6
+    frequency_scale: float = 1.0
     embedding_dim: int = 6
+    # Whether Adam works along each layer's principal axes. None leaves it to the table's length.
     precondition: bool | None = None
 
     def _start(self, train: Rows, seed: int) -> Training:
         encoding, rich = Encoding.robust(train)
         rows = len(train.X)
-        batch = min(self.batch_size, max(32, rows // R["bdiv"]))
-        turns = rows >= 2_500 if self.precondition is None else self.precondition
-        rates = Rates(
-            self.learning_rate,
-            self.weight_decay * batch / rows,
-            beta1=R["b1"],
-            beta2=R["b2"],
-            turns=turns,
-        )
+        batch = min(self.batch_size, max(32, rows // 12))
+        turns = rows >= _ROWS_TO_PRECONDITION if self.precondition is None else self.precondition
+        decay = self.weight_decay * min(batch / rows, 1)
         return self._training(
             train,
             encoding,
-            rates,
+            Rates(self.learning_rate, decay, beta2=0.95, turns=turns),
             seed,
             self.label_smoothing,
             batch=batch,
             parametric=True,
-            periodic=min(rich, R["mp"]) if self.frequencies else 0,
-            periodic_size=R["ps"],
+            periodic=min(rich, _MOST_PERIODIC) if self.frequencies else 0,
+            periodic_size=3,
             frequencies=self.frequencies,
             frequency_scale=self.frequency_scale,
             vector_size=self.embedding_dim,
@@ -188,26 +190,22 @@ class RealMLP(_Network):
         wanted = self.epochs * len(training.labels) / training.backprop.design.batch
         steps = max(min(self.max_steps, round(wanted)), _LEAST_STEPS)
         last = min(self.n_rounds or _ROUNDS_OF_A_SCHEDULE, _ROUNDS_OF_A_SCHEDULE)
-        start = time.monotonic()
+        start, progress = time.monotonic(), 0.0
         seconds = _SHARE_OF_TIME * (effort.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last
-        progress = 0.0
         for done in range(1, last + 1):
             end = done / _ROUNDS_OF_A_SCHEDULE
-            if R["anneal"]:
-                training.backprop.drop(self.dropout * min(1, max(0, 1.75 - 2 * end)))
+            # Dropout fades out, so that the last rounds train the very network that predicts.
+            training.backprop.drop(self.dropout * min(1, max(0, 1.75 - 2 * end)))
             while progress < end:
                 by_time = (time.monotonic() - start) / seconds if seconds > 0 else 1
-                by_steps = (training.adam.steps + 1) / steps
-                before = progress
+                by_steps, before = (training.adam.steps + 1) / steps, progress
                 progress = max(by_steps, min(by_time, progress + 1 / _LEAST_STEPS))
                 middle = min((before + progress) / 2, 1)
-                training.step(
-                    min(middle / R["warm"], 1, (1 - middle) / (1 - R["warm"] - R["flat"])), R["mem"]
-                )
+                training.step(min(middle / _RISE, 1, (1 - middle) / _FALL), _AVERAGED_SHARE)
             yield done
 
     def _patience(self) -> int:
-        return R["pat"]
+        return _ROUNDS_OF_A_SCHEDULE // 2
 
 
 _BATCHES_A_ROUND = 12
