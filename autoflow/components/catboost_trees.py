@@ -23,6 +23,7 @@ from autoflow.task.losses import Pinball
 _CODES = 256
 # CatBoost's key for a combination takes in each element `e` as `M * (key + M * e)`, in 64 bits.
 _M = 0x4906BA494954CB65
+_MANY_CLASSES = 30
 _EMPTY_BUCKET = 2**64 - 1
 
 
@@ -74,6 +75,11 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         }
+        if train.target.n_outputs > _MANY_CLASSES:
+            # Its usual round has a statistic for each class and a matrix of all their pairs, and
+            # can take minutes that no deadline could interrupt.
+            settings |= {"one_hot_max_size": _CODES - 1, "leaf_estimation_method": "Gradient"}
+            settings |= {"leaf_estimation_iterations": 1, "border_count": 32}
         if train.monotone:
             # A combination could hold a split on a constrained column, and exact leaves are free.
             settings |= {"monotone_constraints": directions(train), "max_ctr_complexity": 1}
