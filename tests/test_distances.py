@@ -43,7 +43,7 @@ def test_the_sampled_kernel_learns_from_more_rows_than_it_keeps(kind):
     assert len(kernel.centers_) == 80
     few = learnt("kernel", X[:80], Target(noisy[:80]), **options)
     assert r2_score(truth, kernel.infer(new)) > max(0.8, r2_score(truth, few.infer(new)) + 0.05)
-    np.testing.assert_allclose(graph.Compiled(kernel.infer)(new), kernel.infer(new), atol=1e-6)
+    np.testing.assert_allclose(graph.Compiled(kernel.infer)(new), kernel.infer(new), atol=1e-4)
 
 
 def test_the_sampled_kernel_is_calibrated():

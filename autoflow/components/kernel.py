@@ -27,6 +27,9 @@ _EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
 _MAX_METRIC_OUTPUTS = 32
 _TIMED_ROWS = 800
+# Single precision halves the time to predict. Its error grows with the coefficients' norm, and at
+# this many times the target's spread is 5e-5 of that.
+_MOST_NORM_IN_SINGLE = 1_500
 
 
 @component(
@@ -60,6 +63,7 @@ class KernelRidge(Learner):
         "axes_": "the metric: a factor for each column, or a matrix",
         "centers_": "the training rows that it keeps, under that metric",
         "coefficients_": "for each center, its weight in each score",
+        "in_single_": "whether the kernel's values are computed in single precision",
         "mean_": "what is added to the scores",
         "calibration_": "for classes, the softness and power that make probabilities of scores",
     }
@@ -93,6 +97,8 @@ class KernelRidge(Learner):
             used = slice(_ROWS_PER_CENTER * len(self.centers_))
             Z, Y, weights = Z[used], Y[used], weights[used]
             self.coefficients_, left_out = self._solve_on_centers(Z, Y, weights)
+        norm = np.linalg.norm(self.coefficients_.astype(float))
+        self.in_single_ = bool(norm < _MOST_NORM_IN_SINGLE * np.linalg.norm(Y.std(axis=0)))
         self.calibration_ = None
         if task.n_classes:
             last = slice(len(Z) - len(left_out), len(Z))
@@ -102,8 +108,9 @@ class KernelRidge(Learner):
     def infer(self, X: np.ndarray) -> np.ndarray:
         centers = padded(self.centers_.astype(float))
         coefficients = self.coefficients_.astype(float, copy=False)
+        precision = np.float32 if self.in_single_ else float
         scores = self.mean_ + graph.in_batches(
-            lambda Z: self._kernel(Z, centers) @ coefficients,
+            lambda Z: self._kernel(Z, centers, precision).astype(float, copy=False) @ coefficients,
             self._project(self.range_(X) - self.origin_),
             max(8, _CELLS_AT_ONCE // len(centers)),
         )
@@ -129,8 +136,8 @@ class KernelRidge(Learner):
         spread = np.sqrt(2 * self._project(X[:_METRIC_ROWS]).var(axis=0).sum())
         self.axes_ = axes / (self.bandwidth * (spread or 1))
 
-    def _kernel(self, Z: np.ndarray, centers: np.ndarray) -> np.ndarray:
-        squared = _squared_distances(Z, centers)
+    def _kernel(self, Z: np.ndarray, centers: np.ndarray, precision: type = float) -> np.ndarray:
+        squared = _squared_distances(Z, centers, precision)
         if self.kernel == "rbf":
             return np.exp(-2 * squared)
         if self.kernel == "laplace":
@@ -144,7 +151,9 @@ class KernelRidge(Learner):
         matrix = np.empty((len(Z), len(Z)), np.float32 if sound else float)
         centers = padded(Z)
         for at in range(0, len(Z), 64):
-            matrix[at : at + 64, at:] = self._kernel(Z[at : at + 64], centers[at:])
+            matrix[at : at + 64, at:] = self._kernel(
+                Z[at : at + 64], centers[at:], matrix.dtype.type
+            )
         np.fill_diagonal(matrix, 1 + self.alpha / weights)
         return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
@@ -221,8 +230,8 @@ def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return solved.astype(float) * scale
 
 
-def _squared_distances(Z: np.ndarray, centers: np.ndarray) -> np.ndarray:
-    return np.maximum(squared_distances(Z, centers), 1e-12)
+def _squared_distances(Z: np.ndarray, centers: np.ndarray, precision: type = float) -> np.ndarray:
+    return np.maximum(squared_distances(Z, centers).astype(precision, copy=False), 1e-12)
 
 
 def _linked(scores: np.ndarray, softness: float, power: float) -> np.ndarray:

@@ -33,8 +33,9 @@ def _pairs(old: Any) -> Any:
 
 @converter("autoflow.components.kernel.KernelRidge")
 def _kernel(old: Any) -> Any:
-    learnt = {"calibration_": getattr(old, "link_", None)} if "centers_" in vars(old) else {}
-    return as_component(old, "kernel", **learnt)
+    if "centers_" not in vars(old):
+        return as_component(old, "kernel")
+    return as_component(old, "kernel", calibration_=getattr(old, "link_", None), in_single_=False)
 
 
 @converter("autoflow.components.neighbours.Neighbours")
