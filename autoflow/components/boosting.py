@@ -168,8 +168,8 @@ class _OnLightGBM(Booster):
         if "_booster" not in vars(self) or not isinstance(X, np.ndarray) or not len(X):
             return self.trees_(X)
         # Most folds predict once and are dropped, which would not repay building a session.
-        options = {"num_iteration": self.rounds_, "raw_score": True, "num_threads": 1}
-        return self._booster.predict(X, **options).reshape(len(X), -1)
+        scores = self._booster.predict(X, 0, self.rounds_, raw_score=True, num_threads=1)
+        return np.reshape(scores, (len(X), -1))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_booster"}

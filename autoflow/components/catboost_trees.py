@@ -254,7 +254,8 @@ class _Reader:
     def _derived(self) -> Derived:
         statistics = self.info.get("ctrs", ())
         numbers: dict[tuple[int, ...], int] = {}
-        combination, keys, bins = [], [], []
+        keys: list[np.ndarray] = []
+        combination, bins = [], []
         tables: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         for statistic in statistics:
             data = self.model["ctr_data"][statistic["identifier"]]

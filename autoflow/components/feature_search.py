@@ -26,7 +26,7 @@ from autoflow.components.ragged import Ragged
 from autoflow.components.screening import Screen, binned, dense, outcomes, weighted
 from autoflow.components.step import MAX_CELLS, TableStep, own_numbers
 from autoflow.manager.profile import Profile
-from autoflow.manager.table import NUMBER, NUMERIC, STRING, Block, Column, Table, merge
+from autoflow.manager.table import NUMBER, NUMERIC, STRING, Block, Column, Selection, Table, merge
 from autoflow.task.target import Target
 
 Candidate = TypeVar("Candidate")
@@ -98,7 +98,8 @@ class FeatureSearch(TableStep):
             columns += [self._formula_column(*formula, number_columns) for formula in formulas]
         if grouped := self._best_groups(numbers, codes, screen):
             means = Ragged.of([group_means(numbers[:, n], codes[:, k]) for n, k, _ in grouped])
-            self.groups_ = Groups(*map(np.array, zip(*grouped)), means)
+            number_at, key_at, kinds = map(np.array, zip(*grouped))
+            self.groups_ = Groups(number_at, key_at, kinds, means)
             for n, k, is_distance in grouped:
                 number, key, what = number_columns[n], key_columns[k], "above_" * is_distance
                 columns.append(self._made(f"{number.name}_{what}mean_by_{key.name}", number, key))
@@ -140,8 +141,8 @@ class FeatureSearch(TableStep):
 
         self.numbers_ = table.where(best(self.max_columns, own_numbers))
         is_key = best(_MOST_KEYS, _is_key)
-        self.strings_ = table.where(lambda b, c: b.kind == STRING and is_key(b, c))
-        self.codes_ = table.where(lambda b, c: b.kind in NUMERIC and is_key(b, c))
+        self.strings_: Selection = table.where(lambda b, c: b.kind == STRING and is_key(b, c))
+        self.codes_: Selection = table.where(lambda b, c: b.kind in NUMERIC and is_key(b, c))
         strings, codes = table.select(self.strings_), table.select(self.codes_)
         self.coder_ = NumberCoder.of(merge(codes.blocks)) if self.codes_ else None
         self.sizes_ = np.zeros(0, int)

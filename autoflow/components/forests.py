@@ -23,7 +23,7 @@ FOREST = {
 _BYTES_A_TREE = 10_000_000
 # No tree may have voted for a class, and still it is not impossible.
 PRIOR_VOTES = 0.1
-_BELOW_ALL = np.float32(-1e32)
+_BELOW_ALL = -(2.0**106)
 
 
 class _Forest(Learner):

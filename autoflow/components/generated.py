@@ -112,7 +112,7 @@ class Crosses:
             raise ValueError("Crossed features need a mean for each of their keys.")
 
     def __call__(self, codes: Any) -> Any:
-        keys = sum(codes[:, own] * radix for own, radix in zip(self.columns, self.radix))
+        keys: Any = sum(codes[:, own] * radix for own, radix in zip(self.columns, self.radix))
         rows = self.known.counts + 1
         found = graph.take(self.means, codes_in(self.known.each, keys) + (np.cumsum(rows) - rows))
         return found.reshape(-1, len(rows) * self.means.shape[1]).astype(np.float32)

@@ -38,7 +38,7 @@ class Neighbours(Learner):
     }
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
-        vars(self).pop("_compiled", None)
+        self.__dict__.pop("_compiled", None)
         train = train.take(sample_rows(len(train.X), self.max_rows, effort.seed))
         self.range_ = Range.of(train.X)
         X = self.range_.for_training(train.X)

@@ -57,22 +57,26 @@ class Neighbourhoods:
 
     @classmethod
     def of(cls, points: np.ndarray, sums: np.ndarray) -> Neighbourhoods:
+        """`points` are distinct."""
         from scipy.spatial import KDTree
 
-        tree = KDTree(points, _POINTS_A_CELL)
-        nodes, centers, rows = [tree.tree], [], []
-        for node in nodes:
-            if isinstance(node, KDTree.leafnode):
-                rows.append((-1, 0, 0.0, len(centers)))
-                centers.append(points[node.idx].mean(axis=0))
-            else:
-                rows.append((len(nodes), node.split_dim, node.split, 0))
-                nodes += [node.less, node.greater]
+        # Each node is halved along its longer side, and its halves join the end of the list.
+        nodes, rows = [points], []
+        centers: list[np.ndarray] = []
+        for own in nodes:
+            if len(own) <= _POINTS_A_CELL:
+                rows.append((-1, 0, np.float32(0), len(centers)))
+                centers.append(own.mean(axis=0))
+                continue
+            axis = int(np.ptp(own, axis=0).argmax())
+            values = np.unique(own[:, axis])
+            middle = values[(len(values) - 1) // 2]
+            rows.append((len(nodes), axis, middle, 0))
+            nodes += [own[own[:, axis] <= middle], own[own[:, axis] > middle]]
         left, feature, split, cell = map(np.array, zip(*rows))
-        # A point on a split belongs to the greater side.
-        split = np.nextafter(split.astype(np.float32), np.float32(-np.inf))
         linked = Nodes(np.zeros(1, int), left, left + 1, feature, split, left < 0, cell * 1.0)
-        around = tree.query(centers, np.arange(min(_NEIGHBOURS, len(points))) + 1)[1]
+        ranks = np.arange(min(_NEIGHBOURS, len(points))) + 1
+        around = KDTree(points).query(centers, ranks)[1]
         cells = Trees.of(linked, 2, np.zeros(1))
         return cls(cells, compact(np.sort(around)), points, sums.astype(np.float32))
 
@@ -103,7 +107,7 @@ class Neighbourhoods:
     space={"rotations": uniform(1, 5)},
 )
 class Places(TableStep):
-    """Finds two numbers that act as coordinates. Gives their rotations and neighbours' targets."""
+    """Rotations and nearby targets for two numbers that act as coordinates, which it keeps."""
 
     rotations: int = 3
     max_rows: int = 30_000
@@ -174,7 +178,7 @@ class Places(TableStep):
         able = [
             (column, values)
             for kind, column, values in map(each.__getitem__, np.argsort(-screen.importance))
-            if own_numbers(kind, column.profile) and column.profile.cardinality >= _LEAST_VALUES
+            if own_numbers(kind, column.profile) and len(np.unique(values)) >= _LEAST_VALUES
         ]
         best: tuple[float, Sequence[Column]] = _LEAST_AGREEMENT, ()
         for (first, x), (second, y) in itertools.combinations(able[:_MOST_COLUMNS], 2):

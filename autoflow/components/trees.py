@@ -16,7 +16,7 @@ from autoflow.records import record
 MAX_DEPTH = 1_000
 _AT_MOST, _MEMBER = 0, 6
 _LEAF_CELLS_A_ROW = 2_048
-_NONE = np.zeros(0, np.uint8)
+_NONE: np.ndarray = np.zeros(0, np.uint8)
 
 
 class Nodes(NamedTuple):
