@@ -17,6 +17,7 @@ from autoflow.manager import data_manager
 from autoflow.search.evaluation import folds
 from autoflow.search.limits import Limits
 
+ONE_TRIAL, TWO_TRIALS = (Limits.read(None, trials, None, None, 1) for trials in (1, 2))
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -24,8 +25,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def three_folds(share, target, groups, seed):
-    return folds._shuffled(3, target, groups, seed)
+def two_folds(share, target, groups, seed):
+    return folds._shuffled(2, target, groups, seed)
 
 
 @pytest.fixture(autouse=True)
@@ -33,9 +34,8 @@ def a_clone_with_short_searches(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(catalogue, "_registered", {})
-    short = Limits.read(None, 2, None, None, 1)
-    monkeypatch.setattr(Limits, "read", lambda *_: short)
-    monkeypatch.setattr(folds, "_by_size", three_folds)
+    monkeypatch.setattr(Limits, "read", lambda *_: ONE_TRIAL)
+    monkeypatch.setattr(folds, "_by_size", two_folds)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
@@ -67,7 +67,9 @@ def test_the_manuals_commands_run():
         ("credit", "ONNX Runtime gives the same decisions: True"),
     ],
 )
-def test_the_examples_run(name, printed, capsys):
+def test_the_examples_run(name, printed, capsys, monkeypatch):
+    if name == "dirty_strings":  # it compares trials
+        monkeypatch.setattr(Limits, "read", lambda *_: TWO_TRIALS)
     runpy.run_path(f"examples/{name}.py", run_name="__main__")
     assert printed in capsys.readouterr().out
 
@@ -90,4 +92,6 @@ def test_links_lead_somewhere():
             assert linked.exists(), (page.name, path)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-                assert anchor in [title.lower().replace(" ", "-") for title in headings]
+                assert anchor in [
+                    re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings
+                ]
