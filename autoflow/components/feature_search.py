@@ -114,7 +114,7 @@ class FeatureSearch(TableStep):
                 columns += [self._made(f"{name}_target{at}", *parents) for at in range(outputs)]
         self.columns_ = tuple(columns)
         if not (grouped or crosses):
-            self.strings_, self.codes_, self.coder_, self.sizes_ = (), (), None, np.zeros(0, int)
+            self._forget_categories()
         return [Block(NUMBER, self.columns_, np.hstack(parts))] if parts else []
 
     def _apply(self, table: Table) -> Sequence[Block]:
@@ -149,6 +149,9 @@ class FeatureSearch(TableStep):
         if self.strings_ or self.codes_:
             self.sizes_ = self._coded(table).max(axis=0) + 1
         return table.select(self.numbers_).columns, strings.columns + codes.columns
+
+    def _forget_categories(self) -> None:
+        self.strings_, self.codes_, self.coder_, self.sizes_ = (), (), None, np.zeros(0, int)
 
     def _numbers(self, table: Table) -> Any:
         return merge(table.select(self.numbers_).blocks).values if self.numbers_ else None

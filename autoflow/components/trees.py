@@ -137,13 +137,13 @@ class Trees:
         threshold, kind = read("threshold", float), read("decision_type")
         is_set, saw_gaps = kind & 1 > 0, kind >> 2 == 2
         gap_left = ~is_set & np.where(saw_gaps, kind & 2 > 0, threshold >= 0)
-        set_size, members = np.zeros(len(kind) + n_leaves, int), _NONE
+        set_size, members = np.zeros(len(kind) + n_leaves, int), np.zeros(0, int)
         if is_set.any():
             # Each tree counts its sets' 32-bit words from 0, and a set's threshold is its number.
             words = np.diff(read("cat_boundaries"))
             words, counts = words[words > 0], read("num_cat")
-            bits = read("cat_threshold", np.int64).astype("<u4").view(np.uint8)
-            bits = np.flatnonzero(np.unpackbits(bits, bitorder="little"))
+            packed = read("cat_threshold", np.int64).astype("<u4").view(np.uint8)
+            bits = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
             owner = np.repeat(np.arange(len(words)), words)[bits // 32]
             number = (np.cumsum(counts) - counts)[tree[is_set]] + threshold[is_set].astype(int)
             if not np.array_equal(number, np.arange(len(words))):
