@@ -153,6 +153,10 @@ def test_codes_keep_their_spelling():
     assert codes(schema, ["3.1", "3.10", "3.20", "3.2"]) == [0, 1, 3, 2]
 
 
+def test_an_accent_may_be_written_in_two_ways():
+    assert codes(schema_of(["K\u00f6ln", "Oslo"]), ["Ko\u0308ln", "Koln"]) == [0, 2]
+
+
 def test_a_number_finds_its_level_in_any_spelling():
     assert codes(schema_of(["00501", "02134", "00501"]), [2134, "501", 501.0, "501.0"]) == [
         1,

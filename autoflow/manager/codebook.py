@@ -9,6 +9,7 @@ from functools import cached_property
 from hashlib import blake2b
 from itertools import compress, repeat
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,11 @@ class Codebook:
             integers = numbers[whole].astype(np.int64).tolist()
             codes.update(zip(map(str, integers), at[whole].tolist()))
             codes.update(zip(map("{}.0".format, integers), at[whole].tolist()))
+        # An accent may be part of its letter or a sign behind it, as macOS writes it.
+        accented = ~np.fromiter(map(str.isascii, self.levels), bool, len(self.levels))
+        for form in ("NFC", "NFD"):
+            respelled = map(normalize, repeat(form), compress(self.levels, accented))
+            codes.update(zip(respelled, np.flatnonzero(accented).tolist()))
         codes.update(zip(self.levels, range(len(self.levels))))
         codes.update({text: codes[level] for text, level in _BOOLEANS.items() if level in codes})
         codes.update(dict.fromkeys(GAP_MARKS, GAP))

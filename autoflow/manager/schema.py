@@ -162,9 +162,11 @@ class Schema:
         if by_position:
             found = positions_among(self.labels, wanted)
         if missing := [label for label, at in zip(wanted, found) if at is None]:
+            folded = {str(label).casefold(): label for label in labels}
+            near = folded.get(str(missing[0]).casefold())
             raise ValueError(
                 f"The table lacks these columns, which the model was fitted on: {missing[:20]}. "
-                "Add them; they may be empty."
+                + (f"It has {near!r}, but case counts." if near else "Add them; they may be empty.")
             )
         return [at for at in found if at is not None]
 

@@ -56,7 +56,10 @@ def read_text(path: Path, dialect: Dialect, names: Collection[str]) -> tuple[Col
     with io.TextIOWrapper(pa.input_stream(path), encoding=dialect.encoding, newline="") as stream:
         sample = stream.read(_SAMPLE_CHARACTERS)
     if "\0" in sample:
-        raise UnicodeError
+        raise ValueError(
+            "the file holds NUL characters. Remove them or, if it is Excel's Unicode Text, name "
+            "utf-16 with --encoding (read_table's `encoding`)."
+        )
     sep = "\t" if dialect.sep in ("\\t", "tab") else dialect.sep
     if sample.startswith("sep=") and sample[5:6] in "\r\n":  # Excel's hint
         sep, sample = sep or sample[4], sample[5:]

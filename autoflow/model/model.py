@@ -65,9 +65,9 @@ class Model:
         half_widths = self.intervals.half_widths(interval_features(table, predicted), coverage)
         return self.task.bounded(predicted + np.outer(half_widths, [-1, 1]))
 
-    def warm_up(self) -> None:
-        """Build the session now, which the first prediction would otherwise wait for."""
-        self.predict(self.blank_row())
+    def warm_up(self, row: Table | None = None) -> None:
+        """Build the session now. Give a real `row` where a user's step might refuse one of gaps."""
+        self.predict(row or self.blank_row())
 
     def blank_row(self) -> Table:
         labels = pd.Index(self.schema.labels, dtype=object, tupleize_cols=False)

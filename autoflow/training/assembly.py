@@ -117,7 +117,7 @@ class Assembly:
             features = interval_features(self._table.take(self._rows[some]), predicted[some])
             intervals = Intervals.learn(features, predicted[some, 0], self._target.take(some))
         model = model.changed(blend=blend, intervals=intervals)
-        model.warm_up()
+        model.warm_up(self._table.take(self._rows[:1]))
         return model, evidence_of(predicted, blend, self._metric, self._table, self._rows)
 
     def _price(self, trial: Trial) -> float:

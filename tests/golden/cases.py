@@ -285,9 +285,9 @@ def jobs():
     """By name: an unfitted estimator and the arguments of its `fit`. Format 1 had none such."""
     X, y, _ = rows()
     core = _several("lightgbm", "linear")
-    rising = estimator("binary", "auto", max_trials=2, monotonic_cst={"size": 1})
+    rising = estimator("binary", "portable", max_trials=2, monotonic_cst={"size": 1})
     fraud = estimator("binary", core, max_trials=2, metric="f1", pos_label="no")
-    dated = estimator("regression", "auto", max_trials=3)
+    dated = estimator("regression", "portable", max_trials=3)
     counts = estimator("regression", core, max_trials=2, metric="neg_mean_poisson_deviance")
     median = estimator("regression", _several("knn"), metric="neg_mean_absolute_error")
     labels = {"X": X, "y": TASKS["binary"](y)}
