@@ -59,7 +59,7 @@ def test_arrays_come_back(array):
         assert back.dtype == array.dtype.newbyteorder("=") and back.flags.writeable
 
 
-@pytest.mark.parametrize("label", LABELS, ids=ascii)
+@pytest.mark.parametrize("label", LABELS)
 def test_odd_labels_come_back(label):
     alone, held = again([label, np.array([label, None], object) if np.ndim(label) == 0 else None])
     assert type(alone) is type(label) and (repr(alone) == repr(label) or alone == label)

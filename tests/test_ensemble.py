@@ -8,9 +8,9 @@ from support import quick
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stacking import fit_stack
-from autoflow.training import latency
 from autoflow.task.target import Target
 from autoflow.task.task import Task
+from autoflow.training import latency
 
 RANDOM = np.random.default_rng
 

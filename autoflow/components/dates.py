@@ -70,10 +70,10 @@ class DatetimeEncoder(TableStep):
         parts = _parts(merge(table.blocks).values)[:, self.kept_]
         # Looked up, as a tree may split on a sine's last digit, in which libraries differ.
         angles = self.rates_[:, None] * _PHASES
-        table = np.vstack([np.sin(angles), np.cos(angles)])
+        sines = np.vstack([np.sin(angles), np.cos(angles)])
         phases = np.clip(parts[:, self.waved_ * 2], 0, 366)
         phases = np.nan_to_num(phases, nan=len(_PHASES) - 1).astype(np.int32)
-        waves = graph.take(table.ravel(), phases + np.arange(0, table.size, len(_PHASES)))
+        waves = graph.take(sines.ravel(), phases + np.arange(0, sines.size, len(_PHASES)))
         return [Block(NUMBER, self.parts_, parts), Block(UNIT, self.waves_, waves)]
 
 

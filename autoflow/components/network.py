@@ -76,7 +76,7 @@ class Network:
             expected.append((self.frequencies, (min(count, numbers), waves / 2)))
             units += count * size
         if codes:
-            size = np.shape(self.vectors)[-1] if np.ndim(self.vectors) else 0
+            size = self.vectors.shape[-1] if self.vectors is not None and self.vectors.ndim else 0
             expected.append((self.vectors, (vectors, size)))
             units += codes * size
         sizes = [units, *map(np.size, self.biases[:-1]), outputs]

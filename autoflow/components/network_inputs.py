@@ -131,7 +131,7 @@ class Encoding:
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
             numbers[rows], own_codes = self(X[rows])
-            if codes is not None:
+            if codes is not None and own_codes is not None:
                 codes[rows] = own_codes
         return Inputs(numbers, codes)
 

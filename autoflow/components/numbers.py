@@ -71,7 +71,7 @@ class Splines(NumberStep):
             each.append(np.append(knots, 2 * abs(knots[0]) + 1) if len(knots) == 1 else knots)
             yield from self._numbered(column, "spline", len(each[-1]) + self.degree - 1)
         self.knots_ = Ragged.of(each)
-        vars(self).pop("_polynomials", None)
+        self.__dict__.pop("_polynomials", None)
         yield from block.columns[expanded:]
 
     def check_learnt(self) -> None:

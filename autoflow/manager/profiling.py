@@ -67,7 +67,8 @@ def _find_style(
             f"(it starts with {texts[:3].to_pylist()}). Convert it with pandas.to_datetime."
         )
     if not readings:
-        return {"num": NumberStyle(), "date": DateStyle()}.get(blank.kind), "nothing is readable"
+        plain: dict[str, Style] = {"num": NumberStyle(), "date": DateStyle()}
+        return plain.get(blank.kind), "nothing is readable"
     style, doubt = readings[0].style, ""
     if other := rival([readings[0], *(r for r in readings[1:] if _is_plausible(r, readings[0]))]):
         example = texts[int(np.argmax(np.abs(other.numbers - readings[0].numbers) > 0))].as_py()

@@ -29,7 +29,7 @@ class Predictor:
     def __init__(self, members: Sequence[Sequence[FoldModel]], sample: Table) -> None:
         """`sample` has a row, to show what the parts outside the session give."""
         outside = _Outside(sample)
-        means = np.stack(member_means(members, outside.table(), outside), axis=1)
+        means: Any = np.stack(member_means(members, outside.table(), outside), axis=1)
         needed = outside.graph.needed([means.name])
         inputs = [(tensor, feed) for tensor, feed in outside.inputs if tensor.name in needed]
         self._feeds = [(feed, tensor.dtype) for tensor, feed in inputs]

@@ -97,7 +97,7 @@ class Encoder:
         if kind is Component:
             return self._add({"own component": self._within(value, _changed_fields(value))})
         if isinstance(value, Algorithm) and _is_data(value):
-            parameters, learnt = _attributes(kind)
+            parameters, learnt = _attributes(kind)  # type: ignore[arg-type]
             held = vars(value)
             entry = {
                 "component": kind.component.name,

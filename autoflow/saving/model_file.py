@@ -45,7 +45,8 @@ class Saved(NamedTuple):
 def save(
     path: str | os.PathLike[str], settings: Mapping[str, Any], record: Record, fitted: Fitted
 ) -> None:
-    entries, pickles = {}, []
+    entries: dict[str, Any] = {}
+    pickles = []
     parts = {"record": {"settings": dict(settings), "record": record}, "fitted": fitted}
     for part, value in parts.items():
         encoder = Encoder()

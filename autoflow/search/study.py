@@ -67,7 +67,7 @@ class Sampler:
                 self._studies.of(None), self._asking, question.name, _distribution(parameter)
             )
         options = [v for v in question.allowed or parameter.values if v not in but] or but
-        return options[self.random.integers(len(options))]
+        return options[int(self.random.integers(len(options)))]
 
 
 def study_of(trials: Iterable[Trial], storage: Any = None) -> optuna.Study:

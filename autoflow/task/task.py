@@ -74,12 +74,12 @@ class Task:
         if self.classes is None:
             return self.loss.objective(library)
         count = self.n_classes
-        two, many = {
+        objectives: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
             "lightgbm": ({"objective": "binary"}, {"objective": "multiclass", "num_class": count}),
             "xgboost": (
                 {"objective": "binary:logistic"},
                 {"objective": "multi:softprob", "num_class": count},
             ),
             "catboost": ({"loss_function": "Logloss"}, {"loss_function": "MultiClass"}),
-        }[library]
-        return dict(many if count > 2 else two)
+        }
+        return objectives[library][count > 2]

@@ -23,7 +23,8 @@ def forward_pairs(
             "forward folds. Add rows of other times, lower cv, or leave time_column out."
         )
     before = (np.cumsum(sizes) - sizes) / len(times)
-    rows, pairs, start = np.arange(len(times)), [], len(distinct)
+    rows, start = np.arange(len(times)), len(distinct)
+    pairs: list[Pair] = []
     for wish in np.linspace(1 - _SPAN, _EARLIEST_START, wanted):
         start = min(max(1, int(np.abs(before - wish).argmin())), start - 1)
         if start < 1:
