@@ -66,15 +66,15 @@
 - highC_cat,lowR_cat,num->extra: feature.search
   num->extra: feature.places
   num,extra->target: {_name: extra_trees, min_samples_leaf: 2, max_features: 0.35}
-- num,extra->target: {_name: real_mlp, learning_rate: 0.007, weight_decay: 0.2, frequency_scale: 0.4, dropout: 0.15, max_steps: 400, precondition: false}
+- num,extra->target: {_name: real_mlp, learning_rate: 0.007, weight_decay: 0.2, frequency_scale: 0.4, dropout: 0.15, length: 0.5}
 - num,extra->target: real_mlp
 - target->target: target.log
   highC_cat,lowR_cat,num->extra: encode.target
   num,extra->target: {_name: real_mlp, frequency_scale: 2.5, weight_decay: 0.04, dropout: 0.03}
-- num,extra->target: {_name: real_mlp, width: 96, depth: 3, learning_rate: 0.018, weight_decay: 0.12, dropout: 0.15, frequency_scale: 0.7, epochs: 60, max_steps: 1600}
+- num,extra->target: {_name: real_mlp, width: 96, depth: 3, learning_rate: 0.018, weight_decay: 0.12, dropout: 0.15, frequency_scale: 0.7, length: 2.0}
 - highC_cat->num: encode.native
   highC_cat,lowR_cat,num->extra: encode.target
-  num,extra->target: {_name: real_mlp, width: 128, depth: 3, learning_rate: 0.014, weight_decay: 0.06, frequency_scale: 1.5, epochs: 100, max_steps: 3200}
+  num,extra->target: {_name: real_mlp, width: 128, depth: 3, learning_rate: 0.014, weight_decay: 0.06, frequency_scale: 1.5, length: 3.5}
 - num,extra->target: {_name: kernel, kernel: matern, metric_rounds: 2, bandwidth: 2.5, alpha: 0.01, max_rows: 12000}
 - highC_cat->num: encode.native
   highC_cat,lowR_cat,num->extra: encode.target

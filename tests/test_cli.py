@@ -174,7 +174,6 @@ import sys
 import autoflow
 from autoflow.cli import app
 from autoflow.cli.terminal import plain_messages
-from autoflow.cli.writing import write_table
 app(["--help"], standalone_mode=False)
 print({"lightgbm", "sklearn", "optuna", "pandas"} & set(sys.modules))
 """

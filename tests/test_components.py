@@ -124,7 +124,9 @@ def test_contract_away_from_the_defaults(name):
 
 @pytest.mark.parametrize("name", READS_TARGET)
 def test_the_targets_unit_changes_nothing(name):
-    X, y = mixed_table(120)
+    X, y = mixed_table(600 if name == "feature.places" else 120)
+    if name == "feature.places":  # It makes nothing unless the target has hills and valleys.
+        y = y + 4 * np.sin(4 * X["size"]) * np.sin(X.age.fillna(0) / 2)
     X, new = X[TELLING + ["day"] * COMPONENTS[name].needs_time], mixed_table(40, seed=1)[0]
     expected = fitted_around(name, X, y).predict(new)
     for factor, shift in ((1e-5, 0), (1, 1e9)):

@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from autoflow import DataManager, HDL_Constructor
+from autoflow.components.catalogue import BUILT_IN
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.job import Failure
 from autoflow.search.evaluation.scoring import Scoring
@@ -17,7 +18,7 @@ from autoflow.search.limits import Limits
 from autoflow.search.loop import Loop
 from autoflow.search.policy.actions import Finish, Run, Start
 from autoflow.search.policy.decide import Policy
-from autoflow.search.policy.portfolio import Entry
+from autoflow.search.policy.portfolio import Entry, entries
 from autoflow.search.policy.rules import Rules
 from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
@@ -202,3 +203,21 @@ def test_time_is_held_back_to_fit_members_on_all_rows():
     seconds = {"lightgbm": 10, "kernel": math.inf}
     given = setting({"lightgbm": 10, "kernel": 10}, cv=forward, trial_time=1000)
     assert 80 < searched(given, seconds)[1].clock < 90
+
+
+@pytest.mark.parametrize(("seconds", "rates"), [(1, [0.06, 0.02]), (7, [0.06])])
+def test_a_member_learns_for_longer_if_its_share_allows(seconds, rates):
+    state = State(setting({"lightgbm": seconds}, trials=50))
+    scoring = Scoring(state.setting.plan, Metric(None, TARGET, FRAME))
+    Loop(Policy(state.setting), state, Workers(state, {"lightgbm": seconds}), scoring).run()
+    planned = [trial for trial in state.trials if trial.origin in ("portfolio", "longer")]
+    found = [trial.answers["lightgbm: learning_rate"].value for trial in planned]
+    assert found == pytest.approx(rates)
+
+
+def test_the_portfolio_sets_only_what_is_searched():
+    """Anything else would be dropped in silence."""
+    steps = [s for entry in entries() for e in entry.workflow.edges for s in e.candidates[0].steps]
+    assert {
+        (s.name, key) for s in steps for key in s.parameters if key not in BUILT_IN[s.name].space
+    } == set()

@@ -17,7 +17,13 @@ from autoflow.components.step import digest, sample_rows
 from autoflow.components.trees import MAX_DEPTH, Trees
 from autoflow.task.losses import Loss, Pinball
 
-BOOSTER = {"family": BOOSTING, "accepts_gaps": True, "accepts_native": True, "keeps_order": True}
+BOOSTER = {
+    "family": BOOSTING,
+    "accepts_gaps": True,
+    "accepts_native": True,
+    "keeps_order": True,
+    "effort": ("learning_rate", -1),
+}
 MAX_ROUNDS = 3_000
 # A round cannot be interrupted, so rows are left out where even a fast core would do too few.
 _CELLS_A_SECOND = 3e8

@@ -42,6 +42,8 @@ class Component:
     accepts_gaps: bool = False
     accepts_native: bool = False
     accepts_sparse: bool = False
+    # The parameter that buys accuracy with time, and the power of it that the time goes with.
+    effort: tuple[str, int] | None = None
     # A step: a constrained column leaves it in the same order, and feeds nothing else. A learner
     # or a target step: it can promise the task's monotonic constraints.
     keeps_order: bool = False

@@ -134,7 +134,9 @@ _ROWS_TO_PRECONDITION = 2_500
     family=DENSE,
     accepts_gaps=True,
     accepts_native=True,
+    effort=("length", 1),
     space={
+        "length": loguniform(0.3, 30.0),
         "width": choice(64, 96, 128),
         "depth": uniform(2, 3),
         "learning_rate": loguniform(0.005, 0.03),
@@ -148,7 +150,9 @@ class RealMLP(_Network):
 
     width: int = 64
     learning_rate: float = 0.016
-    # The schedule lasts the shorter of these two. `n_rounds` cuts it after so many sixteenths.
+    # The schedule lasts `length` times the shorter of `epochs` and `max_steps`. `n_rounds` cuts it
+    # after so many sixteenths.
+    length: float = 1.0
     epochs: float = 30
     max_steps: int = 900
     # The share by which an epoch at the full rate shrinks the weights.
@@ -188,7 +192,7 @@ class RealMLP(_Network):
     def _rounds(self, training: Training, effort: Effort) -> Iterator[int]:
         """The rate rises and falls to nothing, over the steps or the time, whichever is shorter."""
         wanted = self.epochs * len(training.labels) / training.backprop.design.batch
-        steps = max(min(self.max_steps, round(wanted)), _LEAST_STEPS)
+        steps = max(round(self.length * min(self.max_steps, wanted)), _LEAST_STEPS)
         last = min(self.n_rounds or _ROUNDS_OF_A_SCHEDULE, _ROUNDS_OF_A_SCHEDULE)
         start, progress = time.monotonic(), 0.0
         seconds = _SHARE_OF_TIME * (effort.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.components.component import FOREIGN
+from autoflow.components.component import FOREIGN, Component
 from autoflow.records import record
 from autoflow.workflow.fitted import Packed
 from hdl.parameters import Parameter
@@ -79,14 +79,18 @@ class Trial:
         return self.workflow.learner_edge.candidates[0].label
 
     @property
+    def component(self) -> Component:
+        """Its learner's."""
+        return self.workflow.learner_edge.candidates[0].steps[-1].component
+
+    @property
     def family(self) -> str:
-        return self.workflow.learner_edge.candidates[0].steps[-1].component.family
+        return self.component.family
 
     @property
     def works_in_rounds(self) -> bool:
         """Whether its learner can stop at a deadline with a usable model."""
-        component = self.workflow.learner_edge.candidates[0].steps[-1].component
-        return component.role != FOREIGN and bool(component.factory.rounds_parameter)
+        return self.component.role != FOREIGN and bool(self.component.factory.rounds_parameter)
 
     @cached_property
     def choices(self) -> set[Choice]:

@@ -147,7 +147,7 @@ def _alarm(giveaway: Giveaway, target: Target) -> str:
     hint = " If it names entities that recur, pass it as groups."
     may_be_entity = profile.kind == "cat" and profile.cardinality > 5 * target.task.width
     return (
-        f"Column {profile.label!r} looks like a leak or a copy of the target: alone, it predicts "
+        f"Column {profile.label!r} looks like a copy of the target, or a leak: alone, it predicts "
         f"held-out rows almost perfectly ({share}). {_REMEDY}"
         + (hint if may_be_entity and target.times is None else "")
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from autoflow.components.component import BOOSTING
 from autoflow.search.policy import budget, costs
-from autoflow.search.policy.proposal import DEFAULT, Proposal, like, walk
+from autoflow.search.policy.proposal import DEFAULT, Proposal, with_effort
 from autoflow.search.policy.state import State
 
 
@@ -40,16 +40,9 @@ def _with_rows(proposal: Proposal, rows: int, all_rows: int) -> Proposal:
 
 
 def _faster(proposal: Proposal, factor: float, state: State) -> Proposal:
-    """Boosting needs fewer rounds at a higher rate, as far as the space allows one."""
-    trial = proposal.trial
-    name = f"{trial.learner}: learning_rate"
-    answer = trial.answers.get(name)
-    if factor <= 1 or trial.family != BOOSTING or not answer or not answer.value:
-        return proposal
-    if answer.parameter.type not in ("uniform", "loguniform"):
-        return proposal
     factor = min(factor, state.setting.rules.most_speed_up)
-    rate = min(answer.value * factor, answer.parameter.values[1])
-    faster = walk(state.setting.space, like(trial, {name: rate}), trial.origin).trial
-    factor = rate / answer.value
-    return replace(proposal, trial=faster, seconds=proposal.seconds / factor, speed_up=factor)
+    faster = factor > 1 and with_effort(state.setting.space, proposal.trial, 1 / factor)
+    if not faster:
+        return proposal
+    trial, share = faster
+    return replace(proposal, trial=trial, seconds=proposal.seconds * share, speed_up=1 / share)

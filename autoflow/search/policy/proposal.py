@@ -13,7 +13,7 @@ from hdl.walk import Chooser, Question
 
 # Where a trial came from.
 DEFAULT, PORTFOLIO, OPTUNA, RANDOM = "default", "portfolio", "optuna", "random"
-START_FROM = "start_from"
+START_FROM, LONGER = "start_from", "longer"
 # The origins of trials that the user asked for.
 ASKED_FOR = (START_FROM, DEFAULT)
 
@@ -57,3 +57,15 @@ def defaults_but(wanted: Mapping[str, Any]) -> Chooser:
 
 def like(trial: Trial, changes: Mapping[str, Any]) -> Chooser:
     return defaults_but({**{name: a.value for name, a in trial.answers.items()}, **changes})
+
+
+def with_effort(space: WorkflowSpace, trial: Trial, factor: float) -> tuple[Trial, float] | None:
+    """The trial learning for `factor` times as long, and the factor that the space allows."""
+    parameter, power = trial.component.effort or ("", 1)
+    answer = trial.answers.get(name := f"{trial.learner}: {parameter}")
+    if not answer or not answer.value or answer.parameter.type not in ("uniform", "loguniform"):
+        return None
+    low, high = answer.parameter.values
+    value = min(max(answer.value * factor**power, low), high)
+    changed = walk(space, like(trial, {name: value}), trial.origin).trial
+    return changed, (value / answer.value) ** power

@@ -37,7 +37,7 @@ class Rules:
     overhead_of_starting: float = 0.03
 
     # Fitting a dear trial into its share.
-    # Boosting learns up to so many times faster.
+    # Boosting and networks learn up to so many times faster, or with time to spare, slower.
     most_speed_up: float = 3.0
     # A learner that stops at its deadline is still of use at so many times its share.
     overrun_in_rounds: float = 2.5
@@ -60,6 +60,9 @@ class Rules:
     margin_to_lend: float = 0.01
 
     # After the portfolio.
+    # A member of this weight is tried again if it can learn for at least so many times as long.
+    weight_to_lengthen: float = 0.15
+    least_lengthening: float = 1.8
     # A space with no more candidates than this has each tried once before anything else.
     small_space: int = 8
     # The shares of proposals that are wholly TPE's, and that change an edge of a member.
