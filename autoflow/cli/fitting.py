@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from autoflow.manager.files import TableFile
 
 
+@options.with_file_flags
 def fit(
     train: options.Train,
     target: options.Target,
@@ -87,17 +88,14 @@ def fit(
     highr_nan_threshold: options.NanThreshold = 0.5,
     highc_cat_threshold: options.CatThreshold = 0.5,
     quiet: options.Quiet = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Search for a model of one column, and save it."""
     with plain_messages():
         check_output(output, [train, Path(space)])
         seconds = options.seconds_or_none(time_limit)
-        file = options.table_file(train, sep, decimal, encoding, header_line, quotes)
+        file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
         is_classifier = _task(frame, target, task, quiet) == options.Task.classification
         if pos_label is not None and not is_classifier:
@@ -139,6 +137,7 @@ def fit(
             _summarize(model, output)
 
 
+@options.with_file_flags
 def space(
     train: options.Train,
     target: options.Target,
@@ -149,17 +148,14 @@ def space(
     space: options.Space = "auto",
     highr_nan_threshold: options.NanThreshold = 0.5,
     highc_cat_threshold: options.CatThreshold = 0.5,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Print the space as YAML, to edit and pass to `fit --space`."""
     from hdl.files import to_yaml
 
     with plain_messages():
-        file = options.table_file(train, sep, decimal, encoding, header_line, quotes)
+        file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
         manager = autoflow.DataManager(
             frame,

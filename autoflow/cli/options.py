@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
@@ -74,12 +77,39 @@ Quotes = Annotated[
 ]
 
 
-def table_file(path: Path, *dialect: Any) -> TableFile:
-    """`dialect` are the five flags on a file, in the order above."""
-    from autoflow.manager.files import TableFile
-    from autoflow.manager.sheets import Dialect
+class FileFlags(NamedTuple):
+    """The flags of every command that reads a table."""
 
-    return TableFile(path, Dialect(*dialect))
+    sep: Sep = None
+    decimal: Decimal = None
+    encoding: Encoding = "utf-8-sig"
+    header_line: HeaderLine = None
+    quotes: Quotes = None
+
+    def file(self, path: Path) -> TableFile:
+        from autoflow.manager.files import TableFile
+        from autoflow.manager.sheets import Dialect
+
+        return TableFile(path, Dialect(**self._asdict()))
+
+
+def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer a parameter for each of `FileFlags`, in place of the command's `flags`."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        flags = FileFlags(*map(given.pop, FileFlags._fields))
+        command(**given, flags=flags)
+
+    own, shared = (inspect.signature(each).parameters for each in (command, FileFlags))
+    parameters = [p for name, p in {**own, **shared}.items() if name != "flags"]
+    types = get_type_hints(command, include_extras=True)
+    types |= get_type_hints(FileFlags, include_extras=True)
+    run.__annotations__ = {p.name: types[p.name] for p in parameters}
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [p.replace(annotation=types[p.name]) for p in parameters]
+    )
+    return run
 
 
 def listed_by_place(

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from autoflow.manager.files import TableFile
 
 
+@options.with_file_flags
 def predict(
     model: options.Model,
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to predict.")],
@@ -27,11 +28,8 @@ def predict(
     ] = None,
     output: options.TableOutput = None,
     untrusted: options.Untrusted = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Predict each row of a table, in order."""
     from autoflow.cli.predictions import prediction_table
@@ -41,14 +39,13 @@ def predict(
         if output:
             check_output(output, [model, table], SUFFIXES)
         loaded = _load(model, untrusted)
-        frame = _rows(
-            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
-        )
+        frame = _rows(loaded, flags.file(table))
         write_table(prediction_table(loaded, frame, proba, interval), output)
         if output:
             say(f"Wrote {len(frame):,} predictions to {output}.")
 
 
+@options.with_file_flags
 def evaluate(
     model: options.Model,
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows, with their target.")],
@@ -56,11 +53,8 @@ def evaluate(
         str | None, typer.Option(metavar="COLUMN", help="By default its name at fit.")
     ] = None,
     untrusted: options.Untrusted = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Score the model on a table, and name the columns that drifted."""
     import warnings
@@ -69,9 +63,7 @@ def evaluate(
 
     with plain_messages():
         loaded = _load(model, untrusted)
-        frame = _rows(
-            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
-        )
+        frame = _rows(loaded, flags.file(table))
         warnings.simplefilter("ignore", DriftWarning)  # it is told below, in full
         scores = loaded.evaluate(frame, target)
         say(f"Scores on {len(frame):,} rows (higher is better):", "bold")
@@ -116,6 +108,7 @@ def leaderboard(
             show(columns, board[columns].itertuples(index=False))
 
 
+@options.with_file_flags
 def explain(
     model: options.Model,
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to explain.")],
@@ -126,11 +119,8 @@ def explain(
     output: options.TableOutput = None,
     quiet: options.Quiet = False,
     untrusted: options.Untrusted = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Give each column's contribution to each row's prediction."""
     from autoflow.cli.predictions import contribution_table
@@ -140,9 +130,7 @@ def explain(
         if output:
             check_output(output, [model, table], SUFFIXES)
         loaded = _load(model, untrusted).set_params(verbose=0 if quiet else 1)
-        frame = _rows(
-            loaded, options.table_file(table, sep, decimal, encoding, header_line, quotes)
-        )
+        frame = _rows(loaded, flags.file(table))
         write_table(contribution_table(loaded, frame, label), output)
         if output and not quiet:
             say(f"Wrote the contributions of {len(frame):,} rows to {output}.")
@@ -191,6 +179,7 @@ def draw(
         say(f"Wrote {output}.")
 
 
+@options.with_file_flags
 def report(
     model: options.Model,
     table: Annotated[
@@ -201,18 +190,14 @@ def report(
         "report.html"
     ),
     untrusted: options.Untrusted = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = "utf-8-sig",
-    header_line: options.HeaderLine = None,
-    quotes: options.Quotes = None,
+    *,
+    flags: options.FileFlags,
 ) -> None:
     """Write a report that opens offline in a browser."""
     with plain_messages():
         check_output(output, [model, table], (".html", ".htm"))
         loaded = _load(model, untrusted)
-        dialect = sep, decimal, encoding, header_line, quotes
-        loaded.report(output, _rows(loaded, options.table_file(table, *dialect)) if table else None)
+        loaded.report(output, _rows(loaded, flags.file(table)) if table else None)
         say(f"Wrote {output}.")
 
 
