@@ -1,8 +1,12 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from autoflow import DataManager
+from autoflow.exceptions import DataWarning
+from autoflow.manager.target import check_learnable, read_target
 
 
 def described(values, **options):
@@ -72,3 +76,16 @@ def test_limits():
         DataManager(np.zeros((2, 20_001)))
     with pytest.raises(ValueError, match="'x' has a cell of 100,001"):
         DataManager({"x": ["a", "b" * 100_001]})
+
+
+@pytest.mark.parametrize("other", ["Paid up", "paid up.", "paid up ", "paid\xa0up", "\uff50aid up"])
+def test_a_class_that_is_spelled_two_ways_is_named(other):
+    target = read_target(pd.Series(["paid up", other, "lost"] * 2), "classification")
+    with pytest.warns(DataWarning, match="'paid up'.* differ only in spelling"):
+        check_learnable(target)
+    assert target.n_classes == 3
+
+
+def test_letters_and_grades_are_classes_of_their_own():
+    with warnings.catch_warnings(action="error"):
+        check_learnable(read_target(pd.Series(["a", "A", "A+", "A-"] * 2), "classification"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -55,13 +56,20 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
 
 
 def check_learnable(target: Target) -> None:
-    """Refuse a target that nothing can be learnt from, and warn of classes of one row."""
+    """Refuse a target that nothing can be learnt from, and warn of doubtful classes."""
     if target.classes is None:
         return
     if target.n_classes < 2:
         raise ValueError(
             f"The target has only one class, {target.classes.tolist()[0]!r}. "
             "A classifier needs rows of at least two."
+        )
+    if alike := _spelled_alike(target.classes.tolist()):
+        warnings.warn(
+            f"The target's classes {alike[:10]} differ only in spelling, and count as different "
+            "classes. If they are one, spell it one way.",
+            DataWarning,
+            stacklevel=2,
         )
     if rare := target.classes[np.bincount(target.values) == 1].tolist():
         warnings.warn(
@@ -70,6 +78,17 @@ def check_learnable(target: Target) -> None:
             DataWarning,
             stacklevel=2,
         )
+
+
+def _spelled_alike(classes: list[object]) -> list[str]:
+    """The first labels that are equal but for case, width, spaces or a closing period."""
+    by_word: dict[str, list[str]] = {}
+    for label in classes:
+        if isinstance(label, str):
+            word = " ".join(normalize("NFKC", label).split()).removesuffix(".")
+            # A single letter's case is meant, as in a table of handwriting.
+            by_word.setdefault(word.casefold() if word[1:] else word, []).append(label)
+    return next((labels for labels in by_word.values() if labels[1:]), [])
 
 
 def _read_labels(y: pd.Series) -> Target:
