@@ -156,13 +156,16 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
     ) -> Self:
         """Train the chosen workflows on these rows, with no search.
 
-        `y` keeps its name from fit, and so does the time column.
+        The target, the time, the weights and the groups default to the columns that held them at
+        fit. A `threshold_` that you set is kept.
         """
         from autoflow.training.retraining import fit_again
         from autoflow.training.settings import Settings
 
         given = Given(X, y, None, sample_weight, groups)
-        self._record, self._parts = fit_again(Settings.of(self, self._task), self._searched, given)
+        self._record, self._parts = fit_again(
+            Settings.of(self, self._task), self._searched, self._parts, given
+        )
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -330,7 +333,7 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
         if not isinstance(value, Real) or not 0 <= float(value) <= 1:
             raise ValueError(f"threshold_ is a probability from 0 to 1, not {value!r}.")
         model = self._fitted.model
-        blend = replace(model.blend, class_scales=np.array([float(value), 1 - float(value)]))
+        blend = model.blend.with_threshold(value)
         self._parts = replace(self._fitted, model=model.changed(blend=blend))
 
     def predict(self, X: Any) -> np.ndarray:

@@ -35,6 +35,8 @@ class Record:
     summary: Summary | None = None
     leaks: LeakChecks | None = None
     task: Task | None = None
+    # The columns that `sample_weight` and `groups` named.
+    named: dict[str, Hashable] | None = None
 
     @property
     def weights(self) -> dict[int, float]:

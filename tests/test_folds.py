@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
 from support import quick
 
 from autoflow import load
-from autoflow.exceptions import LeakWarning
+from autoflow.exceptions import DataWarning, LeakWarning
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -84,3 +84,27 @@ def test_missing_times_are_refused(cell, cause):
     X["day"] = [*pd.date_range("2020-01-01", periods=499).strftime("%Y-%m-%d"), cell]
     with pytest.raises(ValueError, match=cause):
         quick(regression=True).fit(X, y, time_column="day")
+
+
+def test_a_time_column_is_read_as_it_is_described():
+    days = pd.date_range("2020-01-01", periods=400)
+    X, y = pd.DataFrame({"t": days.strftime("%Y%m%d").astype(int)}), np.arange(400.0)
+    model = quick({"date->num": "encode.datetime", "target->target": "target.trend", **TREES}, True)
+    model.fit(X[:360], y[:360], column_descriptions={"date": "t"}, time_column="t")
+    assert np.abs(model.predict(X[360:]) - y[360:]).mean() < 15
+    with pytest.warns(DataWarning, match="20200101 is a date"):
+        quick(TREES, True).fit(X, y, time_column="t")
+
+
+def test_users_splitters_under_a_time_column():
+    times = np.arange(240.0)[::-1] // 48
+    (cut,) = plan(240, PredefinedSplit(np.where(times == 4, 0, -1)), times).cuts
+    assert set(times[cut.valid]) == {4} and len(cut.train) == 192
+    cuts = plan(240, TimeSeriesSplit(5), times).cuts
+    assert len(cuts) == 4 and all(times[c.train].max() < times[c.valid].min() for c in cuts)
+
+
+def test_later_rows_of_one_class_are_refused_before_the_search():
+    X = pd.DataFrame({"t": np.arange(100)})
+    with pytest.raises(ValueError, match="all of one class"):
+        quick(TREES, metric="roc_auc", cv=None).fit(X, X.t < 30, time_column="t")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.metrics import make_scorer
-from support import quick
+from support import numbers, quick
 
 from autoflow import load
 from autoflow.exceptions import DataWarning
@@ -125,3 +125,53 @@ def test_the_threshold_can_be_set_and_is_saved(tmp_path):
     assert ((loaded.predict(X) == "ok") == (loaded.predict_proba(X)[:, 1] > 0.93)).all()
     with pytest.raises(ValueError, match="from 0 to 1"):
         model.threshold_ = 2
+
+
+def masked_percentage(y, predicted):
+    return np.mean(np.abs(1 - predicted[y != 0] / y[y != 0]))
+
+
+def huber(y, predicted):
+    errors = np.abs(y - predicted)
+    return np.mean(np.where(errors < 100, errors**2 / 2, 100 * (errors - 50)))
+
+
+def test_a_users_metric_may_leave_out_the_rows_that_its_loss_cannot_take():
+    X, y = skewed(200)[:2]
+    scorer = make_scorer(masked_percentage, greater_is_better=False)
+    assert -5 < quick(LINEAR, True, metric=scorer).fit(X, np.round(y)).best_score_ < 0
+
+
+@pytest.mark.parametrize(("size", "loss"), [(1, SquaredError), (2e5, Pinball)])
+def test_a_loss_is_recognised_at_the_targets_size(size, loss):
+    target = Target(size * np.arange(1.0, 5))
+    found = Metric(
+        make_scorer(huber, greater_is_better=False), target, pd.DataFrame({"a": [0] * 4})
+    )
+    assert isinstance(found.loss, loss)
+
+
+def test_rows_to_score_may_lie_outside_the_domain():
+    X, y = skewed(200)[:2]
+    model = quick(LINEAR, True, metric="neg_mean_gamma_deviance").fit(X, y + 1)
+    scores = model.evaluate(X[:3], [0, 1, 2])
+    assert np.isnan(scores.iloc[0]) and scores["neg_mean_absolute_error"] < 0
+
+
+def test_a_metric_on_labels_need_not_take_weights():
+    X, y = numbers()
+    assert quick(LINEAR, metric="adjusted_rand_score").fit(X, y).best_score_ > 0.8
+
+
+def test_refit_keeps_a_threshold_that_was_set():
+    X, y = numbers()
+    model = quick(LINEAR).fit(X, y)
+    model.threshold_ = 0.2
+    assert model.refit(X, y).threshold_ == pytest.approx(0.2)
+
+
+def test_rows_of_no_weight_count_for_nothing_in_intervals_and_after_refit():
+    X = numbers()[0].assign(w=np.arange(200) % 2)
+    y = X.a + 100 * (1 - X.w) + RANDOM(1).normal(0, 0.1, 200)
+    model = quick(LINEAR, True).fit(X, y, sample_weight="w").refit(X, y)
+    assert np.abs(model.predict_interval(X) - X[["a"]].to_numpy()).max() < 2

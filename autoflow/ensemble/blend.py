@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,12 @@ class Blend:
     stack: Stack | None = None
     # The label is the class whose probability, times its scale, is highest.
     class_scales: np.ndarray | None = None
+    # Whether the user set the threshold, which `refit` then keeps.
+    is_set_by_hand: bool = False
+
+    def with_threshold(self, threshold: Any) -> Blend:
+        scales = np.array([float(threshold), 1 - float(threshold)])
+        return replace(self, class_scales=scales, is_set_by_hand=True)
 
     def combine(self, members: Sequence[np.ndarray]) -> np.ndarray:
         mean = weighted_sum(self.weights, members)

@@ -35,8 +35,9 @@ class Problem:
     groups: np.ndarray | None
     # `column_descriptions`, with the columns that held the target, the weights and the groups.
     descriptions: dict[str, list[Hashable]]
-
-    time_column: Hashable = None
+    time_column: Hashable
+    # Those of `sample_weight` and `groups` that were given as a column's name.
+    named: dict[str, Hashable]
 
     @classmethod
     def read(cls, given: Given, kind: str, time_style: Any = None) -> Problem:
@@ -51,16 +52,18 @@ class Problem:
             )
         places |= dict.fromkeys(used, "target")
         columns = {}
+        named: dict[str, Hashable] = {}
         for role, rows in (("sample_weight", given.sample_weight), ("groups", given.groups)):
             if rows is not None:
                 columns[role], taken = column_or_values(frame, rows, role)
                 places = dict.fromkeys(taken, "ignore") | places
+                named.update(zip([role], taken))
         target = read_target(values, kind, columns.get("sample_weight"))
         check_learnable(target)
         time_column = None
         if given.time_column is not None:
             time_column = _time_label(frame, given.time_column, places)
-            times, holds = read_times(frame[time_column], time_style)
+            times, holds = read_times(frame[time_column], places.get(time_column), time_style)
             target = replace(target, times=times)
             # Days numbered in a row would be set aside as a row id.
             places.setdefault(time_column, holds)
@@ -69,7 +72,7 @@ class Problem:
             described.setdefault(place, []).append(label)
         name = "target" if values.name is None else values.name
         groups = columns["groups"].to_numpy() if "groups" in columns else None
-        return cls(frame, target, name, groups, described, time_column)
+        return cls(frame, target, name, groups, described, time_column, named)
 
 
 def _time_label(frame: pd.DataFrame, name: Any, places: Mapping[Hashable, str]) -> Hashable:

@@ -95,6 +95,7 @@ class Search(ExitStack):
         plan = plan_folds(
             request.cv, problem.frame, target, problem.groups, core_seconds, request.seed
         )
+        metric.check_can_score(plan.rows(range(len(plan))))
         self.table = space._schema.read(problem.frame, training=True)
         setting = Setting(space, target, plan, limits, self._workers, request.seed, request.earlier)
         self.state = State(setting)

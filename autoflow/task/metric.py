@@ -31,7 +31,7 @@ _PROBE_ROWS = 500
 
 
 class Metric:
-    """Higher is better. One that cannot score the target is refused here, before any trial."""
+    """Higher is better. One that cannot score such a target is refused here, before any trial."""
 
     def __init__(
         self, metric: Any, target: Target, frame: pd.DataFrame, pos_label: Any = None
@@ -45,6 +45,7 @@ class Metric:
         self._labels = np.arange(target.n_classes) if self._known else target.classes
         self._reads_rows = not type(self._scorer).__module__.startswith("sklearn.")
         function = getattr(self._scorer, "_score_func", self._scorer)
+        self._function = function
         self.name: str = self._known or getattr(function, "__name__", type(function).__name__)
         self.counts_labels = self._probe()
 
@@ -61,6 +62,28 @@ class Metric:
         are always blended by log loss.
         """
         return self._recognised[1]
+
+    def check_domain(self) -> None:
+        """For rows to learn from. Rows to be scored later may lie outside it."""
+        outside, what = self.loss.outside(self.target.values)
+        if outside.any():
+            raise ValueError(
+                f"The metric {self.name} is a {self.loss.name}, which is not defined where the "
+                f"target is {what}, as it is in {outside.sum():,} rows. Choose another metric, or "
+                "drop those rows."
+            )
+
+    def check_can_score(self, rows: np.ndarray) -> None:
+        """`rows` are all that the folds validate on."""
+        target = self.target.take(rows)
+        lacks_a_class = target.n_classes and not np.ptp(target.values)
+        if lacks_a_class and math.isnan(
+            self(target.as_matrix() * 0.9 + 0.1 / target.n_classes, rows)
+        ):
+            raise ValueError(
+                f"The rows that the folds validate on are all of one class, so {self.name} cannot "
+                "score them. Choose other folds or another metric, or add rows."
+            )
 
     def warn_of_unnamed_class(self) -> None:
         """For when `pos_label` is unset."""
@@ -95,7 +118,7 @@ class Metric:
         if self._known == "roc_auc" and weights is None and 0 < (ones := int(y.sum())) < len(y):
             won = float(rankdata(predicted[:, 1]) @ y - ones * (ones + 1) / 2)
             return won / (ones * (len(y) - ones))
-        if self._known and self.counts_labels:
+        if self._known and self.counts_labels and self._takes_weights:
             return self._of_pairs(predicted.argmax(axis=1), target)
         return self._ask(self._stand_in(predicted), target, rows)
 
@@ -117,6 +140,10 @@ class Metric:
             return float(self._scorer(model, X, y, **options))
 
     @cached_property
+    def _takes_weights(self) -> bool:
+        return "sample_weight" in inspect.signature(self._function).parameters
+
+    @cached_property
     def _recognised(self) -> tuple[Loss, bool]:
         if self.target.classes is not None:
             return LogLoss(), True
@@ -131,18 +158,14 @@ class Metric:
                 return math.nan
 
         with np.errstate(all="ignore"):
-            return loss_behind(score)
+            is_own = not getattr(self._function, "__module__", "").startswith("sklearn.")
+            return loss_behind(score, self.target.values, may_mask=is_own)
 
     def _probe(self) -> bool:
         """Score a near-perfect model, and tell whether the scorer asked only for labels."""
         y, task = self.target.values, self.target.task
-        outside, what = self.loss.outside(y)
-        if outside.any():
-            raise ValueError(
-                f"The metric {self.name} is a {self.loss.name}, which is not defined where the "
-                f"target is {what}, as it is in {outside.sum():,} rows. Choose another metric, or "
-                "drop those rows."
-            )
+        if self.loss.outside(y)[0].any():
+            return False
         rows = np.union1d(self.target.firsts(), np.arange(0, len(y), 1 + len(y) // _PROBE_ROWS))
         perfect = self.target.take(rows).as_matrix()
         model = self._stand_in(task.pick(perfect + 0.1, np.maximum(perfect, self.loss.floor(y))))

@@ -113,7 +113,9 @@ class Assembly:
         blend, predicted = self.blend([m.trial for m in model.members], model.blend.weights)
         intervals = None
         if self._target.classes is None:
-            some = sample_rows(len(predicted), _MOST_ROWS_FOR_INTERVALS, settings.seed)
+            given = self._target.weights
+            counted = np.arange(len(predicted)) if given is None else np.flatnonzero(given)
+            some = counted[sample_rows(len(counted), _MOST_ROWS_FOR_INTERVALS, settings.seed)]
             features = interval_features(self._table.take(self._rows[some]), predicted[some])
             intervals = Intervals.learn(features, predicted[some, 0], self._target.take(some))
         model = model.changed(blend=blend, intervals=intervals)

@@ -87,6 +87,7 @@ def search_and_fit(
         summary=summary,
         leaks=leaks,
         task=target.task,
+        named=problem.named,
     )
     return record, Fitted(model, as_workflow(best, packed, schema, target.task, settings.seed))
 

@@ -7,9 +7,11 @@ import warnings
 from dataclasses import replace
 from numbers import Integral
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autoflow.components import embeddings
+from autoflow.manager.frames import locate
 from autoflow.manager.problem import Given, Problem
 from autoflow.outcome import Fitted, Record
 from autoflow.search.evaluation.folds import plan_folds
@@ -28,9 +30,16 @@ from autoflow.workflow.fitter import Fit
 _LEAST_THINNED_ROWS = 20_000
 
 
-def fit_again(settings: Settings, record: Record, given: Given) -> tuple[Record, Fitted]:
+def fit_again(
+    settings: Settings, record: Record, old: Fitted | None, given: Given
+) -> tuple[Record, Fitted]:
     with embeddings.kept() as scratch:
-        return _fit_again(settings, record, given, scratch)
+        record, fitted = _fit_again(settings, record, given, scratch)
+    model = fitted.model
+    if old and old.model.blend.is_set_by_hand and np.array_equal(old.model.classes, model.classes):
+        blend = model.blend.with_threshold(old.model.blend.threshold)
+        fitted = replace(fitted, model=model.changed(blend=blend))
+    return record, fitted
 
 
 def _fit_again(
@@ -38,8 +47,12 @@ def _fit_again(
 ) -> tuple[Record, Fitted]:
     old_schema, task = record.space._schema, record.task
     timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
+    frame = old_schema.frame(given.X)
+    for role, label in (record.named or {}).items():
+        if getattr(given, role) is None and locate(frame, [label]) != [None]:
+            given = given._replace(**{role: label})
     given = given._replace(
-        X=old_schema.frame(given.X),
+        X=frame,
         y=record.target_name if given.y is None else given.y,
         time_column=timed[0].label if timed else None,
     )

@@ -20,6 +20,7 @@ def with_task(problem: Problem, manager: DataManager, settings: Settings) -> tup
     """The problem, whose target now carries the whole task, and its metric."""
     target = problem.target
     metric = Metric(settings.metric, target, problem.frame, settings.pos_label)
+    metric.check_domain()
     if settings.pos_label is None:
         metric.warn_of_unnamed_class()
     names = {profile.label: profile.name for profile in manager._profiles}

@@ -144,7 +144,7 @@ def _users_pairs(
     rows, pairs = np.arange(len(frame)), []
     if hasattr(cv, "split"):
         # A splitter such as TimeSeriesSplit takes the rows' order for the order in time.
-        if target.times is not None:
+        if target.times is not None and not isinstance(cv, model_selection.PredefinedSplit):
             rows = np.argsort(target.times, kind="stable")
             frame, y, groups = frame.iloc[rows], y[rows], None if groups is None else groups[rows]
         cv = cv.split(frame, y, groups)
@@ -167,4 +167,6 @@ def _users_pairs(
         )
     if not pairs:
         raise ValueError("cv gave no folds. If it is a generator, it may be used up: pass a list.")
+    if not (pairs := [pair for pair in pairs if len(pair[0])]):
+        raise ValueError("No fold of cv trains on an earlier time than it validates on. Unset cv.")
     return pairs

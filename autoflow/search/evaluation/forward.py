@@ -47,7 +47,7 @@ def forward_pairs(
 def forward_only(train: np.ndarray, valid: np.ndarray, times: np.ndarray, number: int) -> Pair:
     """A user's fold, with a time that it splits given to the validation side's alone."""
     first = times[valid].min()
-    if times[train].max() > first or times[train].min() == first:
+    if times[train].max() > first:
         raise ValueError(
             f"Fold {number} of cv does not train on rows earlier than those that it validates on, "
             "as time_column demands. Leave cv unset, or give a count or a TimeSeriesSplit."

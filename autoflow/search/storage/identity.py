@@ -42,6 +42,7 @@ def identity_of(
         "space": digest_of(space),
         "cv": digest_of(cv),
         "time_column": target.task.time_column,
+        "times": digest_of(target.times),
         "monotonic_cst": dict(target.task.monotonic),
     }
 
