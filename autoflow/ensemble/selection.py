@@ -10,6 +10,8 @@ _ROUNDS = 16
 _MOST_BAGS = 24
 _CELLS_IN_ALL_BAGS = 3_000_000
 _SHARE_OF_CANDIDATES = 0.6
+# A member that many bags chose steadies the blend on new rows, which its loss here does not show.
+_WORTH_OF_A_WEIGHT = 0.015
 
 
 def greedy(
@@ -41,6 +43,7 @@ def select(
             np.vstack([others / others.sum(axis=1)[:, None] @ columns[members], blend])
         )
         worth = (losses[:-1] - losses[-1]) / (abs(losses[-1]) + 1e-12) - prices[members]
+        worth += _WORTH_OF_A_WEIGHT * weights[members]
         if worth.min() >= 0 and len(members) <= most:
             break
         weights[members[worth.argmin()]] = 0

@@ -9,7 +9,7 @@ from autoflow.search.policy import budget, faults
 from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
 from autoflow.search.policy.admission import admitted
 from autoflow.search.policy.ideas import Ideas
-from autoflow.search.policy.proposal import ASKED_FOR, PORTFOLIO, Proposal
+from autoflow.search.policy.proposal import ASKED_FOR, Proposal
 from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.trial import FAILED, PRUNED, STOPPED, Trial
@@ -57,18 +57,13 @@ class Policy:
         return []
 
     def _settle_the_obvious(self, state: State, now: float) -> Iterable[Action]:
-        """A user's own candidates, and the portfolio's cheap ones, are not judged."""
+        """A user's own candidates are not judged, and a repeat needs no judging."""
         for trial in _waiting(state):
-            is_cheap = (
-                budget.cost(state, trial) <= self._rules.cheap_share * self._setting.core_seconds
-            )
             if trial.origin in ASKED_FOR and self._fits(state, trial, now):
                 yield Continue(trial.number, "the user asked for it")
                 return
             if trial.number in state.early.repeats:
                 yield Stop(trial.number, PRUNED, "it predicts just as an earlier trial")
-            elif trial.origin == PORTFOLIO and is_cheap:
-                yield Continue(trial.number, "it is cheap")
 
     def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
         """Until it is continued, a trial has one worker, so that a hang cannot take them all."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -39,18 +38,9 @@ class PortfolioRanking:
             # The first entry is quick and sound on any table, and the others are measured by it.
             yield from (proposal for proposal, _ in self._entries.values())
             return
-        seen = {choice for trial in state.trials for choice in trial.choices}
-        credits = self._credits(state)
         offers = list(self._with_lent_steps(state))
-        for proposal, gain in self._entries.values():
-            trial = proposal.trial
-            gain = math.sqrt(gain * self._rules.usual_gain)
-            new = {key for key, _ in trial.choices - seen}
-            gain += self._rules.gain_of_a_new_step * len(new)
-            if trial.workflow.learner_edge.key in new:
-                offers.append((proposal, gain + self._rules.gain_of_a_new_learner))
-            else:
-                offers.append((proposal, gain * credits[trial.learner]))
+        usual = self._rules.usual_gain
+        offers += [(proposal, math.sqrt(gain * usual)) for proposal, gain in self._entries.values()]
         offers.sort(key=lambda offer: -offer[1] / self._cost(offer[0], state))
         yield from (proposal for proposal, _ in offers)
 
@@ -61,22 +51,6 @@ class PortfolioRanking:
         seconds = min(costs.fold_seconds(proposal, state), setting.fold_seconds) * setting.folds
         seconds += costs.setup_seconds(proposal.trial, state)
         return seconds + self._rules.overhead_of_starting * setting.core_seconds
-
-    def _credits(self, state: State) -> dict[str, float]:
-        """How much each learner's further entries count, by what it has done on this table."""
-        (least, for_weight), (far, if_far) = self._rules.credit_of_a_learner, self._rules.far_behind
-        losses, weights = state.early.losses, state.early.weights
-        own: dict[str, list[int]] = defaultdict(list)
-        for number in losses:
-            own[state.trials[number].learner].append(number)
-        credits: dict[str, float] = defaultdict(lambda: least)
-        for learner, numbers in own.items():
-            weight = sum(weights.get(number, 0) for number in numbers)
-            is_far = not weight and min(map(losses.__getitem__, numbers)) > far * min(
-                losses.values()
-            )
-            credits[learner] = if_far if is_far else least + for_weight * weight
-        return credits
 
     def _with_lent_steps(self, state: State) -> Iterator[tuple[Proposal, float]]:
         """Steps that served the first learner far better than its defaults may serve the rest."""

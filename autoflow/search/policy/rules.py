@@ -9,15 +9,13 @@ from dataclasses import dataclass
 class Rules:
     # Sharing out the time.
     # One trial's most, so that the ensemble has several members...
-    trial_share: float = 0.22
+    trial_share: float = 0.2
     # ...unless the table is so large that one good model is the best use of the time.
     lone_trial_share: float = 0.7
     # New workflows come before the best ones' other folds for this long...
     exploring_share: float = 0.45
     # ...or until only so many trials as dear as the leader could still be finished.
     members_to_finish: float = 2.3
-    # A portfolio's trial that costs less than this is not worth judging.
-    cheap_share: float = 0.006
     # Of the time that is left, what work may plan on. Estimates err, and results must travel.
     safe_share: float = 0.85
     # A fold is taken to hang after so many times its share, and this grace.
@@ -47,15 +45,8 @@ class Rules:
     least_rows: int = 5_000
 
     # The order of the portfolio.
-    # Other tables say little of a learner that is new to this one.
-    gain_of_a_new_learner: float = 0.012
-    gain_of_a_new_step: float = 0.003
     # Gains on other tables are drawn toward this.
     usual_gain: float = 0.005
-    # A known learner's entries count for this, and for its weight in the blend times the second.
-    credit_of_a_learner: tuple[float, float] = (0.4, 1.2)
-    # One that is so many times worse than the leader, and no help to it, counts for the second.
-    far_behind: tuple[float, float] = (1.3, 0.1)
     # Steps that beat the first learner's defaults by this much are tried with the other learners.
     margin_to_lend: float = 0.01
 
