@@ -11,7 +11,7 @@ _MOST_BAGS = 24
 _CELLS_IN_ALL_BAGS = 3_000_000
 _SHARE_OF_CANDIDATES = 0.6
 # A member that many bags chose steadies the blend on new rows, which its loss here does not show.
-_WORTH_OF_A_WEIGHT = 0.015
+_WORTH_OF_A_WEIGHT = 0.02
 
 
 def greedy(
