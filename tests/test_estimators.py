@@ -17,11 +17,15 @@ from autoflow.search.evaluation import scoring
 
 # Repeating a row is not the same as weighting it, once rows are dealt into folds.
 NOT_EQUIVALENT = {"check_sample_weight_equivalence_on_dense_data": "folds differ"}
+FEW_TREES = {
+    "_extends": "auto",
+    "num,extra->target": {"_name": "lightgbm", "n_estimators": 20, "learning_rate": 0.3},
+}
 PLAIN = {"num->target": LogisticRegression()}
 
 
 @parametrize_with_checks(
-    [quick(cv=None), quick(regression=True, cv=None)],
+    [quick(FEW_TREES, cv=None), quick(FEW_TREES, regression=True, cv=None)],
     expected_failed_checks=lambda _: NOT_EQUIVALENT,
 )
 def test_scikit_learn_checks(estimator, check):
