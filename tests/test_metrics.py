@@ -175,3 +175,11 @@ def test_rows_of_no_weight_count_for_nothing_in_intervals_and_after_refit():
     y = X.a + 100 * (1 - X.w) + RANDOM(1).normal(0, 0.1, 200)
     model = quick(LINEAR, True).fit(X, y, sample_weight="w").refit(X, y)
     assert np.abs(model.predict_interval(X) - X[["a"]].to_numpy()).max() < 2
+
+
+def test_intervals_of_counts_reach_zero():
+    X = numbers(600)[0]
+    y = RANDOM(1).poisson(np.exp(X.a - 1))
+    model = quick(LINEAR, True, metric="neg_mean_poisson_deviance").fit(X, y)
+    low, high = model.predict_interval(X, 0.9).T
+    assert low.min() == 0 < model.predict(X).min() and np.mean((low <= y) & (y <= high)) > 0.85

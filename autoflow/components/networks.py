@@ -166,6 +166,10 @@ class RealMLP(_Network):
     # Whether Adam works along each layer's principal axes. None leaves it to the table's length.
     precondition: bool | None = None
 
+    def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
+        # On later rows, the best round is the one whose level happened to suit them.
+        super().learn(train, holdout if train.target.times is None else None, effort)
+
     def _start(self, train: Rows, seed: int) -> Training:
         encoding, rich = Encoding.robust(train)
         rows = len(train.X)

@@ -63,7 +63,7 @@ class Model:
         assert self.intervals is not None
         predicted = self.predict(table, threads)
         half_widths = self.intervals.half_widths(interval_features(table, predicted), coverage)
-        return self.task.bounded(predicted + np.outer(half_widths, [-1, 1]))
+        return np.maximum(predicted + np.outer(half_widths, [-1, 1]), self.task.lowest_target)
 
     def warm_up(self, row: Table | None = None) -> None:
         """Build the session now. Give a real `row` where a user's step might refuse one of gaps."""

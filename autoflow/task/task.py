@@ -66,6 +66,12 @@ class Task:
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
 
+    @property
+    def lowest_target(self) -> float:
+        """A count may be zero, though no prediction of it may."""
+        refuses_zero = self.loss.outside(np.arange(2.0))[0][0]
+        return self.floor if refuses_zero else min(self.floor, 0.0)
+
     def bounded(self, predicted: np.ndarray) -> np.ndarray:
         return np.maximum(predicted, self.floor) if math.isfinite(self.floor) else predicted
 

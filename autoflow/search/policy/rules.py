@@ -30,6 +30,8 @@ class Rules:
     least_gain: float = 3e-4
     # What a trial as good as the leader is taken to add, even if few rows do not show it.
     gain_of_an_equal: float = 0.002
+    # The share by which one period's loss may mislead about another's, however many rows it has.
+    noise_of_a_period: float = 0.3
     # Added to a cost when gains are compared, so that being cheap is not enough to go first.
     overhead_of_continuing: float = 0.2
     overhead_of_starting: float = 0.03
@@ -69,7 +71,7 @@ class Rules:
     kept_of_a_learner: int = 2
     kept_bytes: int = 600_000_000
     # Seconds to build the model: at least, for each out-of-fold cell, and for each member's byte.
-    assembly_seconds: tuple[float, float, float] = (0.35, 2e-6, 4e-8)
+    assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
     # A fit on all rows takes so many times a fold's.
     refit_factor: float = 1.4
     # The share of the time that `best_workflow_` may have for it, where the members need none.

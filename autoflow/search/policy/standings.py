@@ -23,6 +23,8 @@ class Standings:
         self._objective = Objective(setting.target.take(setting.plan.rows(self._folds)))
         # Roughly the share by which two losses differ through chance.
         self.noise = len(self._objective.weights) ** -0.5
+        if setting.target.times is not None:
+            self.noise = max(self.noise, setting.rules.noise_of_a_period)
         self.losses: dict[int, float] = {}
         # A quick blend of all the trials.
         self.weights: dict[int, float] = {}
