@@ -63,7 +63,7 @@ class Problem:
         time_column = None
         if given.time_column is not None:
             time_column = _time_label(frame, given.time_column, places)
-            times, holds = read_times(frame[time_column], places.get(time_column), time_style)
+            times, holds = read_times(frame[time_column], time_style, places.get(time_column))
             target = replace(target, times=times)
             # Days numbered in a row would be set aside as a row id.
             places.setdefault(time_column, holds)

@@ -14,7 +14,9 @@ from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.profiling import profile_column
 
 
-def read_times(series: pd.Series, place: str | None, style: Any = None) -> tuple[np.ndarray, str]:
+def read_times(
+    series: pd.Series, style: Any = None, place: str | None = None
+) -> tuple[np.ndarray, str]:
     """Its numbers, and whether it holds "date" or "num".
 
     `place` is the group that the user put it in, and `style` is how it was read before.

@@ -84,10 +84,6 @@ class Trial:
         return self.workflow.learner_edge.candidates[0].steps[-1].component
 
     @property
-    def family(self) -> str:
-        return self.component.family
-
-    @property
     def works_in_rounds(self) -> bool:
         """Whether its learner can stop at a deadline with a usable model."""
         return self.component.role != FOREIGN and bool(self.component.factory.rounds_parameter)

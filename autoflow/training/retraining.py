@@ -6,6 +6,7 @@ import math
 import warnings
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -36,10 +37,14 @@ def fit_again(
     with embeddings.kept() as scratch:
         record, fitted = _fit_again(settings, record, given, scratch)
     model = fitted.model
-    if old and old.model.blend.is_set_by_hand and np.array_equal(old.model.classes, model.classes):
+    if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
         blend = model.blend.with_threshold(old.model.blend.threshold)
         fitted = replace(fitted, model=model.changed(blend=blend))
     return record, fitted
+
+
+def _labels(fitted: Fitted) -> list[Any]:
+    return np.asarray(fitted.model.classes).tolist()
 
 
 def _fit_again(
@@ -48,7 +53,8 @@ def _fit_again(
     old_schema, task = record.space._schema, record.task
     timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
     frame = old_schema.frame(given.X)
-    for role, label in (record.named or {}).items():
+    named: dict[str, Any] = record.named or {}
+    for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
             given = given._replace(**{role: label})
     given = given._replace(

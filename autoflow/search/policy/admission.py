@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from autoflow.components.component import BOOSTING
 from autoflow.search.policy import budget, costs
 from autoflow.search.policy.proposal import DEFAULT, Proposal, with_effort
 from autoflow.search.policy.state import State
@@ -13,7 +12,7 @@ from autoflow.search.policy.state import State
 def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
     setting, rules, shape = state.setting, state.setting.rules, state.setting.shape
     rows = proposal.trial.train_rows or shape.rows
-    if proposal.trial.family != BOOSTING:
+    if not proposal.trial.component.accepts_native:
         rows = min(rows, rules.most_dense_cells // shape.width)
     if not setting.limits.is_timed:
         return _with_rows(proposal, rows, shape.rows)

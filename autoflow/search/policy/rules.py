@@ -41,8 +41,8 @@ class Rules:
     most_speed_up: float = 3.0
     # A learner that stops at its deadline is still of use at so many times its share.
     overrun_in_rounds: float = 2.5
-    # Learners other than boosting hold several dense copies of their rows.
-    most_dense_cells: int = 25_000_000
+    # Learners that need categories spread out hold several copies of such wide rows.
+    most_dense_cells: int = 12_000_000
     # Fewer rows than this save little time.
     least_rows: int = 5_000
 
