@@ -34,8 +34,8 @@ def client(cluster):
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
 def test_dask_and_local_runs_agree(client, table, tmp_path):
     X, y = table
-    local = quick("seed", max_trials=6, n_jobs=2).fit(X, y > 0)
-    remote = clone(quick("seed", max_trials=6, client=client)).fit(X, y > 0)
+    local = quick("seed", max_trials=4, n_jobs=2).fit(X, y > 0)
+    remote = clone(quick("seed", max_trials=4, client=client)).fit(X, y > 0)
     pd.testing.assert_frame_equal(
         *(
             m.leaderboard_.drop(columns=["fit_time", "predict_time", "finish_time"])

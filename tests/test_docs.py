@@ -40,6 +40,8 @@ def a_clone_with_short_searches(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_the_manuals_code_runs(page):
+    if page.name == "text.md":
+        pytest.importorskip("tokenizers")
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
 
 

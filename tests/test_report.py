@@ -80,7 +80,7 @@ def test_a_leak_drift_and_worse_scores_are_worries(tmp_path):
     new, truth = numbers(seed=1)
     page = report_of(model, tmp_path, new.assign(after=0, a=-new.a, y=truth))
     worries = section(page, "worries")
-    assert worries.count("looks like a leak") == 1
+    assert worries.count("looks like a copy of the target") == 1
     assert "Drift. Column 'after'" in worries and "Worse on new rows" in worries
     assert "Column importance" in page.texts
 
