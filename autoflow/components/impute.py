@@ -192,7 +192,7 @@ class FillFromNeighbours(_Imputer):
         cells = np.flatnonzero(gaps)
         column = cells % width
         offered = distances[cells // width] + graph.take(np.where(has, 0, _FAR), column)
-        # With a spare row, as there may be no gap, and ONNX Runtime 1.21 dies on no rows here.
+        # With a spare row, as there may be no gap, and ONNX Runtime has died on no rows here.
         offered = np.concatenate([offered, np.zeros((1, count))])
         nearest, at = (part[:-1] for part in graph.smallest(offered, min(self.n_neighbors, count)))
         counted = (nearest < _FAR).astype(float)
