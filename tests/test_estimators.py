@@ -67,7 +67,7 @@ def test_pickle_and_clone(classifier, table):
     "metric", ["neg_log_loss", "roc_auc", "f1", "balanced_accuracy", "neg_brier_score"]
 )
 @pytest.mark.parametrize(
-    "cv", [KFold(3), TimeSeriesSplit(3), [(range(120), range(120, 200))]], ids=str
+    "cv", [KFold(3), TimeSeriesSplit(3), [(np.arange(120), np.arange(120, 200))]]
 )
 def test_scores_are_scikit_learns(metric, cv, monkeypatch):
     monkeypatch.setattr(scoring, "tune_class_scales", lambda *_: None)

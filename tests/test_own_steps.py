@@ -39,6 +39,6 @@ def test_a_learner_keeps_to_its_share_of_the_cores():
     assert prepared(lightgbm.LGBMClassifier(), 0, 2).n_jobs == 2
     assert prepared(RandomForestClassifier(n_jobs=-1), 0, 2).n_jobs == 2
     assert prepared(BaggingClassifier(lightgbm.LGBMClassifier()), 0, 2).estimator.n_jobs == 2
-    assert prepared(LogisticRegression(), 0, 2).n_jobs is None
+    assert prepared(LogisticRegression(), 0, 2).get_params().get("n_jobs") is None
     catboost = pytest.importorskip("catboost")
     assert prepared(catboost.CatBoostRegressor(), 0, 2).get_params()["thread_count"] == 2

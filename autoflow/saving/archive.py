@@ -26,7 +26,7 @@ def write(path: Path, manifest: Mapping[str, Any], entries: Mapping[str, Any]) -
         name: {"bytes": len(data), "sha256": sha256(data).hexdigest()}
         for name, data in entries.items()
     }
-    text = json.dumps({**manifest, "entries": vouched}, indent=1, default=repr)
+    text = json.dumps({**manifest, "entries": vouched}, indent=1, default=_described)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in {MANIFEST: text.encode(), **entries}.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=6)
@@ -88,3 +88,10 @@ def _as_value_error() -> Iterator[None]:
         yield
     except _ZIP_ERRORS as error:
         raise ValueError(str(error) or "it ends too early") from error
+
+
+def _described(value: Any) -> str:
+    try:
+        return repr(value)
+    except AttributeError:  # A user's estimator, pickled before its library gave it a parameter.
+        return type(value).__name__
