@@ -54,7 +54,9 @@ def test_a_row_is_predicted_alike_alone_and_in_any_batch(classifier, monkeypatch
 def test_the_session_predicts_what_the_members_own_code_does(classifier, table):
     model, rows = classifier._fitted.model, classifier._read(table[0])
     means = [np.mean([fold.predict(rows) for fold in m.folds], axis=0) for m in model.members]
-    np.testing.assert_allclose(model.predict(rows, threads=2), model.combine(means), atol=1e-5)
+    np.testing.assert_allclose(
+        model.predict(rows, threads=2), model.combine(means, rows), atol=1e-5
+    )
 
 
 def test_serving_needs_no_training_library_and_no_home_folder(regressor, table, tmp_path):

@@ -26,8 +26,14 @@ class Blend:
         scales = np.array([float(threshold), 1 - float(threshold)])
         return replace(self, class_scales=scales, is_set_by_hand=True)
 
-    def combine(self, members: Sequence[np.ndarray]) -> np.ndarray:
-        mean = weighted_sum(self.weights, members)
+    def combine(self, members: Sequence[np.ndarray], shifts: Any = None) -> np.ndarray:
+        """`shifts` are a gate's: a column for each member."""
+        if shifts is None:
+            first, *others = (float(weight) * part for weight, part in zip(self.weights, members))
+        else:
+            weights = shifted(self.weights, shifts)
+            first, *others = (weights[:, at : at + 1] * part for at, part in enumerate(members))
+        mean = sum(others, first)
         return self.stack(mean, members) if self.stack else mean
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
@@ -59,6 +65,7 @@ class Blend:
             raise ValueError("The blend's second level does not fit its weights.")
 
 
-def weighted_sum(weights: np.ndarray, parts: Sequence[np.ndarray]) -> np.ndarray:
-    first, *others = (float(weight) * part for weight, part in zip(weights, parts))
-    return sum(others, first)
+def shifted(weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Each row's weights."""
+    odds = np.exp(shifts - shifts.max(axis=1, keepdims=True)) * weights
+    return odds / odds.sum(axis=1, keepdims=True)

@@ -88,6 +88,8 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
 def describe_blend(model: Model) -> list[str]:
     """How the members become one prediction. A threshold goes with the class that it is for."""
     lines = model.blend.describe()
+    if model.gate:
+        lines.insert(1, "weights vary by row")
     if model.classes is not None and model.blend.threshold is not None:
         lines[-1] += f" for {model.classes.tolist()[1]!r}"
     return lines

@@ -26,7 +26,8 @@ def to_onnx(model: Model) -> bytes:
         raise ValueError("The model reads no column, so an ONNX file would have no input.")
     inputs = onnx_inputs.inputs_for(schema)
     table = onnx_inputs.read(schema, inputs, model.blank_row())
-    predicted = model.combine(member_means([m.folds for m in model.members], table, _Refusal()))
+    means = member_means([member.folds for member in model.members], table, _Refusal())
+    predicted = model.combine(means, table)
     about: dict[str, Any] = {"inputs": {p.name: onnx_inputs.KINDS[p.kind] for p in schema.profiles}}
     outputs: dict[str, Any] = {"prediction": predicted[:, 0]}
     if model.classes is not None:

@@ -12,6 +12,7 @@ import pandas as pd
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
+from autoflow.model.gate import Gate
 from autoflow.model.intervals import Intervals
 from autoflow.model.predictor import Predictor
 from autoflow.records import record
@@ -41,6 +42,7 @@ class Model:
     members: tuple[Member, ...]
     blend: Blend
     intervals: Intervals | None = None
+    gate: Gate | None = None
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -51,13 +53,13 @@ class Model:
         if not table.rows:
             return np.empty((0, self.task.width))
         if table.rows <= _ROWS_AT_ONCE:
-            return self.combine(list(self._predictor_for(table)(table, threads)))
+            return self.combine(list(self._predictor_for(table)(table, threads)), table)
         parts = np.array_split(np.arange(table.rows), -(-table.rows // _ROWS_AT_ONCE))
         return np.vstack([self.predict(table.take(rows), threads) for rows in parts])
 
-    def combine(self, means: list[Any]) -> np.ndarray:
+    def combine(self, means: list[Any], table: Table) -> np.ndarray:
         """The prediction from the members' own, which may be arrays or tensors."""
-        return self.task.bounded(self.blend.combine(means))
+        return self.task.bounded(self.blend.combine(means, self.gate and self.gate(table)))
 
     def interval(self, table: Table, coverage: float, threads: int) -> np.ndarray:
         assert self.intervals is not None
@@ -74,7 +76,7 @@ class Model:
         return self.schema.read(pd.DataFrame(np.nan, range(1), labels))
 
     def changed(self, **changes: Any) -> Model:
-        """With another blend or other intervals. The members stay, and so does their session."""
+        """With another blend, gate or intervals. The members stay, and so does their session."""
         model = replace(self, members=self.members, **changes)
         vars(model)["_predictor"] = vars(self).get("_predictor")
         return model
@@ -82,6 +84,8 @@ class Model:
     def check_saved(self) -> None:
         if not self.members or len(self.members) != len(self.blend.weights):
             raise ValueError("A model needs members, and a weight for each.")
+        if self.gate and len(self.gate.trees.base) != len(self.members):
+            raise ValueError("A gate needs an output for each member.")
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

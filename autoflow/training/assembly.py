@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from autoflow.search.evaluation.scoring import out_of_fold
 from autoflow.search.trial import Trial
 from autoflow.task.metric import Metric
 from autoflow.task.task import Task
+from autoflow.training.gating import fit_gate
 from autoflow.training.latency import within
 from autoflow.training.settings import Settings
 from autoflow.workflow.fitted import FittedStep, Packed
@@ -60,6 +62,7 @@ class Assembly:
         rows = plan.rows(folds)
         kept = sample_rows(len(rows), min(_MOST_ROWS, _MOST_CELLS // metric.target.n_outputs), 0)
         self._rows = rows[kept]
+        self._folds = np.repeat(range(len(folds)), [len(plan.cuts[f].valid) for f in folds])[kept]
         self._predicted = {trial.number: out_of_fold(trial, folds)[kept] for trial in trials}
         self._target = metric.target.take(self._rows)
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
@@ -83,23 +86,30 @@ class Assembly:
             chosen.append(Chosen(trials[at], float(weights[at]), models))
         return chosen
 
-    def blend(self, numbers: Sequence[int], weights: np.ndarray) -> tuple[Blend, np.ndarray]:
+    def blend(
+        self, numbers: Sequence[int], weights: np.ndarray, shifts: np.ndarray | None = None
+    ) -> tuple[Blend, np.ndarray]:
         """Of these trials, with its second level and its decision; and what it predicts."""
         predictions = [self._predicted[number].astype(float) for number in numbers]
         blend = Blend(weights / weights.sum())
         # A second level would correct a refitted member for rows that it has since seen.
         if not self._members_are_refitted:
-            stack = fit_stack(blend.combine(predictions), predictions, self._objective)
+            stack = fit_stack(blend.combine(predictions, shifts), predictions, self._objective)
             blend = replace(blend, stack=stack)
-        predicted = self._target.task.bounded(blend.combine(predictions))
+        predicted = self._target.task.bounded(blend.combine(predictions, shifts))
         if self._metric.counts_labels:
             scales = tune_class_scales(predicted, self._target, self._measure)
             blend = replace(blend, class_scales=scales)
         return blend, predicted
 
     def finish(
-        self, chosen: Sequence[Chosen], settings: Settings, seconds: float = math.inf
+        self,
+        chosen: Sequence[Chosen],
+        settings: Settings,
+        seconds: float = math.inf,
+        deadline: float = math.inf,
     ) -> tuple[Model, Evidence]:
+        """`seconds` are for one row. The gate is learnt by `deadline`, on the monotonic clock."""
         steps: dict[str, FittedStep] = {}
         members = tuple(
             Member(trial.number, tuple(packed.unpack(steps) for packed in models))
@@ -110,7 +120,14 @@ class Assembly:
         if math.isfinite(seconds):
             row = self._table.take(self._rows[:1])
             model = within(model, row, seconds, settings.one_row_seconds)
-        blend, predicted = self.blend([m.trial for m in model.members], model.blend.weights)
+        numbers, gate, shifts = [member.trial for member in model.members], None, None
+        # A gate takes time to predict, and like a second level is for members as they were scored.
+        if math.isinf(seconds) and not self._members_are_refitted and time.monotonic() < deadline:
+            table, predictions = self._table.take(self._rows), [self._predicted[n] for n in numbers]
+            gate, shifts = fit_gate(
+                model, table, predictions, self._objective, self._folds, deadline
+            )
+        blend, predicted = self.blend(numbers, model.blend.weights, shifts)
         intervals = None
         if self._target.classes is None:
             given = self._target.weights
@@ -118,7 +135,7 @@ class Assembly:
             some = counted[sample_rows(len(counted), _MOST_ROWS_FOR_INTERVALS, settings.seed)]
             features = interval_features(self._table.take(self._rows[some]), predicted[some])
             intervals = Intervals.learn(features, predicted[some, 0], self._target.take(some))
-        model = model.changed(blend=blend, intervals=intervals)
+        model = model.changed(blend=blend, intervals=intervals, gate=gate)
         model.warm_up(self._table.take(self._rows[:1]))
         return model, evidence_of(predicted, blend, self._metric, self._table, self._rows)
 

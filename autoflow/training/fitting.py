@@ -69,7 +69,9 @@ def search_and_fit(
             chosen = assembly.choose(settings, seconds)
             if setting.refits_members:
                 chosen = _on_all_rows(chosen, search)
-            model, evidence = assembly.finish(chosen, settings, seconds)
+            end = search.executor.started + settings.limits.time
+            deadline = end - budget.assembly_seconds(search.state)
+            model, evidence = assembly.finish(chosen, settings, seconds, deadline)
         packed = search.refitted().get(best.number) or best.models[min(best.models)]
     record = Record(
         manager=manager,

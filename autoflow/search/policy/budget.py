@@ -26,6 +26,9 @@ def seconds_left(state: State, now: float) -> float:
     to_refit = _refit_seconds(state, state.ranked[:1])
     if to_refit > setting.rules.share_for_best_refit * setting.limits.time:
         to_refit = 0
+    to_assemble += min(
+        setting.rules.share_for_gate * setting.limits.time, setting.rules.gate_seconds
+    )
     return setting.limits.time - now - max(to_assemble, to_refit)
 
 
