@@ -40,7 +40,7 @@ _MOST_FOR_OWN_METRIC = 8
 # A member must lower the error by this share for each millisecond that it adds to a row...
 _PRICE_OF_A_MILLISECOND = 0.06
 # ...and by this for being there at all.
-_PRICE_OF_A_MEMBER = 0.0001
+_PRICE_OF_A_MEMBER = 0.001
 # The share of its error that a lone fold model owes to the rows and the seed that it drew.
 _FOLD_VARIANCE = 0.1
 

@@ -291,7 +291,11 @@ def jobs():
     counts = estimator("regression", core, max_trials=2, metric="neg_mean_poisson_deviance")
     median = estimator("regression", _several("knn"), metric="neg_mean_absolute_error")
     labels = {"X": X, "y": TASKS["binary"](y)}
+    many = X.sample(2400, replace=True, random_state=0)
+    many["size"] += np.random.default_rng(0).normal(0, 0.1, len(many))
+    stepped = 2 * many["size"] + 6 * (many.code == 2) * np.sign(many["size"])
     return {
+        "gated": (estimator("regression", core, max_trials=2), {"X": many, "y": stepped}),
         "rising": (rising, labels),
         "pos_label": (fraud, labels),
         "dated": (dated, {"X": X, "y": y, "time_column": "day"}),
