@@ -2,18 +2,33 @@ import logging
 import os
 import signal
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import Crashes, Hangs, Hoards, Raises, numbers, output_of, python, quick, wait_until
+from support import (
+    Crashes,
+    Dawdles,
+    Hangs,
+    Hoards,
+    Raises,
+    numbers,
+    output_of,
+    python,
+    quick,
+    wait_until,
+)
 
 from autoflow import load
 from autoflow.components.boosting import LightGBM
 from autoflow.components.linear import Linear
 from autoflow.exceptions import SearchWarning
 from autoflow.search import fallback, limits
+from autoflow.search.evaluation.job import Order
+from autoflow.search.execution import choosing
+from autoflow.search.execution.pools import InlinePool
 
 
 def test_parallel_runs_are_equal(table):
@@ -98,6 +113,37 @@ def test_time_limit_ends_a_built_in_learner_that_never_returns(monkeypatch, bloc
                 assert model.fit(*numbers()).score(*numbers()) > 0.8
     finally:
         release.set()
+
+
+@pytest.mark.parametrize(
+    ("space", "settings", "processes"),
+    [
+        ("linear", {"time_limit": 20}, 1),
+        ("linear", {"time_limit": 60}, 2),
+        ("linear", {"time_limit": 20, "memory_limit": "2GB"}, 2),
+        (Dawdles(), {"time_limit": 20}, 2),
+    ],
+)
+def test_this_process_is_a_worker_only_in_a_short_search_with_nothing_to_guard(
+    monkeypatch, space, settings, processes
+):
+    sizes = []
+    monkeypatch.setattr(limits.joblib, "cpu_count", lambda: 2)
+    monkeypatch.setattr(
+        choosing, "ProcessPool", lambda size, _: sizes.append(size) or InlinePool(detached=True)
+    )
+    model = quick({"num->target": space}, n_jobs=2, **settings).fit(*numbers())
+    assert sizes == [processes] and model.score(*numbers()) > 0.9
+
+
+def test_a_thread_that_was_given_up_gets_no_work_until_it_returns():
+    release, pool = threading.Event(), InlinePool(detached=True)
+    pool.install(SimpleNamespace(run=lambda _: release.wait()))
+    future = pool.submit(Order(b"", 0))
+    pool.restart()
+    assert not pool.ready()
+    release.set()
+    assert future.result() and pool.ready() == [pool]
 
 
 def test_the_logger_tells_of_trials_and_tracebacks(caplog):

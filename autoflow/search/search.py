@@ -19,7 +19,7 @@ from autoflow.manager.problem import Problem
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.job import Job, Order, sendable
 from autoflow.search.evaluation.scoring import Scoring
-from autoflow.search.execution.choosing import BRIEF_SECONDS, executor_for
+from autoflow.search.execution.choosing import BRIEF_SECONDS, SHORT_SECONDS, executor_for
 from autoflow.search.execution.executor import PoolExecutor
 from autoflow.search.execution.pools import WorkersLost
 from autoflow.search.fallback import QuickModel
@@ -64,6 +64,8 @@ class Search(ExitStack):
 
     def __init__(self, request: Request) -> None:
         super().__init__()
+        # Libraries swap the warning filters, and in a thread of ours may put back the wrong ones.
+        self.enter_context(warnings.catch_warnings())
         self._request, self._limits = request, request.limits
         self._executor: PoolExecutor | None = None
         self._quick: QuickModel | None = None
@@ -75,7 +77,7 @@ class Search(ExitStack):
 
     def start_workers(self, cells: int, space: WorkflowSpace | None = None) -> None:
         """As early as it is known that they are needed: they take over a second to start."""
-        if self._executor or (space is None and self._limits.time <= BRIEF_SECONDS):
+        if self._executor or (space is None and self._limits.time <= SHORT_SECONDS):
             return
         edges = space._space.edges if space else ()
         steps = (step for edge in edges for c in edge.candidates for step in c.steps)

@@ -7,12 +7,13 @@ from typing import Any
 
 from autoflow.search.execution.cluster import DaskPool
 from autoflow.search.execution.executor import PoolExecutor
-from autoflow.search.execution.pools import InlinePool
+from autoflow.search.execution.pools import InlinePool, JoinedPool, Pool
 from autoflow.search.execution.processes import ProcessPool
 from autoflow.search.limits import Limits, free_bytes
 
-# A worker takes over a second to start, and a limit up to this is better spent without one.
-BRIEF_SECONDS = 2.5
+# A worker takes seconds to import its libraries. Up to the first limit that is never repaid, and up
+# to the second it is worth having this process, which cannot be killed, stand in for one.
+BRIEF_SECONDS, SHORT_SECONDS = 2.5, 30
 _MOST_INLINE_CELLS = 1_000_000
 _WORKER_BYTES = 400_000_000
 _BYTES_A_CELL = 36
@@ -26,13 +27,19 @@ def executor_for(
         cluster = DaskPool(client)
         lockstep = 0 if limits.is_timed else cluster.size
         return PoolExecutor(cluster, started, lockstep=lockstep), cluster.size
-    if math.isinf(min(limits.trial_time, limits.worker_bytes)):
-        is_brief = limits.time <= BRIEF_SECONDS and cells <= _MOST_INLINE_CELLS
-        if (is_brief and not runs_users_code) or (not limits.is_timed and limits.cores == 1):
-            return PoolExecutor(InlinePool(detached=limits.is_timed), started), 1
+    is_unguarded = math.isinf(min(limits.trial_time, limits.worker_bytes))
+    if is_unguarded and not limits.is_timed and limits.cores == 1:
+        return PoolExecutor(InlinePool(detached=False), started), 1
+    may_run_here = is_unguarded and cells <= _MOST_INLINE_CELLS and not runs_users_code
+    if may_run_here and limits.time <= BRIEF_SECONDS:
+        return PoolExecutor(InlinePool(detached=True), started), 1
     free = free_bytes()
     size = max(1, min(limits.cores, int(0.8 * free / (_WORKER_BYTES + _BYTES_A_CELL * cells))))
     threads, lockstep = (limits.cores // size, 0) if limits.is_timed else (1, limits.cores)
     most = limits.worker_bytes if math.isfinite(limits.worker_bytes) else 0.9 * free / size
-    pool = ProcessPool(size, threads)
+    pool: Pool
+    if may_run_here and limits.time <= SHORT_SECONDS:
+        pool = JoinedPool(ProcessPool(size - 1, threads), InlinePool(detached=True))
+    else:
+        pool = ProcessPool(size, threads)
     return PoolExecutor(pool, started, threads, most, lockstep), lockstep or size

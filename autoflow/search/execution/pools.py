@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import atexit
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
 
 from autoflow.search.evaluation.job import Job, Order
+
+_SECONDS_AT_EXIT = 5
 
 
 class WorkersLost(RuntimeError):
@@ -45,12 +49,14 @@ class InlinePool:
 
     def __init__(self, detached: bool) -> None:
         self._detached = detached
+        self._last: Future[Any] | None = None
+        self._abandoned: Future[Any] | None = None
 
     def install(self, job: Job) -> None:
         self._job, self._libraries = job, ThreadpoolController()
 
     def ready(self) -> Sequence[Slot]:
-        return [self]
+        return [] if self._abandoned and not self._abandoned.done() else [self]
 
     def submit(self, order: Order) -> Future[Any]:
         def run() -> Any:
@@ -59,19 +65,40 @@ class InlinePool:
                 return self._job.run(order)
 
         if self._detached:
-            return in_thread(run)
+            self._last = in_thread(run)
+            return self._last
         future: Future[Any] = Future()
         future.set_result(run())
         return future
 
     def restart(self) -> None:
-        pass
+        self._abandoned = self._last
 
     def used_bytes(self) -> int:
         return 0
 
     def close(self) -> None:
-        pass
+        # Native code that returns into an interpreter on its way out may abort the process.
+        if self._last:
+            waiting = partial(wait, [self._last], _SECONDS_AT_EXIT)
+            atexit.register(waiting)
+            self._last.add_done_callback(lambda _: atexit.unregister(waiting))
+
+
+class JoinedPool:
+    def __init__(self, *pools: Pool) -> None:
+        self._pools, self.size = pools, sum(pool.size for pool in pools)
+
+    def install(self, job: Job) -> None:
+        for pool in self._pools:
+            pool.install(job)
+
+    def ready(self) -> Sequence[Slot]:
+        return [slot for pool in self._pools for slot in pool.ready()]
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.close()
 
 
 def in_thread(call: Callable[[], Any]) -> Future[Any]:

@@ -26,8 +26,10 @@ def seconds_left(state: State, now: float) -> float:
     to_refit = _refit_seconds(state, state.ranked[:1])
     if to_refit > setting.rules.share_for_best_refit * setting.limits.time:
         to_refit = 0
+    most, per_row = setting.rules.gate_seconds
+    validated = sum(len(cut.valid) for cut in setting.plan.cuts)
     to_assemble += min(
-        setting.rules.share_for_gate * setting.limits.time, setting.rules.gate_seconds
+        setting.rules.share_for_gate * setting.limits.time, most, per_row * validated
     )
     return setting.limits.time - now - max(to_assemble, to_refit)
 

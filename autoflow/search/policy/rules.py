@@ -72,9 +72,9 @@ class Rules:
     kept_bytes: int = 600_000_000
     # Seconds to build the model: at least, for each out-of-fold cell, and for each member's byte.
     assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
-    # The least that the gate has: this share of the time, up to so many seconds.
+    # Kept for the gate: this share of the time, up to so many seconds in all and a row.
     share_for_gate: float = 0.02
-    gate_seconds: float = 4.0
+    gate_seconds: tuple[float, float] = (4.0, 2e-4)
     # A fit on all rows takes so many times a fold's.
     refit_factor: float = 1.4
     # The share of the time that `best_workflow_` may have for it, where the members need none.
