@@ -219,3 +219,9 @@ def test_the_portfolio_sets_only_what_is_searched():
     assert {
         (s.name, key) for s in steps for key in s.parameters if key not in BUILT_IN[s.name].space
     } == set()
+
+
+def test_where_a_fold_may_take_most_of_the_time_the_first_trial_gets_all_workers():
+    large = replace(setting({"lightgbm": 1, "kernel": 1}, cv=2), rules=Rules(trial_share=0.7))
+    trials, _ = searched(large, {"lightgbm": 70, "kernel": 70})
+    assert trials["lightgbm"].status == "complete"
