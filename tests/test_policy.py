@@ -134,7 +134,7 @@ def test_equal_states_get_equal_actions():
 
 def test_the_deadline_ends_a_learner_that_never_returns():
     trials, workers = searched(setting({"lightgbm": 1}), {"lightgbm": math.inf})
-    assert 96 < workers.clock < 100 and trials["lightgbm"].status == "stopped"
+    assert 96 < workers.clock < 98 and trials["lightgbm"].status == "stopped"
     assert all(began + order.seconds < 100 for _, _, began, order in workers.orders)
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from autoflow.components.boosting import Clock
+from autoflow.components.learner import Effort
 from autoflow.components.step import sample_rows
 from autoflow.components.trees import Trees
 from autoflow.ensemble.blend import shifted
@@ -75,7 +76,7 @@ def fit_gate(
     boosters = [lightgbm.Booster(settings, data.subset(rows.tolist())) for rows in trained]
     shifts = np.zeros((len(X), len(predictions)))
     least, rounds, best = (1 - _LEAST_GAIN) * mixture.loss(shifts), 0, shifts
-    last_loss, last_gain, now = np.inf, 0, time.monotonic()
+    last_loss, last_gain, clock = np.inf, 0, Clock(Effort(deadline=deadline))
     for done in range(_ROUNDS_AT_ONCE, _MOST_ROUNDS + 1, _ROUNDS_AT_ONCE):
         for booster, rows, held in zip(boosters, trained, parts):
             steps, before = mixture.steps_for(some[rows]), booster.current_iteration()
@@ -87,8 +88,7 @@ def fit_gate(
             last_loss, last_gain = loss, done
         if loss < least:
             least, rounds, best = loss, done, shifts.copy()
-        began, now = now, time.monotonic()
-        if done - last_gain >= _PATIENCE or 2 * now - began > deadline:
+        if done - last_gain >= _PATIENCE or clock.is_up():
             break
     if not rounds:
         return None, None
