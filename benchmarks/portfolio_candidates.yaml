@@ -79,3 +79,9 @@
 - highC_cat->num: encode.native
   highC_cat,lowR_cat,num->extra: encode.target
   num,extra->target: catboost
+- highC_cat,lowR_cat,num->extra: feature.search
+  num->extra: feature.places
+  num,extra->target: {_name: real_mlp, length: 1.2}
+- highC_cat,lowR_cat,num->extra: feature.search
+  num->extra: feature.places
+  num,extra->target: {_name: real_mlp, width: 96, depth: 3, learning_rate: 0.018, weight_decay: 0.2, dropout: 0.15, frequency_scale: 0.7, length: 1.6}

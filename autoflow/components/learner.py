@@ -55,6 +55,8 @@ class Learner(Algorithm):
     component: ClassVar[Component]
     # The parameter that counts rounds. While it is None, early stopping on a holdout finds it.
     rounds_parameter: ClassVar[str] = ""
+    # If it is best within so many rounds, it only overfits from then on, however long it is given.
+    early_rounds: ClassVar[int] = 0
     # What it trains in. Single precision spares it a copy of twice the size.
     precision: ClassVar[type] = float
 

@@ -122,6 +122,7 @@ _RISE, _FALL = 0.05, 0.65
 _AVERAGED_SHARE = 0.08
 # Even with no time left, a schedule takes this many steps.
 _LEAST_STEPS = 32
+_ROWS_OF_MAX_STEPS = 8_000
 _SHARE_OF_TIME = 0.95
 _MOST_PERIODIC = 32
 # With fewer rows, quicker descent only overfits sooner.
@@ -150,8 +151,8 @@ class RealMLP(_Network):
 
     width: int = 64
     learning_rate: float = 0.016
-    # The schedule lasts `length` times the shorter of `epochs` and `max_steps`. `n_rounds` cuts it
-    # after so many sixteenths.
+    # The schedule lasts `length` times the shorter of `epochs` and `max_steps`, which grows on a
+    # long table. `n_rounds` cuts it after so many sixteenths.
     length: float = 1.0
     epochs: float = 30
     max_steps: int = 900
@@ -165,6 +166,8 @@ class RealMLP(_Network):
     embedding_dim: int = 6
     # Whether Adam works along each layer's principal axes. None leaves it to the table's length.
     precondition: bool | None = None
+
+    early_rounds = _ROUNDS_OF_A_SCHEDULE // 2
 
     def learn(self, train: Rows, holdout: Rows | None, effort: Effort) -> None:
         # On later rows, the best round is the one whose level happened to suit them.
@@ -196,7 +199,8 @@ class RealMLP(_Network):
     def _rounds(self, training: Training, effort: Effort) -> Iterator[int]:
         """The rate rises and falls to nothing, over the steps or the time, whichever is shorter."""
         wanted = self.epochs * len(training.labels) / training.backprop.design.batch
-        steps = max(round(self.length * min(self.max_steps, wanted)), _LEAST_STEPS)
+        most = self.max_steps * max(1, len(training.labels) / _ROWS_OF_MAX_STEPS) ** 0.6
+        steps = max(round(self.length * min(most, wanted)), _LEAST_STEPS)
         last = min(self.n_rounds or _ROUNDS_OF_A_SCHEDULE, _ROUNDS_OF_A_SCHEDULE)
         start, progress = time.monotonic(), 0.0
         seconds = _SHARE_OF_TIME * (effort.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last

@@ -88,6 +88,12 @@ class Trial:
         """Whether its learner can stop at a deadline with a usable model."""
         return self.component.role != FOREIGN and bool(self.component.factory.rounds_parameter)
 
+    @property
+    def has_peaked(self) -> bool:
+        """Whether its learner was best so early in its schedule that a longer one is of no use."""
+        early = self.component.factory.early_rounds if self.works_in_rounds else 0
+        return self.rounds is not None and self.rounds <= early
+
     @cached_property
     def choices(self) -> set[Choice]:
         return {(edge.key, edge.candidates[0].label) for edge in self.workflow.edges}

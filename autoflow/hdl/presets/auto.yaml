@@ -57,13 +57,13 @@ highC_cat,lowR_cat,num->extra:
   - _chain: [feature.codes, *target]
   - _chain: [feature.codes, feature.pairs, *target]
   - {_name: feature.aggregate, _for: [boosting, forests]}
-  - {_name: feature.search, _for: [boosting, forests]}
+  - {_name: feature.search, _for: [boosting, forests, real_mlp]}
   - {_name: encode.recent, _for: [boosting, forests]}
   - {_name: feature.codes|encode.recent, _for: [boosting, forests]}
 num->extra:
   - operate.drop
   - {_name: feature.arithmetic, _for: [boosting, forests]}
-  - {_name: feature.places, _for: [boosting, forests]}
+  - {_name: feature.places, _for: [boosting, forests, real_mlp]}
   - {_name: reduce.pca, _for: [boosting, forests]}
   - {_name: expand.splines, _for: [dense]}
   - {_name: feature.codes|encode.one_hot, _for: [dense]}

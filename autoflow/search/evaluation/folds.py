@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,9 +19,13 @@ from autoflow.search.evaluation.forward import Pair, forward_only, forward_pairs
 from autoflow.task.target import Target
 from autoflow.workflow.fitter import Cut
 
-_MOST_VALID_ROWS = 40_000
+# In all folds together, to weigh a few members; and in one fold.
+_ENOUGH_VALID_ROWS = 2_000
+_USUAL_VALID_ROWS, _MOST_VALID_ROWS = 5_000, 40_000
 _MOST_VALID_CELLS = 1_000_000
 _MOST_STRATIFIED_GROUPS = 1_000
+# A model that goes without so few shuffled rows is not worth fitting again.
+_SHARE_NOT_MISSED = 0.05
 
 
 @record("folds")
@@ -35,11 +40,12 @@ class FoldPlan:
         return np.concatenate([self.cuts[fold].valid for fold in folds])
 
     def leaves_out_some_of(self, rows: int) -> bool:
-        """Whether some of the table's rows are in no fold's training."""
+        """Whether rows that matter are in no fold's training."""
         seen = np.zeros(rows, bool)
         for cut in self.cuts:
             seen[cut.train] = True
-        return not seen.all()
+        spared = 0 if self.cuts[0].strict else math.ceil(_SHARE_NOT_MISSED * rows)
+        return rows - np.count_nonzero(seen) > spared
 
 
 def plan_folds(
@@ -97,16 +103,33 @@ def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) 
 
 
 def _by_size(share: float, target: Target, groups: np.ndarray | None, seed: int) -> list[Pair]:
-    rows = len(target.values)
-    most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)
-    count = run = 8 if share < (0.005 if rows < 8_000 else 0.001) else 5
-    if share > 0.035 and rows > 5_000:
-        # Only some folds are run, and each trains on nearly all rows.
-        run = int(np.clip(0.15 / share, 2, 4))
-        count = int(np.clip(rows / most_valid, 8, 50))
+    rows, telling = len(target.values), _telling_rows(target, groups)
+    count = run = 8 if share < 0.005 else 5
+    if telling >= 2 * _ENOUGH_VALID_ROWS or (share > 0.035 and rows > 5_000):
+        # Only some parts are validated on. Each fold then trains on nearly all rows, and for longer.
+        most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)
+        count = int(np.clip(max(telling / _USUAL_VALID_ROWS, rows / most_valid), 10, 50))
+        needed = min(math.ceil(_ENOUGH_VALID_ROWS * count / telling), int(0.15 / share))
+        least = 1 if 1 / count <= _SHARE_NOT_MISSED else 2
+        run = int(np.clip(max(round((0.1 / share) ** (1 / 3)), needed), least, 8))
     possible = np.bincount(target.values).max() if target.n_classes else rows
     count = int(min(count, possible, rows if groups is None else max(2, groups.max() + 1)))
     return _shuffled(max(2, count), target, groups, seed, run)
+
+
+def _telling_rows(target: Target, groups: np.ndarray | None) -> int:
+    """The rows that a score is worth: fewer where it rests on a rare class, outliers or groups."""
+    limits: list[float] = [len(target.values)]
+    if target.n_classes:
+        counts = np.bincount(target.values)
+        limits.append(5 * target.n_classes * counts[counts > 0].min())
+    elif spread := np.ptp(target.values):
+        squares = np.square((target.values - target.values.mean()) / spread)
+        # Rows over kurtosis, which is 3 for a normal target.
+        limits.append(30 * squares.sum() ** 2 / np.square(squares).sum())
+    if groups is not None:
+        limits.append(5 * (groups.max() + 1))
+    return int(min(limits))
 
 
 def _shuffled(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoflow.search.policy import budget, costs
-from autoflow.search.policy.proposal import DEFAULT, Proposal, with_effort
+from autoflow.search.policy.proposal import DEFAULT, LONGER, Proposal, with_effort
 from autoflow.search.policy.state import State
 
 
@@ -21,6 +21,8 @@ def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
     share = max(min(setting.fold_seconds, rules.safe_share * room / fits), 1e-3)
     proposal = replace(proposal, seconds=costs.fold_seconds(proposal, state))
     proposal = _faster(proposal, proposal.seconds / share, state)
+    if proposal.trial.origin == LONGER and proposal.speed_up >= rules.least_lengthening:
+        return None
     overrun = rules.overrun_in_rounds if proposal.trial.works_in_rounds else 1
     if (over := proposal.seconds / (overrun * share)) > 1:
         # The model needs a member, and the cost of a user's own candidate is only a guess.

@@ -96,13 +96,6 @@ class Policy:
             return []
         if budget.room(state, now) < to_finish:
             return []
-        # Where one fold may take half of the time, the first trial's folds must run side by side.
-        if (
-            leader
-            and not state.ranked
-            and 2 * self._setting.fold_seconds > self._setting.limits.time
-        ):
-            return []
         return self._start(self._ideas.planned(state), state, now)
 
     def _continue_the_best(self, state: State, now: float) -> Iterable[Action]:

@@ -9,16 +9,7 @@ from typing import Any
 
 from autoflow.search.policy import faults
 from autoflow.search.policy.portfolio import Entry
-from autoflow.search.policy.proposal import (
-    DEFAULT,
-    LONGER,
-    START_FROM,
-    Proposal,
-    defaults_but,
-    like,
-    walk,
-    with_effort,
-)
+from autoflow.search.policy.proposal import DEFAULT, START_FROM, Proposal, defaults_but, like, walk
 from autoflow.search.policy.ranking import PortfolioRanking
 from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
@@ -37,14 +28,13 @@ class Ideas:
         self.unavoidable = {(edge.key, edge.candidates[0].label) for edge in only}
 
     def planned(self, state: State) -> Iterator[Proposal]:
-        """Those that need no complete trial to start from."""
+        """Those whose gain is known from other tables, or that the user asked for."""
         return _new(self._planned(state), state)
 
     def all(self, state: State) -> Iterator[Proposal]:
         tried = {trial.learner for trial in state.trials}
         untried = (proposal for proposal in self._last if proposal.trial.learner not in tried)
-        later = self._longer(state), untried, self._tuner.proposals(state)
-        return _new(chain(self._planned(state), *later), state)
+        return _new(chain(self._planned(state), untried, self._tuner.proposals(state)), state)
 
     def _planned(self, state: State) -> Iterator[Proposal]:
         yield from self._first
@@ -52,20 +42,6 @@ class Ideas:
         if len(state.trials) % 2 and (own := [t for t in state.ranked if t.foreign_choices]):
             yield self._tuner.with_own_parameters_changed(own[0], state)
         yield from self._portfolio.proposals(state)
-
-    def _longer(self, state: State) -> Iterator[Proposal]:
-        """The heavy members again, learning for longer, while a trial's share allows it."""
-        setting, rules, weights = self._setting, self._setting.rules, state.final.weights
-        for number in sorted(weights, key=weights.__getitem__, reverse=True):
-            parent = state.trials[number]
-            if not setting.limits.is_timed or weights[number] < rules.weight_to_lengthen:
-                return
-            factor = min(rules.most_speed_up, setting.fold_seconds / parent.fold_time)
-            if found := with_effort(self._space, parent, factor):
-                trial, factor = found
-                if factor >= rules.least_lengthening:
-                    proposal = walk(self._space, like(trial, {}), LONGER)
-                    yield replace(proposal, seconds=factor * parent.fold_time)
 
     def _again(self, old: Trial) -> Proposal | None:
         """Another search's workflow, as far as this space contains it."""

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import hdl
+from autoflow.components.catalogue import BUILT_IN
+from autoflow.components.component import DENSE
 from autoflow.manager.schema import Schema
 from autoflow.search.trial import Trial
 from autoflow.task.target import Target
@@ -22,6 +24,8 @@ from hdl.walk import Question
 PATH = Path(__file__).with_name("portfolio.json")
 # Learners that compare all pairs of rows change their ways at about this size.
 LARGE_ROWS = 4_000
+# The costs were measured on up to so many rows.
+_RECORDED_ROWS = 12_000
 
 
 class Shape(NamedTuple):
@@ -77,6 +81,10 @@ class Entry:
         return float(np.interp(math.log(shape.rows), np.log([1_000, 20_000]), self.gains))
 
     def seconds(self, shape: Shape) -> float:
+        """Trees read every row, and boosting needs more of them the more rows there are."""
+        beyond = shape.rows / _RECORDED_ROWS
+        if beyond > 1 and BUILT_IN[self.learner].family != DENSE:
+            return self.seconds(shape._replace(rows=_RECORDED_ROWS)) * beyond**1.1
         return math.exp(shape.terms() @ self.cost)
 
     def answer(self, question: Question) -> Any:

@@ -1,4 +1,4 @@
-"""The portfolio's workflows, in order of the gain that each promises for its time here."""
+"""The portfolio's workflows and their variants, in order of the gain that each promises for its time."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from autoflow.search.policy import costs
-from autoflow.search.policy.proposal import PORTFOLIO, Proposal, like, walk
+from autoflow.search.policy.proposal import LONGER, PORTFOLIO, Proposal, like, walk, with_effort
 from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
@@ -38,9 +38,7 @@ class PortfolioRanking:
             # The first entry is quick and sound on any table, and the others are measured by it.
             yield from (proposal for proposal, _ in self._entries.values())
             return
-        offers = list(self._with_lent_steps(state))
-        usual = self._rules.usual_gain
-        offers += [(proposal, math.sqrt(gain * usual)) for proposal, gain in self._entries.values()]
+        offers = [*self._with_lent_steps(state), *self._longer(state), *self._as_recorded(state)]
         offers.sort(key=lambda offer: -offer[1] / self._cost(offer[0], state))
         yield from (proposal for proposal, _ in offers)
 
@@ -51,6 +49,33 @@ class PortfolioRanking:
         seconds = min(costs.fold_seconds(proposal, state), setting.fold_seconds) * setting.folds
         seconds += costs.setup_seconds(proposal.trial, state)
         return seconds + self._rules.overhead_of_starting * setting.core_seconds
+
+    def _as_recorded(self, state: State) -> Iterator[tuple[Proposal, float]]:
+        """An entry promises less, the further its learner has fallen behind on this table."""
+        losses, rules = state.early.losses, self._rules
+        least: dict[str, float] = {}
+        for number in sorted(losses, key=losses.__getitem__):
+            least.setdefault(state.trials[number].learner, losses[number])
+        best = min(least.values(), default=1.0)
+        lags = {learner: abs(loss / best - 1) for learner, loss in least.items()}
+        for proposal, gain in self._entries.values():
+            lag = lags.get(proposal.trial.learner, rules.lag_of_the_untried)
+            yield proposal, math.sqrt(gain * rules.usual_gain) / (1 + lag / rules.lag_to_halve)
+
+    def _longer(self, state: State) -> Iterator[tuple[Proposal, float]]:
+        """The heavy members again, learning for longer, while a trial's share allows it."""
+        setting, rules = self._setting, self._rules
+        for number, weight in state.final.weights.items() if setting.limits.is_timed else ():
+            parent = state.trials[number]
+            if weight < rules.weight_to_lengthen or parent.has_peaked:
+                continue
+            factor = min(rules.most_speed_up, setting.fold_seconds / parent.fold_time)
+            if found := with_effort(setting.space, parent, factor):
+                trial, factor = found
+                if factor >= rules.least_lengthening:
+                    proposal = walk(setting.space, like(trial, {}), LONGER)
+                    seconds = factor * parent.fold_time
+                    yield replace(proposal, seconds=seconds), weight * rules.gain_of_lengthening
 
     def _with_lent_steps(self, state: State) -> Iterator[tuple[Proposal, float]]:
         """Steps that served the first learner far better than its defaults may serve the rest."""

@@ -51,11 +51,17 @@ class Rules:
     usual_gain: float = 0.005
     # Steps that beat the first learner's defaults by this much are tried with the other learners.
     margin_to_lend: float = 0.01
-
-    # After the portfolio.
-    # A member of this weight is tried again if it can learn for at least so many times as long.
+    # A learner whose best loss is so far above the leader's promises half as much...
+    lag_to_halve: float = 0.07
+    # ...and one that is yet to be seen is taken to be this far above.
+    lag_of_the_untried: float = 0.02
+    # A member of this weight is tried again if it can learn for at least so many times as long...
     weight_to_lengthen: float = 0.15
     least_lengthening: float = 1.8
+    # ...which is taken to gain this, times its weight.
+    gain_of_lengthening: float = 0.008
+
+    # After the portfolio.
     # A space with no more candidates than this has each tried once before anything else.
     small_space: int = 8
     # The shares of proposals that are wholly TPE's, and that change an edge of a member.
