@@ -8,6 +8,7 @@ Workflows are taken one at a time, each the one that most lowers the ensembles' 
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -26,6 +27,8 @@ SIZE = 32
 # A workflow's time counts against it once it nears this share of a minute on two cores.
 PATIENCE_SECONDS = 8
 WEIGHTS_TO_TRY = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1], np.float32)[:, None]
+# A gain is a mean over so many draws of a share of the first picks.
+DRAWS, RIVALS, SHARE_FINISHED = 8, 11, 0.6
 SPECIAL = HERE / "portfolio_special.yaml"
 
 
@@ -76,33 +79,42 @@ class Evidence:
 def derive(tables: Sequence[Evidence], written: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
     learners = [Entry.of(one).learner for one in written]
-    entries = []
-    for place, (at, gains) in enumerate(_in_order(tables, seconds)):
+    entries, order = [], _in_order(tables, seconds)
+    for place, at in enumerate(order):
         alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
         entries.append(
             written[at]
             | {
-                "gains": _by_size(gains, tables, place),
+                "gains": _by_size(_usual_gains(tables, order, place), tables, place),
                 "cost": _cost(seconds[:, at], seconds[:, alike], tables),
             }
         )
     return entries
 
 
-def _in_order(tables: Sequence[Evidence], seconds: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    # The first has nothing to be compared with. It is the anchor, and gains what the next few do.
-    picks = [(0, np.full(len(tables), 0.05))]
+def _in_order(tables: Sequence[Evidence], seconds: np.ndarray) -> list[int]:
+    picks = [0]
     left = [at for at in range(1, seconds.shape[1]) if not np.isnan(seconds[:, at]).all()]
     while left and len(picks) < SIZE:
-        gains = np.array([table.gains([at for at, _ in picks]) for table in tables])
+        gains = np.array([table.gains(picks) for table in tables])
         # The root keeps one table's large gain from outvoting small gains on all the others.
         votes = np.sign(gains) * (np.sqrt(np.abs(gains) + 0.002) - np.sqrt(0.002))
         votes /= 1 + 5 * seconds / PATIENCE_SECONDS
         means = np.nansum(votes, axis=0) / (np.isfinite(votes).sum(axis=0) + 2)
-        best = max(left, key=means.__getitem__)
-        left.remove(best)
-        picks.append((best, gains[:, best]))
+        picks.append(max(left, key=means.__getitem__))
+        left.remove(picks[-1])
     return picks
+
+
+def _usual_gains(tables: Sequence[Evidence], order: list[int], place: int) -> np.ndarray:
+    """On each table, beside some of the earlier picks: a search seldom finishes them all."""
+    if not place:
+        # The first has nothing to be compared with. It is the anchor, and gains what the next do.
+        return np.full(len(tables), 0.05)
+    drawn = np.random.default_rng(0).random((DRAWS, RIVALS)) < SHARE_FINISHED
+    bases = [[order[0], *itertools.compress(order[1:place], kept)] for kept in drawn]
+    gains = np.ma.masked_invalid([[t.gains(base)[order[place]] for t in tables] for base in bases])
+    return gains.mean(axis=0).filled(np.nan)
 
 
 def _by_size(gains: np.ndarray, tables: Sequence[Evidence], place: int) -> list[float]:

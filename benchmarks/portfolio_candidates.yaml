@@ -85,3 +85,17 @@
 - highC_cat,lowR_cat,num->extra: feature.search
   num->extra: feature.places
   num,extra->target: {_name: real_mlp, width: 96, depth: 3, learning_rate: 0.018, weight_decay: 0.2, dropout: 0.15, frequency_scale: 0.7, length: 1.6}
+- num->num: scale.quantile
+  highC_cat,lowR_cat,num->extra: feature.codes|encode.target
+  num,extra->target: tuned_kernel
+- num->num: scale.power
+  num,extra->target: {_name: tuned_kernel, kernel: matern, metric: full}
+- highC_cat,lowR_cat,num->extra: encode.target
+  target->target: target.log
+  num,extra->target: {_name: tuned_kernel, kernel: matern}
+- num->num: scale.quantile
+  highC_cat,lowR_cat,num->extra: feature.search
+  num->extra: feature.places
+  num,extra->target: tuned_kernel
+- num->extra: expand.splines
+  num,extra->target: {_name: tuned_kernel, kernel: matern}

@@ -5,10 +5,12 @@ import time
 
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import r2_score
 
 from autoflow import graph
+from autoflow.components.kernel_tuning import Tuning
 from autoflow.components.learner import Effort, Rows
 from autoflow.pipeline import component
 from autoflow.task.target import Target
@@ -64,6 +66,47 @@ def test_the_kernel_keeps_the_rows_that_it_has_time_for(monkeypatch):
     kernel = learnt("kernel", X, Target(y), Effort(deadline=2))
     assert len(kernel.centers_) <= 200
     assert r2_score(truth, kernel.infer(new)) > 0.6
+
+
+@pytest.mark.parametrize("kind", ["laplace", "matern", "rbf"])
+@pytest.mark.parametrize("mixes", [False, True])
+def test_tuning_descends_the_error_of_rows_left_out(kind, mixes, monkeypatch):
+    monkeypatch.setattr("autoflow.components.kernel_tuning._PULL", 0)
+    monkeypatch.setattr("autoflow.components.kernel_tuning._PULL_OF_MIXING", 0)
+    (X, y), random = waves(15), np.random.default_rng(1)
+    weights, curve = random.uniform(0.5, 2, 15), component("tuned_kernel", kernel=kind)._curve
+
+    def objective(point):
+        Z = X * np.exp(point[:4]) @ (np.eye(4) + (point[5:].reshape(4, 4) if mixes else 0))
+        matrix = curve(np.square(Z[:, None] - Z).sum(axis=2))[0]
+        matrix += np.diag(np.exp(point[4]) / weights)
+        errors = [
+            y[at] - matrix[at, rest] @ np.linalg.solve(matrix[np.ix_(rest, rest)], y[rest])
+            for at, rest in enumerate(~np.eye(15, dtype=bool))
+        ]
+        return 15 / 2 * np.log(weights @ np.square(errors))
+
+    point = random.normal(-0.4, 0.1, 5 + 16 * mixes)
+    found = Tuning(X, y[:, None], weights, curve, mixes).slope(point, np.arange(15))
+    np.testing.assert_allclose(found, approx_fprime(point, objective), atol=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["diagonal", "full"])
+def test_the_tuned_kernel_sees_past_idle_columns_and_rows_of_no_weight(metric):
+    (X, y), (new, truth) = waves(700), waves(300, 1)
+    X[:, 3], new[:, 3] = 1e6 * X[:, 3], 1e6 * new[:, 3]
+    weights = (np.arange(700) >= 200) * 1.0
+    target = Target(np.where(weights, y, 9 * X[:, 2]), weights=weights)
+    tuned = learnt("tuned_kernel", X, target, kernel="matern", metric=metric)
+    untuned = learnt("tuned_kernel", X, target, kernel="matern", steps=0)
+    left, left_untuned = (1 - r2_score(truth, kernel.infer(new)) for kernel in (tuned, untuned))
+    assert left < min(0.03, left_untuned / 3)
+
+
+def test_tuning_ends_at_the_deadline():
+    X, y = waves(400)
+    late = learnt("tuned_kernel", X, Target(y), Effort(deadline=0), steps=10**9)
+    np.testing.assert_array_equal(late.axes_, learnt("tuned_kernel", X, Target(y), steps=0).axes_)
 
 
 def test_neighbours_are_the_nearest():

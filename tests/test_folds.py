@@ -23,11 +23,36 @@ def prices_that_rose(rows=500):
     return X, 3 * X.a + 20 * (X.day >= 0.7 * rows)
 
 
-def test_folds_follow_the_tables_size():
-    small, medium, large = map(plan, (500, 20_000, 500_000))
-    assert (len(small), len(medium), len(large)) == (8, 5, 2)
-    assert sorted(medium.rows(range(5))) == list(range(20_000))
-    assert len(large.cuts[0].train) > 450_000 and not large.leaves_out_some_of(500_000)
+@pytest.mark.parametrize(
+    ("rows", "folds", "trained", "validated"),
+    [(400, 8, 350, 400), (5_000, 4, 4_500, 2_000), (20_000, 3, 18_000, 6_000)],
+)
+def test_folds_follow_the_tables_size(rows, folds, trained, validated):
+    found = plan(rows)
+    assert (len(found), len(found.cuts[0].train)) == (folds, trained)
+    assert len(set(found.rows(range(folds)))) == validated and not found.leaves_out_some_of(rows)
+
+
+def test_one_small_holdout_serves_a_huge_table_and_needs_no_second_fit():
+    found = plan(500_000)
+    assert [len(cut.valid) for cut in found.cuts] == [10_000]
+    assert not found.leaves_out_some_of(500_000)
+    rows = np.arange(1_000)
+    assert plan(1_000, [(rows[:990], rows[990:])]).leaves_out_some_of(1_000)
+    assert plan(1_000, [(rows[rows % 5 > 0], rows[::5])]).leaves_out_some_of(1_000)
+
+
+@pytest.mark.parametrize("scarce", ["class", "outliers", "groups"])
+def test_all_rows_are_validated_on_where_few_of_them_tell(scarce):
+    rows = np.arange(10_000)
+    target = {
+        "class": Target((rows < 100) * 1, Task.of_classes(np.arange(2))),
+        "outliers": Target(np.sin(rows) + 1e3 * (rows < 20)),
+        "groups": Target(np.sin(rows)),
+    }[scarce]
+    groups = rows // 100 if scarce == "groups" else None
+    found = plan_folds(None, pd.DataFrame({"x": rows}), target, groups, 120, 0)
+    assert sorted(found.rows(range(len(found)))) == list(rows)
 
 
 @pytest.mark.parametrize("cv", [None, 5, TimeSeriesSplit(4)])

@@ -64,6 +64,12 @@ def test_an_honest_table_raises_no_alarm(X, y):
     assert not alarms(X, y)
 
 
+def test_repeated_rows_are_found_with_one_small_holdout():
+    rows, every = np.tile(np.arange(ROWS), 3), np.arange(3 * ROWS)
+    holdout = [(every[every % 49 > 0], every[::49])]
+    assert "Repeated rows" in alarms(X.iloc[rows], NUMBER[rows], cv=holdout)[0]
+
+
 @pytest.mark.parametrize("jitter", [0, 0.01])
 def test_repeated_rows_are_told_of_unless_they_are_grouped(jitter):
     rows = np.tile(np.arange(ROWS // 3), 3)

@@ -18,7 +18,8 @@ from autoflow.search.limits import Limits
 from autoflow.search.loop import Loop
 from autoflow.search.policy.actions import Finish, Run, Start
 from autoflow.search.policy.decide import Policy
-from autoflow.search.policy.portfolio import Entry, entries
+from autoflow.search.policy.portfolio import Entry, Shape, entries
+from autoflow.search.policy.proposal import defaults_but, walk
 from autoflow.search.policy.rules import Rules
 from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
@@ -94,19 +95,17 @@ class Workers:
         )
 
 
+def entry_of(learner, gain, seconds, **parameters):
+    workflow = {"num->target": {"_name": learner, **parameters}}
+    entry = Entry.of({"workflow": workflow, "gains": [gain] * 2, "cost": [0] * 6})
+    unit = entry.seconds(Shape(ROWS * 4 // 5, 1, 1, 1))
+    return replace(entry, cost=(math.log(seconds / unit), 0, 0, 0, 0, 0))
+
+
 def setting(expected, time_limit=100, learners=LEARNERS, cv=5, **limits):
     """The portfolio has the learners of `expected`, each with the seconds it expects of a fold."""
     space = HDL_Constructor({"_extends": "auto", "num,extra->target": learners}).build(MANAGER)
-    portfolio = tuple(
-        Entry.of(
-            {
-                "workflow": {"num->target": name},
-                "gains": [0.01] * 2,
-                "cost": [math.log(s), 0, 0, 0, 0, 0],
-            }
-        )
-        for name, s in expected.items()
-    )
+    portfolio = tuple(entry_of(name, 0.01, seconds) for name, seconds in expected.items())
     limits = replace(Limits(time_limit, len(expected), math.inf, math.inf, 2), **limits)
     plan = plan_folds(cv, FRAME, TARGET, None, 200, 0)
     return Setting(space, TARGET, plan, limits, 2, 0, (), Rules(), portfolio)
@@ -221,7 +220,20 @@ def test_the_portfolio_sets_only_what_is_searched():
     } == set()
 
 
-def test_where_a_fold_may_take_most_of_the_time_the_first_trial_gets_all_workers():
-    large = replace(setting({"lightgbm": 1, "kernel": 1}, cv=2), rules=Rules(trial_share=0.7))
-    trials, _ = searched(large, {"lightgbm": 70, "kernel": 70})
-    assert trials["lightgbm"].status == "complete"
+def test_a_network_that_peaked_early_is_not_given_longer():
+    trial = walk(setting({}).space, defaults_but({"learner": "real_mlp"}), "portfolio").trial
+    assert [replace(trial, rounds=n).has_peaked for n in (3, 15, None)] == [True, False, False]
+
+
+def test_the_entries_of_a_learner_that_lags_come_later():
+    given = setting({"lightgbm": 1, "knn": 1, "kernel": 1}, trials=5)
+    more = entry_of("knn", 0.001, 1, n_neighbors=3), entry_of("kernel", 0.001, 1, alpha=1.0)
+    state = searched(replace(given, portfolio=(*given.portfolio, *more)), {})[1].state
+    learners = [trial.learner for trial in state.trials]
+    assert learners == ["lightgbm", "knn", "kernel", "kernel", "knn"]
+
+
+def test_beyond_the_record_trees_cost_at_least_as_their_rows():
+    boosting = next(entry for entry in entries() if entry.learner == "lightgbm")
+    seconds = [boosting.seconds(Shape(rows, 20, 20, 1)) for rows in (20_000, 2_000_000)]
+    assert seconds[1] > 100 * seconds[0]

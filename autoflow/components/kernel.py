@@ -16,6 +16,7 @@ from scipy import linalg
 from autoflow import graph
 from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
 from autoflow.components.distances import padded, squared_distances
+from autoflow.components.kernel_tuning import Tuning
 from autoflow.components.learner import Effort, Learner, Range, Rows, relative_weights
 
 _METRIC_ROWS = 1_500
@@ -27,34 +28,17 @@ _EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
 _MAX_METRIC_OUTPUTS = 32
 _TIMED_ROWS = 800
+_FIRST_BANDWIDTH = 2.0
+_MOST_MIXED_COLUMNS = 100
+# Each step of the tuning looks for neighbours among so many cells.
+_TUNED_CELLS, _CELLS_A_ROW = 600_000, 32
 # Single precision halves the time to predict. Its error grows with the coefficients' norm, and at
 # this many times the target's spread is 5e-5 of that.
 _MOST_NORM_IN_SINGLE = 1_500
 
 
-@component(
-    "kernel",
-    LEARNER,
-    family=DENSE,
-    space={
-        "kernel": choice("laplace", "matern", "rbf"),
-        "bandwidth": loguniform(0.3, 10.0),
-        "alpha": loguniform(1e-4, 3.0),
-        "metric_rounds": uniform(0, 4),
-        "metric": choice("full", "diagonal", _when={"metric_rounds": [1, 2, 3, 4]}),
-        "metric_power": uniform(0.15, 0.5, _when={"metric_rounds": [1, 2, 3, 4]}),
-        "max_rows": choice(3_000, 6_000, 12_000),
-    },
-)
-class KernelRidge(Learner):
-    """Kernel ridge with a learnt metric. It keeps all rows up to `max_rows`, or else a sample."""
-
+class _Kernel(Learner):
     kernel: str = "laplace"
-    bandwidth: float = 2.0
-    alpha: float = 0.03
-    metric_rounds: int = 2
-    metric: str = "full"
-    metric_power: float = 0.35
     max_rows: int = 6_000
 
     learnt = {
@@ -78,15 +62,11 @@ class KernelRidge(Learner):
         weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)
         self.origin_, self.mean_ = X.mean(axis=0), np.average(Y, axis=0, weights=weights)
         X, Y = X - self.origin_, Y - self.mean_
-        self._set_axes(X, np.ones(X.shape[1]))
-        guide = Y[:_METRIC_ROWS, : task.n_outputs]
+        guide = Y[:, : task.n_outputs]
         if task.n_outputs > _MAX_METRIC_OUTPUTS:
             # Each output costs a pass, and a few random mixtures change in the same directions.
             guide = guide @ random.normal(size=(task.n_outputs, _MAX_METRIC_OUTPUTS))
-        enough = (2 * time.monotonic() + effort.deadline) / 3
-        for _ in range(self.metric_rounds):
-            if time.monotonic() < enough:
-                self._learn_metric(X[:_METRIC_ROWS], guide, weights[:_METRIC_ROWS])
+        self._adapt(X, guide, weights, effort)
         Z = self._project(X)
         max_rows = min(self.max_rows, self._affordable_rows(Z, weights, effort))
         if len(Z) <= max_rows:
@@ -116,6 +96,10 @@ class KernelRidge(Learner):
         )
         return scores if self.calibration_ is None else _linked(scores, *self.calibration_)
 
+    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: Effort) -> None:
+        """Set `axes_` and `_ridge`. The rows are centred, and in random order."""
+        raise NotImplementedError
+
     def _affordable_rows(self, Z: np.ndarray, weights: np.ndarray, effort: Effort) -> int:
         """How many rows it can solve for by the deadline, going by the time for a few."""
         if math.isinf(effort.deadline) or len(Z) <= 2 * _TIMED_ROWS:
@@ -130,11 +114,11 @@ class KernelRidge(Learner):
     def _project(self, X: np.ndarray) -> np.ndarray:
         return X * self.axes_ if self.axes_.ndim == 1 else X @ self.axes_
 
-    def _set_axes(self, X: np.ndarray, axes: np.ndarray) -> None:
+    def _set_axes(self, X: np.ndarray, axes: np.ndarray, bandwidth: float) -> None:
         """Scaled so that `bandwidth` is in units of the usual distance between two rows."""
         self.axes_ = axes
         spread = np.sqrt(2 * self._project(X[:_METRIC_ROWS]).var(axis=0).sum())
-        self.axes_ = axes / (self.bandwidth * (spread or 1))
+        self.axes_ = axes / (bandwidth * (spread or 1))
 
     def _kernel(self, Z: np.ndarray, centers: np.ndarray, precision: type = float) -> np.ndarray:
         squared = _squared_distances(Z, centers, precision)
@@ -145,16 +129,25 @@ class KernelRidge(Learner):
         falling = -2 * np.sqrt(squared)
         return (1 - falling) * np.exp(falling)
 
+    def _curve(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel at these squared distances, and -2 times its slope in them."""
+        distances = np.sqrt(squared)
+        if self.kernel == "laplace":
+            values = np.exp(-distances)
+            return values, values / np.where(distances <= 1e-6, np.inf, distances)
+        falling = np.exp(-2 * (squared if self.kernel == "rbf" else distances))
+        return falling if self.kernel == "rbf" else (1 + 2 * distances) * falling, 4 * falling
+
     def _factor(self, Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
         # Single precision halves the time, where the kernel or the ridge keeps the matrix sound.
-        sound = self.alpha > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
+        sound = self._ridge > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
         matrix = np.empty((len(Z), len(Z)), np.float32 if sound else float)
         centers = padded(Z)
         for at in range(0, len(Z), 64):
             matrix[at : at + 64, at:] = self._kernel(
                 Z[at : at + 64], centers[at:], matrix.dtype.type
             )
-        np.fill_diagonal(matrix, 1 + self.alpha / weights)
+        np.fill_diagonal(matrix, 1 + self._ridge / weights)
         return linalg.cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)[0]
 
     def _solve_exactly(
@@ -179,7 +172,7 @@ class KernelRidge(Learner):
         """The Nyström approximation, for more rows than centers."""
         count = len(self.centers_)
         centers = padded(Z[:count])
-        normal = self.alpha * self._kernel(Z[:count], centers)
+        normal = self._ridge * self._kernel(Z[:count], centers)
         moments = np.zeros((count, Y.shape[1]))
         roots = np.sqrt(weights)[:, None]
         for at in range(0, len(Z), 2_000):
@@ -196,16 +189,43 @@ class KernelRidge(Learner):
         unexplained = np.maximum(1 - (whitened**2).sum(axis=0), 1e-3)[:, None]
         return coefficients, Y[last] - (Y[last] - block @ coefficients) / unexplained
 
+
+@component(
+    "kernel",
+    LEARNER,
+    family=DENSE,
+    space={
+        "kernel": choice("laplace", "matern", "rbf"),
+        "bandwidth": loguniform(0.3, 10.0),
+        "alpha": loguniform(1e-4, 3.0),
+        "metric_rounds": uniform(0, 4),
+        "metric": choice("full", "diagonal", _when={"metric_rounds": [1, 2, 3, 4]}),
+        "metric_power": uniform(0.15, 0.5, _when={"metric_rounds": [1, 2, 3, 4]}),
+        "max_rows": choice(3_000, 6_000, 12_000),
+    },
+)
+class KernelRidge(_Kernel):
+    """Kernel ridge with a learnt metric. It keeps all rows up to `max_rows`, or else a sample."""
+
+    bandwidth: float = 2.0
+    alpha: float = 0.03
+    metric_rounds: int = 2
+    metric: str = "full"
+    metric_power: float = 0.35
+
+    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: Effort) -> None:
+        self._set_axes(X, np.ones(X.shape[1]), self.bandwidth)
+        self._ridge, some = self.alpha, slice(_METRIC_ROWS)
+        enough = (2 * time.monotonic() + effort.deadline) / 3
+        for _ in range(self.metric_rounds):
+            if time.monotonic() < enough:
+                self._learn_metric(X[some], Y[some], weights[some])
+
     def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Stretch the directions in which the fitted function changes most."""
         Z = self._project(X)
         coefficients = _solved(self._factor(Z, weights), Y)
-        squared = _squared_distances(Z, padded(Z))
-        distances = np.sqrt(squared)
-        if self.kernel == "laplace":
-            slopes = np.exp(-distances) / np.where(distances < 1e-6, np.inf, distances)
-        else:
-            slopes = np.exp(-2 * (squared if self.kernel == "rbf" else distances))
+        slopes = self._curve(_squared_distances(Z, padded(Z)))[1]
         full = self.metric == "full" and X.shape[1] <= _MAX_FULL_METRIC
         outer = np.zeros((X.shape[1],) * (1 + full))
         for column in coefficients.T:
@@ -217,11 +237,49 @@ class KernelRidge(Learner):
             return
         if full:
             strengths, directions = linalg.eigh(outer)
-            self._set_axes(
-                X, directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T
-            )
+            axes = directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T
         else:
-            self._set_axes(X, outer**self.metric_power)
+            axes = outer**self.metric_power
+        self._set_axes(X, axes, self.bandwidth)
+
+
+@component(
+    "tuned_kernel",
+    LEARNER,
+    family=DENSE,
+    space={
+        "kernel": choice("laplace", "matern"),
+        "metric": choice("diagonal", "full"),
+        "steps": loguniform(15, 150),
+        "max_rows": choice(3_000, 6_000, 12_000),
+    },
+)
+class TunedKernel(_Kernel):
+    """Kernel ridge that tunes its ridge and each column's scale to its leave-one-out error."""
+
+    # "full" mixes the columns too, if there are at most 100.
+    metric: str = "diagonal"
+    steps: int = 40
+
+    def check(self) -> None:
+        if self.kernel not in ("laplace", "matern", "rbf") or self.metric not in (
+            "diagonal",
+            "full",
+        ):
+            raise ValueError(
+                'kernel is "laplace", "matern" or "rbf"; metric, "diagonal" or "full".'
+            )
+
+    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: Effort) -> None:
+        # A column that no step has scaled would drown the others.
+        self._set_axes(X, 1 / np.maximum(X.std(axis=0), 1), _FIRST_BANDWIDTH)
+        some = slice(max(_METRIC_ROWS, _TUNED_CELLS // (X.shape[1] + _CELLS_A_ROW)))
+        mixes = self.metric == "full" and X.shape[1] <= _MOST_MIXED_COLUMNS
+        Y = Y[some] / (np.abs(Y).max() or 1)
+        tuning = Tuning(self._project(X[some]), Y, weights[some], self._curve, mixes)
+        enough = (time.monotonic() + effort.deadline) / 2
+        axes, self._ridge = tuning.run(self.steps, enough, np.random.default_rng(effort.seed))
+        self.axes_ = self.axes_[:, None] * axes if mixes else self.axes_ * axes
 
 
 def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:

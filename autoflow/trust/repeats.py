@@ -29,6 +29,7 @@ _TREES = 16
 _TRAINED_ROWS = 3_000
 _TRAINED_COLUMNS = 40
 _ENOUGH_HELD_OUT_ROWS = 400
+_LEAST_HELD_OUT_SHARE = 0.12
 _MOST_CUTS = 8
 _MOST_CLASSES = 20
 # How much of the error the repeats must hide: of the error itself, and of the target's variation.
@@ -103,8 +104,7 @@ def measure_flattery(
     y, half = _as_matrix(target.take(rows)), lots[rows] < share / 2
     own_keys = pd.factorize(keys[rows])[0]
     errors: list[np.ndarray] = []
-    for cut in cuts[:_MOST_CUTS]:
-        train, valid = np.isin(rows, cut.train), np.isin(rows, cut.valid)
+    for train, valid in _sides(rows, cuts):
         if valid.any() and (train & half).any() and (train & ~half).any():
             first, second = (_predicted(X, y, train & side) for side in (half, ~half))
             seen, unseen = np.where(half[:, None], [first, second], [second, first])
@@ -122,6 +122,15 @@ def measure_flattery(
         _HIDDEN_OF_THE_VARIATION * y.var(axis=0).sum(),
     )
     return Flattery(straddling, gains.mean() / (without.mean() or 1), gains.mean() > least)
+
+
+def _sides(rows: np.ndarray, cuts: Sequence[Sides]) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the shuffled `rows`. A huge table's one small holdout would meet too few of them."""
+    sides = [(np.isin(rows, cut.train), np.isin(rows, cut.valid)) for cut in cuts[:_MOST_CUTS]]
+    if sum(valid.mean() for _, valid in sides) >= _LEAST_HELD_OUT_SHARE:
+        return sides
+    fifth = np.arange(len(rows)) % 5 == 0
+    return [(~fifth, fifth)]
 
 
 def _as_matrix(target: Target) -> np.ndarray:

@@ -43,6 +43,7 @@ SMALL = {
     "random_forest": {"n_estimators": 4},
     "real_mlp": {"n_rounds": 2, "width": 8},
     "tabular_nn": {"n_rounds": 6, "width": 8},
+    "tuned_kernel": {"steps": 5},
     "xgboost": {"n_estimators": 6, "learning_rate": 0.2},
 }
 VARIANTS = {
@@ -80,6 +81,7 @@ VARIANTS = {
     "reduce.pca": [{"n_components": 2, "whiten": True}],
     "scale.quantile": [{"output_distribution": "uniform", "n_quantiles": 9}],
     "scale.robust": [{"squash": None}],
+    "tuned_kernel": [{"kernel": "matern", "metric": "full"}],
 }
 
 

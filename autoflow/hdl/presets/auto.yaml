@@ -57,13 +57,13 @@ highC_cat,lowR_cat,num->extra:
   - _chain: [feature.codes, *target]
   - _chain: [feature.codes, feature.pairs, *target]
   - {_name: feature.aggregate, _for: [boosting, forests]}
-  - {_name: feature.search, _for: [boosting, forests, real_mlp]}
+  - {_name: feature.search, _for: [boosting, forests, real_mlp, tuned_kernel]}
   - {_name: encode.recent, _for: [boosting, forests]}
   - {_name: feature.codes|encode.recent, _for: [boosting, forests]}
 num->extra:
   - operate.drop
   - {_name: feature.arithmetic, _for: [boosting, forests]}
-  - {_name: feature.places, _for: [boosting, forests, real_mlp]}
+  - {_name: feature.places, _for: [boosting, forests, real_mlp, tuned_kernel]}
   - {_name: reduce.pca, _for: [boosting, forests]}
   - {_name: expand.splines, _for: [dense]}
   - {_name: feature.codes|encode.one_hot, _for: [dense]}
@@ -78,4 +78,4 @@ target->target:
   - _chain: [target.log, *linear, target.recent]
 num,extra->target:
   [lightgbm, extra_trees, random_forest, hist_gradient_boosting, linear, kernel, knn, mlp,
-   real_mlp, catboost, xgboost, tabular_nn]
+   real_mlp, tuned_kernel, catboost, xgboost, tabular_nn]

@@ -36,6 +36,11 @@ class FoldPlan:
     def __len__(self) -> int:
         return len(self.cuts)
 
+    @property
+    def validated(self) -> int:
+        """How many rows all folds validate on."""
+        return sum(len(cut.valid) for cut in self.cuts)
+
     def rows(self, folds: Iterable[int]) -> np.ndarray:
         return np.concatenate([self.cuts[fold].valid for fold in folds])
 
@@ -45,7 +50,7 @@ class FoldPlan:
         for cut in self.cuts:
             seen[cut.train] = True
         spared = 0 if self.cuts[0].strict else math.ceil(_SHARE_NOT_MISSED * rows)
-        return rows - np.count_nonzero(seen) > spared
+        return rows - int(seen.sum()) > spared
 
 
 def plan_folds(
@@ -106,7 +111,7 @@ def _by_size(share: float, target: Target, groups: np.ndarray | None, seed: int)
     rows, telling = len(target.values), _telling_rows(target, groups)
     count = run = 8 if share < 0.005 else 5
     if telling >= 2 * _ENOUGH_VALID_ROWS or (share > 0.035 and rows > 5_000):
-        # Only some parts are validated on. Each fold then trains on nearly all rows, and for longer.
+        # Only some parts are validated on. Each fold trains on more rows, and for longer.
         most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)
         count = int(np.clip(max(telling / _USUAL_VALID_ROWS, rows / most_valid), 10, 50))
         needed = min(math.ceil(_ENOUGH_VALID_ROWS * count / telling), int(0.15 / share))

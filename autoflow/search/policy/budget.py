@@ -27,17 +27,15 @@ def seconds_left(state: State, now: float) -> float:
     if to_refit > setting.rules.share_for_best_refit * setting.limits.time:
         to_refit = 0
     most, per_row = setting.rules.gate_seconds
-    validated = sum(len(cut.valid) for cut in setting.plan.cuts)
-    to_assemble += min(
-        setting.rules.share_for_gate * setting.limits.time, most, per_row * validated
-    )
+    to_gate = min(setting.rules.share_for_gate * setting.limits.time, most)
+    to_assemble += min(to_gate, per_row * setting.plan.validated)
     return setting.limits.time - now - max(to_assemble, to_refit)
 
 
 def assembly_seconds(state: State) -> float:
     setting = state.setting
     least, per_cell, per_byte = setting.rules.assembly_seconds
-    cells = sum(len(cut.valid) for cut in setting.plan.cuts) * setting.shape.outputs
+    cells = setting.plan.validated * setting.shape.outputs
     size = sum(state.trials[number].size for number in state.final.weights)
     kept = min(1 if setting.refits_members else _LARGE_FOLDS_KEPT, setting.folds) / setting.folds
     return least + min(per_cell * cells, 1) + per_byte * size * kept

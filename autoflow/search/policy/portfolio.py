@@ -81,7 +81,7 @@ class Entry:
         return float(np.interp(math.log(shape.rows), np.log([1_000, 20_000]), self.gains))
 
     def seconds(self, shape: Shape) -> float:
-        """Trees read every row, and boosting needs more of them the more rows there are."""
+        """For a fold. Each tree reads every row, and more rows repay more trees."""
         beyond = shape.rows / _RECORDED_ROWS
         if beyond > 1 and BUILT_IN[self.learner].family != DENSE:
             return self.seconds(shape._replace(rows=_RECORDED_ROWS)) * beyond**1.1

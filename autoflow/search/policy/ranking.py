@@ -1,4 +1,4 @@
-"""The portfolio's workflows and their variants, in order of the gain that each promises for its time."""
+"""The portfolio's workflows and their variants, in order of promised gain for the time."""
 
 from __future__ import annotations
 
