@@ -247,10 +247,11 @@ class KernelRidge(_Kernel):
     "tuned_kernel",
     LEARNER,
     family=DENSE,
+    effort=("steps", 1),
     space={
         "kernel": choice("laplace", "matern"),
         "metric": choice("diagonal", "full"),
-        "steps": loguniform(15, 150),
+        "steps": loguniform(12, 60),
         "max_rows": choice(3_000, 6_000, 12_000),
     },
 )

@@ -19,7 +19,7 @@ from autoflow.components.distances import padded, squared_distances
 _NEIGHBOURHOODS, _NEIGHBOURS = 32, 10
 _FIRST_RIDGE, _LEAST_RIDGE, _MOST_RIDGE = 0.1, 2e-4, 10.0
 # Adam's rates: for logarithms, and for the mixing matrix of ten columns.
-_RATE, _RATE_OF_MIXING = 0.25, 0.03
+_RATE, _RATE_OF_MIXING = 0.3, 0.03
 _BETA1, _BETA2 = 0.7, 0.95
 # The columns are drawn toward equal scales and no mixing, against up to so many rows.
 _PULL, _PULL_OF_MIXING, _MOST_EVIDENCE = 0.5, 10.0, 2_000

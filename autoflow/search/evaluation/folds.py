@@ -109,7 +109,7 @@ def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) 
 
 def _by_size(share: float, target: Target, groups: np.ndarray | None, seed: int) -> list[Pair]:
     rows, telling = len(target.values), _telling_rows(target, groups)
-    count = run = 8 if share < 0.005 else 5
+    count = run = 8 if share < 0.003 else 5
     if telling >= 2 * _ENOUGH_VALID_ROWS or (share > 0.035 and rows > 5_000):
         # Only some parts are validated on. Each fold trains on more rows, and for longer.
         most_valid = min(_MOST_VALID_ROWS, _MOST_VALID_CELLS // target.n_outputs)

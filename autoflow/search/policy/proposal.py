@@ -16,6 +16,7 @@ DEFAULT, PORTFOLIO, OPTUNA, RANDOM = "default", "portfolio", "optuna", "random"
 START_FROM, LONGER = "start_from", "longer"
 # The origins of trials that the user asked for.
 ASKED_FOR = (START_FROM, DEFAULT)
+_STEPLESS = ("uniform", "loguniform", "int_uniform", "int_loguniform")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +64,10 @@ def with_effort(space: WorkflowSpace, trial: Trial, factor: float) -> tuple[Tria
     """The trial learning for `factor` times as long, and the factor that the space allows."""
     parameter, power = trial.component.effort or ("", 1)
     answer = trial.answers.get(name := f"{trial.learner}: {parameter}")
-    if not answer or not answer.value or answer.parameter.type not in ("uniform", "loguniform"):
+    if not answer or not answer.value or answer.parameter.type not in _STEPLESS:
         return None
     low, high = answer.parameter.values
     value = min(max(answer.value * factor**power, low), high)
+    value = math.floor(value) if answer.parameter.type.startswith("int") else value
     changed = walk(space, like(trial, {name: value}), trial.origin).trial
     return changed, (value / answer.value) ** power
