@@ -16,6 +16,7 @@ from scipy import linalg
 from autoflow import graph
 from autoflow.components.component import DENSE, LEARNER, choice, component, loguniform, uniform
 from autoflow.components.distances import padded, squared_distances
+from autoflow.components.kernel_link import fit_link, linked
 from autoflow.components.kernel_tuning import Tuning
 from autoflow.components.learner import Effort, Learner, Range, Rows, relative_weights
 
@@ -83,7 +84,7 @@ class _Kernel(Learner):
         if task.n_classes:
             last = slice(len(Z) - len(left_out), len(Z))
             labels = train.target.values[last]
-            self.calibration_ = _fit_link(left_out + self.mean_, labels, weights[last])
+            self.calibration_ = fit_link(left_out + self.mean_, labels, weights[last])
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         centers = padded(self.centers_.astype(float))
@@ -94,7 +95,7 @@ class _Kernel(Learner):
             self._project(self.range_(X) - self.origin_),
             max(8, _CELLS_AT_ONCE // len(centers)),
         )
-        return scores if self.calibration_ is None else _linked(scores, *self.calibration_)
+        return scores if self.calibration_ is None else linked(scores, *self.calibration_)
 
     def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: Effort) -> None:
         """Set `axes_` and `_ridge`. The rows are centred, and in random order."""
@@ -263,13 +264,10 @@ class TunedKernel(_Kernel):
     steps: int = 40
 
     def check(self) -> None:
-        if self.kernel not in ("laplace", "matern", "rbf") or self.metric not in (
-            "diagonal",
-            "full",
-        ):
-            raise ValueError(
-                'kernel is "laplace", "matern" or "rbf"; metric, "diagonal" or "full".'
-            )
+        if self.kernel not in ("laplace", "matern", "rbf"):
+            raise ValueError(f'kernel is "laplace", "matern" or "rbf", not {self.kernel!r}.')
+        if self.metric not in ("diagonal", "full"):
+            raise ValueError(f'metric is "diagonal" or "full", not {self.metric!r}.')
 
     def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: Effort) -> None:
         # A column that no step has scaled would drown the others.
@@ -291,33 +289,3 @@ def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
 
 def _squared_distances(Z: np.ndarray, centers: np.ndarray, precision: type = float) -> np.ndarray:
     return np.maximum(squared_distances(Z, centers).astype(precision, copy=False), 1e-12)
-
-
-def _linked(scores: np.ndarray, softness: float, power: float) -> np.ndarray:
-    """Between clipping the scores at zero (a small `softness`) and their softmax (a large one)."""
-    logits = power * np.log(_softplus(np.maximum(scores / softness, -30)))
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
-
-
-def _softplus(values: np.ndarray) -> np.ndarray:
-    # ONNX has no log1p, and far below zero the plain sum would lose the digits that matter.
-    return np.where(values < -15, np.exp(np.minimum(values, 0)), np.logaddexp(0.0, values))
-
-
-def _fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    from scipy.optimize import minimize
-
-    def loss(logs: np.ndarray) -> float:
-        truth = _linked(scores, *np.exp(logs))[np.arange(len(labels)), labels]
-        return -np.average(np.log(truth + 1e-6), weights=weights)
-
-    options = {
-        "xatol": 0.05,
-        "fatol": 1e-4,
-        "initial_simplex": [[-2.3, 0.3], [-1.5, 0.3], [-2.3, 0.9]],
-    }
-    found = minimize(
-        loss, [-2.3, 0.3], method="Nelder-Mead", bounds=[(-4, 1), (-2, 3)], options=options
-    )
-    return float(np.exp(found.x[0])), float(np.exp(found.x[1]))

@@ -10,6 +10,7 @@ import numpy as np
 
 from autoflow.ensemble.stack import Stack
 from autoflow.records import record
+from autoflow.task.task import softmax
 
 
 @record("blend")
@@ -67,5 +68,4 @@ class Blend:
 
 def shifted(weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     """Each row's weights."""
-    odds = np.exp(shifts - shifts.max(axis=1, keepdims=True)) * weights
-    return odds / odds.sum(axis=1, keepdims=True)
+    return softmax(shifts + np.log(weights))

@@ -9,6 +9,7 @@ import numpy as np
 
 from autoflow.records import record
 from autoflow.task.losses import LEAST_PROBABILITY
+from autoflow.task.task import softmax
 
 
 @record("stack")
@@ -37,7 +38,4 @@ class Stack:
         return [mean, np.ones(1), *members]
 
     def output(self, scores: np.ndarray) -> np.ndarray:
-        if len(self.base) == 1:
-            return scores * self.scale + self.base
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return scores * self.scale + self.base if len(self.base) == 1 else softmax(scores)

@@ -63,8 +63,7 @@ class Task:
             return self.loss.from_scores(scores)
         if scores.shape[1] == 1:
             scores = scores * np.array([0.0, 1.0])
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return softmax(scores)
 
     @property
     def lowest_target(self) -> float:
@@ -89,3 +88,9 @@ class Task:
             "catboost": ({"loss_function": "Logloss"}, {"loss_function": "MultiClass"}),
         }
         return objectives[library][count > 2]
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Of each row. SciPy's cannot be traced into a graph."""
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
