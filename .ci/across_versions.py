@@ -13,7 +13,7 @@ import pandas as pd
 
 import autoflow
 from autoflow.components import catalogue
-from autoflow.components.component import LEARNER
+from autoflow.components.base.component import LEARNER
 from autoflow.exceptions import AutoFlowWarning
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
-from autoflow.manager.problem import Given
+from autoflow.manager.problem import FitArguments
 from autoflow.model import export
 from autoflow.saving import model_file
 from autoflow.saving.pickles import PickledAsData
@@ -143,11 +143,11 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         started = time.monotonic()
         # Imported here, so that a process that only predicts never loads the search.
         from autoflow.training.fitting import search_and_fit
-        from autoflow.training.settings import Settings
+        from autoflow.training.params import EstimatorParams
 
-        given = Given(X, y, column_descriptions, sample_weight, groups, time_column)
+        given = FitArguments(X, y, column_descriptions, sample_weight, groups, time_column)
         self._record, self._parts = search_and_fit(
-            Settings.of(self, self._task), given, _winners_of(start_from), started
+            EstimatorParams.of(self, self._task), given, _winners_of(start_from), started
         )
         return self
 
@@ -159,12 +159,12 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         The target, the time, the weights and the groups default to the columns that held them at
         fit. A `threshold_` that you set is kept.
         """
+        from autoflow.training.params import EstimatorParams
         from autoflow.training.retraining import fit_again
-        from autoflow.training.settings import Settings
 
-        given = Given(X, y, None, sample_weight, groups)
+        given = FitArguments(X, y, None, sample_weight, groups)
         self._record, self._parts = fit_again(
-            Settings.of(self, self._task), self._searched, self._parts, given
+            EstimatorParams.of(self, self._task), self._searched, self._parts, given
         )
         return self
 
@@ -242,7 +242,7 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def _repr_html_(self) -> str:
-        from autoflow.report.page import notebook_view
+        from autoflow.diagnostics.report.page import notebook_view
 
         return (
             notebook_view(self._searched, self._fitted)

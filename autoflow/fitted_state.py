@@ -10,23 +10,23 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from autoflow.diagnostics.drift.watch import Watch
 from autoflow.exceptions import DriftWarning
 from autoflow.manager.table import Table
-from autoflow.outcome import Fitted, Record
+from autoflow.outcome import Fitted, SearchResult
 from autoflow.search.limits import cores_for
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
-from autoflow.trust.watch import Watch
 
 
 class FittedState:
     metric: Any
     n_jobs: int
-    _record: Record
+    _record: SearchResult
     _parts: Fitted | None
 
     @property
-    def _searched(self) -> Record:
+    def _searched(self) -> SearchResult:
         if not hasattr(self, "_record"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._record

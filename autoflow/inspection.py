@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.diagnostics.columns import labels_of
+from autoflow.diagnostics.drift.comparison import drift
+from autoflow.diagnostics.explanations import columns, edges, shapley
+from autoflow.diagnostics.explanations.progress import progress
+from autoflow.diagnostics.scores import usual_scores
 from autoflow.exceptions import DataWarning
-from autoflow.explain import columns, edges, shapley
-from autoflow.explain.progress import progress
 from autoflow.fitted_state import FittedState
 from autoflow.manager.frames import column_or_values, locate
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target_as, read_weights
-from autoflow.model.evidence import score_of
+from autoflow.model.validation_summary import score_of
 from autoflow.search.limits import positive
 from autoflow.task.metric import Metric
 from autoflow.task.scorers import LOG_LOSS
 from autoflow.task.target import Target
-from autoflow.trust.cells import labels_of
-from autoflow.trust.drift import drift
-from autoflow.trust.scores import usual_scores
 from hdl.picture import Picture
 
 
@@ -34,7 +34,7 @@ class Inspection(FittedState):
 
     def draw(self) -> Picture:
         """The ensemble as a `graphviz.Digraph`: members, their shared steps and their weights."""
-        from autoflow.report.page import ensemble_picture
+        from autoflow.diagnostics.report.page import ensemble_picture
 
         return ensemble_picture(self._searched, self._fitted)
 
@@ -44,8 +44,8 @@ class Inspection(FittedState):
         With rows that it has not seen, the page also shows their drift; and with their target,
         as `y` or as a column, their scores and each column's importance.
         """
-        from autoflow.report.page import write_report
-        from autoflow.report.rows import NewRows
+        from autoflow.diagnostics.report.page import write_report
+        from autoflow.diagnostics.report.rows import NewRows
 
         rows = None
         if X is not None:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from autoflow.diagnostics.drift.summary import Summary
+from autoflow.diagnostics.leakage.checks import LeakChecks
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.data_manager import DataManager
-from autoflow.model.evidence import Evidence
 from autoflow.model.model import Model
+from autoflow.model.validation_summary import ValidationSummary
 from autoflow.records import record
 from autoflow.search.trial import Trial
 from autoflow.task.task import Task
-from autoflow.trust.leaks import LeakChecks
-from autoflow.trust.summary import Summary
 from autoflow.workflow.workflow import Workflow
 
 
 @record("search")
 @dataclass(frozen=True, eq=False)
-class Record:
+class SearchResult:
     manager: DataManager
     space: WorkflowSpace
     # Without their predictions and models. A trial's number is its position.
@@ -27,7 +27,7 @@ class Record:
     best: int
     # By trial, the heaviest first: its weight, and how many fold models it has.
     members: dict[int, tuple[float, int]]
-    evidence: Evidence
+    evidence: ValidationSummary
     target_name: Hashable
     id_columns: tuple[Hashable, ...]
     warnings: tuple[str, ...]

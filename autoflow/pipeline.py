@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 
-from autoflow.components import catalogue, operate
-from autoflow.components.foreign import prepared
-from autoflow.components.learner import Effort
+from autoflow.components import catalogue
+from autoflow.components.base.learner import FitBudget
+from autoflow.components.base.user_estimators import prepared
+from autoflow.components.preprocessing import operate
 from autoflow.hdl.narrowing import check_constraints
 from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.profile import KIND_OF_GROUP
@@ -24,8 +25,8 @@ from autoflow.saving.pickles import PickledAsData
 from autoflow.task.losses import Loss
 from autoflow.task.target import Target
 from autoflow.workflow.decision import decide, scales_at
+from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, first_groups
-from autoflow.workflow.head import Head, Sample
 from autoflow.workflow.retargeting import under_task
 from hdl.candidates import Step
 from hdl.edges import Groups, parse_key
@@ -179,9 +180,9 @@ class _Learner(PickledAsData, BaseEstimator):
         assert X.target is not None
         self.fitted_, table = _learn_chain(self.steps[:-1], X.entering(self.key), X)
         on_target = [step for step in self.target if not isinstance(step, operate.KeepGoing)]
-        self.head_ = Head.of(prepared(self.steps[-1], X.seed), on_target, X.seed)
+        self.head_ = FinalEstimator.of(prepared(self.steps[-1], X.seed), on_target, X.seed)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
-        self.head_.learn(Sample(table, replace(X.target, weights=weights)), None, Effort(X.seed))
+        self.head_.learn(Sample(table, replace(X.target, weights=weights)), None, FitBudget(X.seed))
         if X.target.classes is not None:
             self.classes_ = X.target.classes
         return self

@@ -67,15 +67,15 @@ class Split(NamedTuple):
 
 
 def run_ours(split: Split) -> dict[str, Any]:
-    from autoflow.components.learner import Effort, Rows
-    from autoflow.components.networks import RealMLP
+    from autoflow.components.base.learner import FitBudget, Rows
+    from autoflow.components.learners.neural.mlp import RealMLP
     from autoflow.task.target import Target
     from autoflow.task.task import Task
 
     task = Task.of_classes(np.arange(split.n_classes)) if split.n_classes else Task()
     rows, learner = Rows(split.X, Target(split.y, task), split.categories), RealMLP()
     start = time.process_time()
-    learner.learn(rows.take(split.learn), rows.take(split.stop), Effort())
+    learner.learn(rows.take(split.learn), rows.take(split.stop), FitBudget())
     seconds = time.process_time() - start
     error = split.error(learner.infer(split.X[split.score]))
     return {"error": error, "seconds": seconds, "hidden": [learner.width] * learner.depth}

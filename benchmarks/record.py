@@ -26,11 +26,11 @@ import yaml
 from threadpoolctl import threadpool_limits
 
 from autoflow import DataManager, HDL_Constructor, read_table
-from autoflow.components import embeddings
-from autoflow.components.step import digest
-from autoflow.manager.problem import Given, Problem
+from autoflow.components.base.step import digest
+from autoflow.components.text import embedding_cache
+from autoflow.manager.problem import FitArguments, Problem
+from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
-from autoflow.search.evaluation.job import Failure, Job, Order, sendable
 from autoflow.search.policy.portfolio import Entry, Shape
 from autoflow.search.policy.proposal import PORTFOLIO, walk
 from autoflow.search.trial import Trial
@@ -69,7 +69,7 @@ class RecordedTable:
         self.frame, held = rows.iloc[:kept], rows.iloc[kept : kept + MOST_HELD_ROWS]
         self.label = about["target"]
         with warnings.catch_warnings(action="ignore"):
-            self.target = Problem.read(Given(self.frame, self.label), self.kind).target
+            self.target = Problem.read(FitArguments(self.frame, self.label), self.kind).target
             manager = DataManager(self.frame, self.label, task=self.kind)
         self.space = HDL_Constructor().build(manager, self.target.task)
         known = self.target.classes
@@ -94,14 +94,16 @@ class RecordedTable:
 
     def run(self, trial: Trial, scratch: str) -> Failure | None:
         # A job of its own, so that no step comes from a cache and seems free.
-        job = Job(self.table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch)
+        job = SharedData(
+            self.table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch
+        )
         fits = []
         for fold in range(len(self.cuts)):
-            fits.append(job.run(Order(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS)))
+            fits.append(job.run(FoldTask(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS)))
             if isinstance(fits[-1], Failure):
                 return fits[-1]
         steps: dict[str, Any] = {}
-        with embeddings.using(scratch):
+        with embedding_cache.using(scratch):
             held = [fit.model.unpack(steps).predict(self._held_table) for fit in fits]
         run = Run(
             np.concatenate([fit.predicted for fit in fits]),
@@ -148,7 +150,7 @@ def record_table(folder: Path, record: Path, written: list[dict[str, Any]]) -> N
     time.monotonic = time.perf_counter = time.process_time
     warnings.simplefilter("ignore")
     table, started = RecordedTable(folder, record), time.process_time()
-    with threadpool_limits(1), embeddings.kept() as scratch:
+    with threadpool_limits(1), embedding_cache.kept() as scratch:
         for trial in filter(None, (table.trial_of(Entry.of(one)) for one in written)):
             if not table.read(trial) and (failure := table.run(trial, scratch)):
                 print(table.name, trial.workflow.to_dict(), failure.traceback, flush=True)

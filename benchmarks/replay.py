@@ -22,28 +22,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from derive_portfolio import Evidence, derive
+from derive_portfolio import ValidationSummary, derive
 from record import RecordedTable, Run, candidates, common_arguments, folders
 from scipy.stats import gmean
 
 from autoflow import AutoFlowClassifier, AutoFlowRegressor
+from autoflow.search.evaluation.fold_task import FoldTask
 from autoflow.search.evaluation.folds import FoldPlan, plan_folds
-from autoflow.search.evaluation.job import Order
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.executor import Result
 from autoflow.search.loop import Loop
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
-from autoflow.search.policy.ideas import Ideas
 from autoflow.search.policy.portfolio import Entry, entries
 from autoflow.search.policy.proposal import Proposal
+from autoflow.search.policy.proposer import Proposer
 from autoflow.search.policy.rules import Rules
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.task.metric import Metric
 from autoflow.training.assembly import Assembly
-from autoflow.training.settings import Settings
+from autoflow.training.params import EstimatorParams
 from autoflow.workflow.fitted import Packed
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 WORKERS = 2
 START_UP_SECONDS = 1.8
@@ -51,9 +51,9 @@ START_UP_SECONDS = 1.8
 SECONDS_AROUND_A_FOLD = 0.015
 
 
-class RecordedIdeas(Ideas):
-    def __init__(self, setting: Setting, runs: dict[str, Run]) -> None:
-        super().__init__(setting)
+class RecordedIdeas(Proposer):
+    def __init__(self, context: SearchContext, runs: dict[str, Run]) -> None:
+        super().__init__(context)
         self._runs = runs
 
     def planned(self, state: State) -> Iterator[Proposal]:
@@ -81,7 +81,7 @@ class RecordedExecutor:
     def running(self) -> dict[Any, float]:
         return {key: started for key, (_, started, _) in self._work.items()}
 
-    def submit(self, key: Any, order: Order, worker: int) -> None:
+    def submit(self, key: Any, order: FoldTask, worker: int) -> None:
         proposal = self._state.proposals[key[0]]
         run, trial, rows = self._runs[proposal.key], proposal.trial, self._parts[key[1]]
         seconds = run.seconds * self._scale / proposal.speed_up
@@ -89,7 +89,7 @@ class RecordedExecutor:
             seconds = min(seconds, order.learner_seconds, max(order.seconds, 0.02))
         to_predict = run.one_row_seconds + run.predict_seconds * len(rows)
         model = Packed((), (), range(run.size))
-        fit = Fit(
+        fit = FoldResult(
             model, run.predicted[rows], None, seconds, seconds, to_predict, run.one_row_seconds
         )
         seconds += SECONDS_AROUND_A_FOLD + (0 if trial.models else run.shared)
@@ -109,7 +109,7 @@ class RecordedExecutor:
 
 
 def replay(
-    evidence: Evidence, seconds: float, rules: Rules, portfolio: tuple[Entry, ...]
+    evidence: ValidationSummary, seconds: float, rules: Rules, portfolio: tuple[Entry, ...]
 ) -> dict[str, float]:
     table, target = evidence.table, evidence.table.target
     runs = {trial.key: run for trial, run in zip(evidence.trials, evidence.runs) if run}
@@ -117,11 +117,13 @@ def replay(
     rows = np.concatenate([cut.valid for cut in table.cuts])
     parts = [np.arange(fold, len(rows), len(real)) for fold in range(len(real))]
     plan = FoldPlan(tuple(cut._replace(valid=rows[part]) for cut, part in zip(real.cuts, parts)))
-    settings = Settings.of(_estimator(table, seconds), table.kind)
-    setting = Setting(table.space, target, plan, settings.limits, WORKERS, 0, (), rules, portfolio)
-    state, metric = State(setting), Metric(None, target, table.frame)
-    executor = RecordedExecutor(state, runs, parts, setting.shape.rows / table.shape.rows)
-    policy = Policy(setting, RecordedIdeas(setting, runs))
+    settings = EstimatorParams.of(_estimator(table, seconds), table.kind)
+    context = SearchContext(
+        table.space, target, plan, settings.limits, WORKERS, 0, (), rules, portfolio
+    )
+    state, metric = State(context), Metric(None, target, table.frame)
+    executor = RecordedExecutor(state, runs, parts, context.shape.rows / table.shape.rows)
+    policy = Policy(context, RecordedIdeas(context, runs))
     loop = Loop(policy, state, executor, Scoring(plan, metric))
     loop.run()
     loop.wind_up()
@@ -139,7 +141,7 @@ def replay(
     }
 
 
-def really(evidence: Evidence, seconds: float) -> dict[str, float]:
+def really(evidence: ValidationSummary, seconds: float) -> dict[str, float]:
     table = evidence.table
     model = _estimator(table, seconds).fit(table.frame, table.label)
     predicted = getattr(model, "predict_proba", model.predict)(table.held)
@@ -155,7 +157,7 @@ def _estimator(table: RecordedTable, seconds: float) -> Any:
     return kind(time_limit=seconds, n_jobs=WORKERS, verbose=0)
 
 
-def _error(evidence: Evidence, predicted: np.ndarray) -> float:
+def _error(evidence: ValidationSummary, predicted: np.ndarray) -> float:
     return evidence.on_held.of(predicted) / evidence.on_held.of(evidence.runs[0].held)
 
 
@@ -170,7 +172,7 @@ def main() -> None:
     rules = replace(Rules(), **{name: ast.literal_eval(value) for name, value in changes})
     written = candidates(options.candidates)
     tables = [
-        Evidence(RecordedTable(folder, options.record), written)
+        ValidationSummary(RecordedTable(folder, options.record), written)
         for folder in folders(options.tables, options.only)
     ]
     results = []

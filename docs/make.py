@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor
+from autoflow.components.base.component import LEARNER, Component
 from autoflow.components.catalogue import BUILT_IN
-from autoflow.components.component import LEARNER, Component
 
 DOCS = Path(__file__).parent
 HEAD = """\

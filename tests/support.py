@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from autoflow import AutoFlowClassifier, AutoFlowRegressor, DataManager, HDL_Constructor
 from autoflow.components import catalogue
-from autoflow.components.component import LEARNER, SPLIT, TARGET_STEP
+from autoflow.components.base.component import LEARNER, SPLIT, TARGET_STEP
 from autoflow.manager.target import read_target
 from autoflow.task.task import REGRESSION
 from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor

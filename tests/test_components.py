@@ -13,7 +13,7 @@ from support import TO_NUMBERS, mixed_table, quick, run_onnx, space_around
 
 from autoflow import DataManager, HDL_Constructor, extras
 from autoflow.components import catalogue
-from autoflow.components.component import LEARNER, STEP
+from autoflow.components.base.component import LEARNER, STEP
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.table import NATIVE
 from autoflow.manager.target import read_target

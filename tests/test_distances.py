@@ -9,9 +9,9 @@ from scipy.optimize import approx_fprime
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import r2_score
 
-from autoflow import graph
-from autoflow.components.kernel_tuning import Tuning
-from autoflow.components.learner import Effort, Rows
+from autoflow import onnx
+from autoflow.components.base.learner import FitBudget, Rows
+from autoflow.components.learners.kernel.tuning import Tuning
 from autoflow.pipeline import component
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -22,7 +22,7 @@ def waves(rows, seed=0):
     return X, np.sin(2 * X[:, 0]) + X[:, 1] ** 2
 
 
-def learnt(name, X, target, effort=Effort(), **parameters):  # noqa: B008
+def learnt(name, X, target, effort=FitBudget(), **parameters):  # noqa: B008
     learner = component(name, **parameters)
     learner.learn(Rows(X, target, {}), None, effort)
     return learner
@@ -45,7 +45,7 @@ def test_the_sampled_kernel_learns_from_more_rows_than_it_keeps(kind):
     assert len(kernel.centers_) == 80
     few = learnt("kernel", X[:80], Target(noisy[:80]), **options)
     assert r2_score(truth, kernel.infer(new)) > max(0.8, r2_score(truth, few.infer(new)) + 0.05)
-    np.testing.assert_allclose(graph.Compiled(kernel.infer)(new), kernel.infer(new), atol=1e-4)
+    np.testing.assert_allclose(onnx.Compiled(kernel.infer)(new), kernel.infer(new), atol=1e-4)
 
 
 def test_the_sampled_kernel_is_calibrated():
@@ -63,7 +63,7 @@ def test_the_kernel_keeps_the_rows_that_it_has_time_for(monkeypatch):
     (X, y), (new, truth) = waves(3000), waves(300, 1)
     ticks = itertools.count()
     monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
-    kernel = learnt("kernel", X, Target(y), Effort(deadline=2))
+    kernel = learnt("kernel", X, Target(y), FitBudget(deadline=2))
     assert len(kernel.centers_) <= 200
     assert r2_score(truth, kernel.infer(new)) > 0.6
 
@@ -71,8 +71,8 @@ def test_the_kernel_keeps_the_rows_that_it_has_time_for(monkeypatch):
 @pytest.mark.parametrize("kind", ["laplace", "matern", "rbf"])
 @pytest.mark.parametrize("mixes", [False, True])
 def test_tuning_descends_the_error_of_rows_left_out(kind, mixes, monkeypatch):
-    monkeypatch.setattr("autoflow.components.kernel_tuning._PULL", 0)
-    monkeypatch.setattr("autoflow.components.kernel_tuning._PULL_OF_MIXING", 0)
+    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._PULL", 0)
+    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._PULL_OF_MIXING", 0)
     (X, y), random = waves(15), np.random.default_rng(1)
     weights, curve = random.uniform(0.5, 2, 15), component("tuned_kernel", kernel=kind)._curve
 
@@ -105,7 +105,7 @@ def test_the_tuned_kernel_sees_past_idle_columns_and_rows_of_no_weight(metric):
 
 def test_tuning_ends_at_the_deadline():
     X, y = waves(400)
-    late = learnt("tuned_kernel", X, Target(y), Effort(deadline=0), steps=10**9)
+    late = learnt("tuned_kernel", X, Target(y), FitBudget(deadline=0), steps=10**9)
     np.testing.assert_array_equal(late.axes_, learnt("tuned_kernel", X, Target(y), steps=0).axes_)
 
 

@@ -18,9 +18,9 @@ from support import output_of, python, quick, rewrite
 
 import hdl
 from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor, load, read_table
+from autoflow.migrations.format1 import converting
 from autoflow.pipeline import component
 from autoflow.saving import codec
-from autoflow.saving.format1 import converting
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*other library versions", "ignore:Trying to unp")
 

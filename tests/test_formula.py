@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from support import quick, run_onnx
 
-from autoflow.components.expressions import Expression
-from autoflow.components.factors import Factor
+from autoflow.components.feature_generation.formula_expressions import Expression
+from autoflow.components.feature_generation.formula_terms import Factor
 from autoflow.pipeline import component
 from autoflow.saving import codec
 

@@ -11,11 +11,11 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.preprocessing import FunctionTransformer
 from support import numbers, pipeline_of, workflow_for
 
-from autoflow.components.learner import Effort
+from autoflow.components.base.learner import FitBudget
 from autoflow.task.losses import PercentageError, Pinball, SquaredError, SquaredLogError, Tweedie
 from autoflow.task.target import Target
 from autoflow.task.task import Task
-from autoflow.workflow.fitter import Cut, Fitter
+from autoflow.workflow.fitter import Fitter, FoldIndices
 
 # It takes only squared error, and fits its own rows exactly.
 MEMORISES = KNeighborsRegressor(30, weights="distance")
@@ -67,11 +67,11 @@ def test_a_loss_is_learnt_as_its_simpler_equal(loss, best):
 def test_no_row_is_scored_under_a_correction_from_its_own_label(dated):
     X, y = skewed(140, 0)
     workflow = workflow_for({"num->target": LinearRegression()}, X, y)
-    table, cut = workflow.schema.read(X), Cut(0, np.arange(100), np.arange(100, 140))
+    table, cut = workflow.schema.read(X), FoldIndices(0, np.arange(100), np.arange(100, 140))
 
     def scored(values):
         target = Target(values, Task(loss=Tweedie(2.0)), times=np.arange(140.0) if dated else None)
-        return Fitter(table, ["num"], target, 0).fit(workflow.workflow, cut, Effort()).predicted
+        return Fitter(table, ["num"], target, 0).fit(workflow.workflow, cut, FitBudget()).predicted
 
     before, after = scored(y.to_numpy()), scored(np.where(y.index == 100, 500, y))
     assert before[0] == after[0]

@@ -3,8 +3,8 @@ import pytest
 from scipy import optimize, sparse
 from sklearn import linear_model
 
-from autoflow.components.learner import Effort, Rows
-from autoflow.components.linear import Linear
+from autoflow.components.base.learner import FitBudget, Rows
+from autoflow.components.learners.linear.linear_model import Linear
 from autoflow.manager.table import WideMatrix
 from autoflow.task.losses import Pinball, SquaredError, Tweedie
 from autoflow.task.target import Target
@@ -19,7 +19,7 @@ WEIGHTS = np.linspace(0.5, 1.5, len(X))
 
 def fitted(X, y, task, monotone=None, effort=None, **parameters):
     model = Linear(**parameters)
-    model.learn(Rows(X, Target(y, task, WEIGHTS), {}, monotone or {}), None, effort or Effort())
+    model.learn(Rows(X, Target(y, task, WEIGHTS), {}, monotone or {}), None, effort or FitBudget())
     return model
 
 
@@ -70,6 +70,6 @@ def test_constrained_weights_are_the_best_of_their_signs():
 
 def test_a_deadline_that_has_passed_leaves_one_round():
     y, task = np.digitize(NOISY, [0]), Task.of_classes(np.arange(2))
-    stopped = fitted(X, y, task, effort=Effort(deadline=0)).coef_
+    stopped = fitted(X, y, task, effort=FitBudget(deadline=0)).coef_
     np.testing.assert_array_equal(stopped, fitted(X, y, task, max_iter=1).coef_)
     assert not np.allclose(stopped, fitted(X, y, task).coef_, atol=0.01)

@@ -6,13 +6,13 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 
-from autoflow import graph
-from autoflow.components import learner as learner_module
-from autoflow.components import networks
-from autoflow.components.backprop import Backprop, Design, Weights
-from autoflow.components.learner import Effort, Rows
-from autoflow.components.network import Inputs
-from autoflow.components.networks import MLP, RealMLP, TabularNetwork
+from autoflow import onnx
+from autoflow.components.base import learner as learner_module
+from autoflow.components.base.learner import FitBudget, Rows
+from autoflow.components.learners.neural import mlp
+from autoflow.components.learners.neural.backprop import Backprop, Design, Weights
+from autoflow.components.learners.neural.mlp import MLP, RealMLP, TabularNetwork
+from autoflow.components.learners.neural.network import Inputs
 from autoflow.saving import codec
 from autoflow.task.losses import Pinball, Tweedie
 from autoflow.task.target import Target
@@ -32,7 +32,7 @@ def smooth(rows, seed=0):
 
 def learnt(learner, X, y, task=None, weights=None, native=None, effort=None):
     train = Rows(X, Target(y, task or Task(), weights), native or {})
-    learner.learn(train, None, effort or Effort())
+    learner.learn(train, None, effort or FitBudget())
     return learner
 
 
@@ -83,7 +83,7 @@ def test_reads_gaps_and_categories_and_traces():
     assert r2_score(y[1_000:], learner.infer(X[1_000:])) > 0.95
     odd = np.vstack([X[:20], [np.nan] * 3, [0, 1e300, np.nan]])
     assert np.isfinite(learner.infer(odd)).all()
-    np.testing.assert_allclose(graph.Compiled(learner.infer)(odd), learner.infer(odd), atol=1e-4)
+    np.testing.assert_allclose(onnx.Compiled(learner.infer)(odd), learner.infer(odd), atol=1e-4)
 
 
 def test_the_units_of_columns_and_target_do_not_matter():
@@ -117,7 +117,7 @@ def test_settled_rounds_repeat_what_early_stopping_kept():
     random = np.random.default_rng(0)
     rows = Rows(random.normal(size=(300, 10)), Target(random.normal(size=300)), {})
     train, stopped = rows.take(np.arange(200)), SMALL["real_mlp"]()
-    stopped.learn(train, rows.take(np.arange(200, 300)), Effort())
+    stopped.learn(train, rows.take(np.arange(200, 300)), FitBudget())
     assert stopped.rounds_ < 8
     settled = learnt(SMALL["real_mlp"](n_rounds=stopped.rounds_), train.X, train.target.values)
     np.testing.assert_array_equal(settled.infer(rows.X), stopped.infer(rows.X))
@@ -130,7 +130,7 @@ def clock(monkeypatch):
     class Clock:
         monotonic = itertools.count().__next__
 
-    monkeypatch.setattr(networks, "time", Clock)
+    monkeypatch.setattr(mlp, "time", Clock)
     monkeypatch.setattr(learner_module, "time", Clock)
     return Clock.monotonic
 
@@ -138,7 +138,7 @@ def clock(monkeypatch):
 def test_the_schedule_is_paced_to_end_at_the_deadline(clock):
     X, y = smooth(2_000)
     long = SMALL["real_mlp"](max_steps=10**6, epochs=10**6)
-    learnt(long, X, y, effort=Effort(deadline=200))
+    learnt(long, X, y, effort=FitBudget(deadline=200))
     assert 180 < clock() <= 200
     assert long.rounds_ == 16
     assert r2_score(y, long.infer(X)) > 0.95
@@ -147,7 +147,7 @@ def test_the_schedule_is_paced_to_end_at_the_deadline(clock):
 def test_a_far_deadline_changes_nothing_and_a_past_one_still_gives_a_model(clock):
     X, y = smooth(500)
     free, far, past = (
-        learnt(SMALL["real_mlp"](), X, y, effort=Effort(deadline=deadline)).infer(X)
+        learnt(SMALL["real_mlp"](), X, y, effort=FitBudget(deadline=deadline)).infer(X)
         for deadline in (np.inf, 1e4, -1)
     )
     np.testing.assert_array_equal(far, free)
@@ -155,7 +155,7 @@ def test_a_far_deadline_changes_nothing_and_a_past_one_still_gives_a_model(clock
 
 
 def test_plain_networks_stop_at_the_deadline(clock):
-    assert learnt(MLP(n_rounds=10**6), *smooth(100), effort=Effort(deadline=3)).rounds_ == 5
+    assert learnt(MLP(n_rounds=10**6), *smooth(100), effort=FitBudget(deadline=3)).rounds_ == 5
 
 
 @pytest.mark.parametrize("wrong", [{"width": 0}, {"dropout": 1}, {"depth": 1.5}, {"epochs": "x"}])

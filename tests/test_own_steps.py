@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from support import WORDS, quick
 
-from autoflow.components.foreign import prepared
+from autoflow.components.base.user_estimators import prepared
 
 
 @pytest.mark.parametrize(

@@ -10,23 +10,23 @@ from sklearn.linear_model import Ridge
 
 from autoflow import DataManager, HDL_Constructor
 from autoflow.components.catalogue import BUILT_IN
+from autoflow.search.evaluation.fold_task import Failure
 from autoflow.search.evaluation.folds import plan_folds
-from autoflow.search.evaluation.job import Failure
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.executor import Result
 from autoflow.search.limits import Limits
 from autoflow.search.loop import Loop
 from autoflow.search.policy.actions import Finish, Run, Start
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
 from autoflow.search.policy.portfolio import Entry, Shape, entries
 from autoflow.search.policy.proposal import defaults_but, walk
 from autoflow.search.policy.rules import Rules
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
 from autoflow.workflow.fitted import Packed
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 ROWS = 30_000
 RANDOM = np.random.default_rng(0)
@@ -85,13 +85,13 @@ class Workers:
         self.clock, seconds = sum(self.work[key]), self.work.pop(key)[1]
         learner, rows = (
             self.state.trials[key[0]].learner,
-            self.state.setting.plan.cuts[key[1]].valid,
+            self.state.context.plan.cuts[key[1]].valid,
         )
         if learner not in ERRORS:
             return Result(key, Failure("RuntimeError: no luck"), seconds)
         predicted = (TARGET.values + ERRORS[learner])[rows, None]
         return Result(
-            key, Fit(Packed((), (), b""), predicted, None, seconds, seconds, 0, 0), seconds
+            key, FoldResult(Packed((), (), b""), predicted, None, seconds, seconds, 0, 0), seconds
         )
 
 
@@ -102,55 +102,55 @@ def entry_of(learner, gain, seconds, **parameters):
     return replace(entry, cost=(math.log(seconds / unit), 0, 0, 0, 0, 0))
 
 
-def setting(expected, time_limit=100, learners=LEARNERS, cv=5, **limits):
+def context(expected, time_limit=100, learners=LEARNERS, cv=5, **limits):
     """The portfolio has the learners of `expected`, each with the seconds it expects of a fold."""
     space = HDL_Constructor({"_extends": "auto", "num,extra->target": learners}).build(MANAGER)
     portfolio = tuple(entry_of(name, 0.01, seconds) for name, seconds in expected.items())
     limits = replace(Limits(time_limit, len(expected), math.inf, math.inf, 2), **limits)
     plan = plan_folds(cv, FRAME, TARGET, None, 200, 0)
-    return Setting(space, TARGET, plan, limits, 2, 0, (), Rules(), portfolio)
+    return SearchContext(space, TARGET, plan, limits, 2, 0, (), Rules(), portfolio)
 
 
-def searched(setting, seconds, stored=()):
-    state = State(setting, stored)
+def searched(context, seconds, stored=()):
+    state = State(context, stored)
     workers = Workers(state, seconds)
-    loop = Loop(Policy(setting), state, workers, Scoring(setting.plan, Metric(None, TARGET, FRAME)))
+    loop = Loop(Policy(context), state, workers, Scoring(context.plan, Metric(None, TARGET, FRAME)))
     loop.run()
     loop.wind_up()
     return {trial.learner: trial for trial in state.trials}, workers
 
 
 def test_equal_states_get_equal_actions():
-    state = State(setting({"lightgbm": 1}))
+    state = State(context({"lightgbm": 1}))
     state.idle = [0, 1]
-    (first,), (second,) = (Policy(state.setting).decide(state, 3.0) for _ in range(2))
+    (first,), (second,) = (Policy(state.context).decide(state, 3.0) for _ in range(2))
     assert isinstance(first, Start) and first.proposal.key == second.proposal.key
     assert not state.trials
     state.begin(first.proposal.trial)
-    assert [type(action) for action in Policy(state.setting).decide(state, 3.0)] == [Run]
-    assert [type(action) for action in Policy(state.setting).decide(state, 99.9)] == [Finish]
+    assert [type(action) for action in Policy(state.context).decide(state, 3.0)] == [Run]
+    assert [type(action) for action in Policy(state.context).decide(state, 99.9)] == [Finish]
 
 
 def test_the_deadline_ends_a_learner_that_never_returns():
-    trials, workers = searched(setting({"lightgbm": 1}), {"lightgbm": math.inf})
+    trials, workers = searched(context({"lightgbm": 1}), {"lightgbm": math.inf})
     assert 96 < workers.clock < 98 and trials["lightgbm"].status == "stopped"
     assert all(began + order.seconds < 100 for _, _, began, order in workers.orders)
 
 
 def test_a_trial_that_adds_nothing_is_pruned_after_its_first_fold():
-    trials, _ = searched(setting({"lightgbm": 2, "knn": 2, "kernel": 2}), {})
+    trials, _ = searched(context({"lightgbm": 2, "knn": 2, "kernel": 2}), {})
     outcome = {name: (trial.status, len(trial.fold_scores)) for name, trial in trials.items()}
     assert outcome == {"lightgbm": ("complete", 5), "kernel": ("complete", 5), "knn": ("pruned", 1)}
 
 
 def test_trials_wait_until_all_kinds_are_seen():
     expected = {"lightgbm": 2, "knn": 2, "kernel": 2}
-    orders = searched(setting(expected), expected)[1].orders
+    orders = searched(context(expected), expected)[1].orders
     assert {learner for learner, *_ in orders[:3]} == set(expected)
 
 
 def test_a_stalled_worker_is_killed_and_the_search_goes_on():
-    given = setting({"lightgbm": 1}, learners=[Hangs(), "lightgbm"], trials=12)
+    given = context({"lightgbm": 1}, learners=[Hangs(), "lightgbm"], trials=12)
     trials, workers = searched(given, {"Hangs": math.inf})
     ((learner, when),) = workers.killed
     assert learner == "Hangs" and given.stall_seconds < when < given.stall_seconds + 2
@@ -160,7 +160,7 @@ def test_a_stalled_worker_is_killed_and_the_search_goes_on():
 
 
 def test_a_candidate_that_keeps_raising_is_dropped():
-    given = setting({"lightgbm": 1}, learners=["lightgbm", "linear"], trials=60)
+    given = context({"lightgbm": 1}, learners=["lightgbm", "linear"], trials=60)
     orders = searched(given, {"lightgbm": 0.1, "linear": 0.1})[1].orders
     assert 2 <= [learner for learner, *_ in orders].count("linear") <= 10
 
@@ -169,18 +169,18 @@ def test_a_dear_trial_learns_faster_gets_fewer_rows_or_is_passed_over():
     def rate(trial):
         return trial.answers["lightgbm: learning_rate"].value
 
-    usual = searched(setting({"lightgbm": 1}), {})[0]["lightgbm"]
-    faster = searched(setting({"lightgbm": 60}), {})[0]["lightgbm"]
+    usual = searched(context({"lightgbm": 1}), {})[0]["lightgbm"]
+    faster = searched(context({"lightgbm": 60}), {})[0]["lightgbm"]
     assert rate(faster) > 1.5 * rate(usual) and faster.train_rows is None
-    assert searched(setting({"lightgbm": 900}), {})[0]["lightgbm"].train_rows < ROWS / 2
-    assert "kernel" not in searched(setting({"lightgbm": 1, "kernel": 900}), {})[0]
+    assert searched(context({"lightgbm": 900}), {})[0]["lightgbm"].train_rows < ROWS / 2
+    assert "kernel" not in searched(context({"lightgbm": 1, "kernel": 900}), {})[0]
 
 
 def test_a_resumed_search_runs_only_the_missing_folds():
-    first, _ = searched(setting({"lightgbm": 1}, time_limit=10), {"lightgbm": 4})
+    first, _ = searched(context({"lightgbm": 1}, time_limit=10), {"lightgbm": 4})
     done = set(first["lightgbm"].models)
     assert first["lightgbm"].status == "stopped" and 0 < len(done) < 5
-    trials, workers = searched(setting({"lightgbm": 1}), {}, list(first.values()))
+    trials, workers = searched(context({"lightgbm": 1}), {}, list(first.values()))
     assert {fold for _, fold, *_ in workers.orders} == set(range(5)) - done
     assert trials["lightgbm"].status == "complete"
 
@@ -188,9 +188,9 @@ def test_a_resumed_search_runs_only_the_missing_folds():
 @pytest.mark.parametrize(("time_limit", "status"), [(30, "failed"), (1000, "complete")])
 def test_a_learner_killed_for_time_returns_only_with_more_time(time_limit, status):
     options = {"learners": [Hangs(), "lightgbm"], "trials": 12}
-    _, workers = searched(setting({"lightgbm": 1}, 30, **options), {"Hangs": 20})
+    _, workers = searched(context({"lightgbm": 1}, 30, **options), {"Hangs": 20})
     assert workers.state.trials[0].status == "failed"
-    later = setting({"lightgbm": 1}, time_limit, **options)
+    later = context({"lightgbm": 1}, time_limit, **options)
     assert searched(later, {"Hangs": 20}, workers.state.trials)[1].state.trials[0].status == status
 
 
@@ -198,15 +198,15 @@ def test_time_is_held_back_to_fit_members_on_all_rows():
     rows = np.arange(ROWS)
     forward = [(rows[:end], rows[end : end + 3000]) for end in (24_000, 21_000)]
     seconds = {"lightgbm": 10, "kernel": math.inf}
-    given = setting({"lightgbm": 10, "kernel": 10}, cv=forward, trial_time=1000)
+    given = context({"lightgbm": 10, "kernel": 10}, cv=forward, trial_time=1000)
     assert 80 < searched(given, seconds)[1].clock < 90
 
 
 @pytest.mark.parametrize(("seconds", "rates"), [(1, [0.06, 0.02]), (7, [0.06])])
 def test_a_member_learns_for_longer_if_its_share_allows(seconds, rates):
-    state = State(setting({"lightgbm": seconds}, trials=50))
-    scoring = Scoring(state.setting.plan, Metric(None, TARGET, FRAME))
-    Loop(Policy(state.setting), state, Workers(state, {"lightgbm": seconds}), scoring).run()
+    state = State(context({"lightgbm": seconds}, trials=50))
+    scoring = Scoring(state.context.plan, Metric(None, TARGET, FRAME))
+    Loop(Policy(state.context), state, Workers(state, {"lightgbm": seconds}), scoring).run()
     planned = [trial for trial in state.trials if trial.origin in ("portfolio", "longer")]
     found = [trial.answers["lightgbm: learning_rate"].value for trial in planned]
     assert found == pytest.approx(rates)
@@ -221,12 +221,12 @@ def test_the_portfolio_sets_only_what_is_searched():
 
 
 def test_a_network_that_peaked_early_is_not_given_longer():
-    trial = walk(setting({}).space, defaults_but({"learner": "real_mlp"}), "portfolio").trial
+    trial = walk(context({}).space, defaults_but({"learner": "real_mlp"}), "portfolio").trial
     assert [replace(trial, rounds=n).has_peaked for n in (3, 15, None)] == [True, False, False]
 
 
 def test_the_entries_of_a_learner_that_lags_come_later():
-    given = setting({"lightgbm": 1, "knn": 1, "kernel": 1}, trials=5)
+    given = context({"lightgbm": 1, "knn": 1, "kernel": 1}, trials=5)
     more = entry_of("knn", 0.001, 1, n_neighbors=3), entry_of("kernel", 0.001, 1, alpha=1.0)
     state = searched(replace(given, portfolio=(*given.portfolio, *more)), {})[1].state
     learners = [trial.learner for trial in state.trials]

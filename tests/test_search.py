@@ -22,11 +22,11 @@ from support import (
 )
 
 from autoflow import load
-from autoflow.components.boosting import LightGBM
-from autoflow.components.linear import Linear
+from autoflow.components.learners.linear.linear_model import Linear
+from autoflow.components.learners.trees.boosting import LightGBM
 from autoflow.exceptions import SearchWarning
 from autoflow.search import fallback, limits
-from autoflow.search.evaluation.job import Order
+from autoflow.search.evaluation.fold_task import FoldTask
 from autoflow.search.execution import choosing
 from autoflow.search.execution.pools import InlinePool
 
@@ -139,7 +139,7 @@ def test_this_process_is_a_worker_only_in_a_short_search_with_nothing_to_guard(
 def test_a_thread_that_was_given_up_gets_no_work_until_it_returns():
     release, pool = threading.Event(), InlinePool(detached=True)
     pool.install(SimpleNamespace(run=lambda _: release.wait()))
-    future = pool.submit(Order(b"", 0))
+    future = pool.submit(FoldTask(b"", 0))
     pool.restart()
     assert not pool.ready()
     release.set()

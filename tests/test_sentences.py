@@ -10,7 +10,7 @@ from tiny_encoder import COMMIT, DEFAULT, WIDTH, put_in_cache, write_encoder
 
 import autoflow
 from autoflow import DataManager, HDL_Constructor, extras
-from autoflow.components import embeddings, pretrained
+from autoflow.components.text import embedding_cache, pretrained
 from autoflow.exceptions import SearchWarning
 from autoflow.hdl.preparing import prepare, setup_seconds
 from autoflow.pipeline import component
@@ -99,13 +99,13 @@ def test_workers_share_their_vectors_and_outlive_a_dead_one(embedded_rows):
     network, texts = pretrained.network(pretrained.find(DEFAULT), 16), list(TRAINING[0].text)
 
     def work(folder, texts, network=network):
-        with embeddings.using(folder):
-            return embeddings.embedded(network, texts)
+        with embedding_cache.using(folder):
+            return embedding_cache.embedded(network, texts)
 
     class Dies:
         key, batches, __call__ = network.key, network.batches, None
 
-    with embeddings.kept() as folder, ThreadPoolExecutor(1) as other:
+    with embedding_cache.kept() as folder, ThreadPoolExecutor(1) as other:
         other.submit(work, folder, texts[:40]).result()
         with pytest.raises(TypeError):
             work(folder, texts[40:50], Dies())

@@ -7,7 +7,7 @@ from support import quick
 
 import hdl
 from autoflow import DataManager, HDL_Constructor, extras, register
-from autoflow.components.component import BUILT_IN
+from autoflow.components.base.component import BUILT_IN
 from autoflow.hdl import hdl_constructor
 from hdl.walk import defaults
 

@@ -4,10 +4,10 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from support import WORDS, quick, run_onnx
 
-from autoflow import graph
-from autoflow.components import strings
-from autoflow.components.spellers import Similarity, Tfidf
-from autoflow.components.spelling import CHAR_WB, PADDED, WORD, Vocabulary, WordCut
+from autoflow import onnx
+from autoflow.components.text import encoders
+from autoflow.components.text.ngrams import CHAR_WB, PADDED, WORD, Vocabulary, WordCut
+from autoflow.components.text.vectorizers import Similarity, Tfidf
 from autoflow.pipeline import component
 from autoflow.saving import codec
 
@@ -54,7 +54,7 @@ def test_similarity_is_the_share_of_common_ngrams():
 def test_onnx_reads_odd_strings_as_python_does(name, parameters):
     step = component(name, n_components=5, **parameters).fit({"job": KNOWN})
     encoder = codec.loads(codec.dumps(step), trusted=False).encoders_[0]
-    expected, compiled = step.encoders_[0](KNOWN + ODD), graph.Compiled(encoder)
+    expected, compiled = step.encoders_[0](KNOWN + ODD), onnx.Compiled(encoder)
     assert len(np.unique(expected.round(4), axis=0)) > 3
     np.testing.assert_allclose(compiled(np.array(KNOWN + ODD, object)), expected, atol=1e-9)
     assert compiled(np.array([], object)).shape == (0, encoder.width)
@@ -110,8 +110,8 @@ def test_ngrams_keep_rare_words_and_pairs_and_export(tmp_path):
 def test_ngrams_stay_within_their_bounds(monkeypatch):
     X, y = tickets(200, 0)
     assert component("encode.ngrams", max_terms=30).fit_transform(X[["text"]]).shape == (200, 30)
-    monkeypatch.setattr(strings, "_MOST_WEIGHTS", 80)
+    monkeypatch.setattr(encoders, "_MOST_WEIGHTS", 80)
     assert component("encode.ngrams").fit_transform(X[["text"]], y.astype(str)).shape[1] == 80 // 4
-    monkeypatch.setattr(strings, "_MOST_COUNTS", 2 * 200 * strings._COUNTS_PER_WORD)
+    monkeypatch.setattr(encoders, "_MOST_COUNTS", 2 * 200 * encoders._COUNTS_PER_WORD)
     words = component("encode.ngrams", analyzer="word").fit(X[["text"]]).encoders_[0][0]
     assert set(words.vocabulary.terms) == {"good", "not", "good not", "not good"}

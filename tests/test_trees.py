@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from sklearn import ensemble
 
-from autoflow import graph
-from autoflow.components import boosting, catboost_trees, xgboost_trees
-from autoflow.components.component import BUILT_IN
-from autoflow.components.learner import Effort, Rows
-from autoflow.components.trees import MAX_DEPTH, Nodes, Trees
+from autoflow import onnx
+from autoflow.components.base.component import BUILT_IN
+from autoflow.components.base.learner import FitBudget, Rows
+from autoflow.components.learners.trees import boosting, catboost_trees, xgboost_trees
+from autoflow.components.learners.trees.tree_arrays import MAX_DEPTH, Nodes, Trees
 from autoflow.pipeline import component
 from autoflow.task.losses import Pinball, SquaredError, Tweedie
 from autoflow.task.target import Target
@@ -48,7 +48,7 @@ def target_of(y, classes):
     return Target(labels, Task.of_classes(np.arange(classes)))
 
 
-def fitted(name, train, rounds=40, effort=Effort(), **parameters):  # noqa: B008
+def fitted(name, train, rounds=40, effort=FitBudget(), **parameters):  # noqa: B008
     if extra := BUILT_IN[name].extra:
         pytest.importorskip(extra)
     learner = component(name, **parameters)
@@ -96,7 +96,7 @@ def test_other_boosters_predict_as_their_library(name, classes, monkeypatch):
         scores = models[0].inplace_predict(new, predict_type="margin")
     expected = learner.link_(scores.reshape(len(new), -1).astype(float))
     np.testing.assert_allclose(learner.infer(new), expected, atol=1e-5)
-    np.testing.assert_allclose(graph.Compiled(learner.infer)(new), expected, atol=1e-5)
+    np.testing.assert_allclose(onnx.Compiled(learner.infer)(new), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])
@@ -178,7 +178,7 @@ def test_an_objective_of_the_users(objective):
 @pytest.mark.parametrize("name", BOOSTERS + FORESTS)
 def test_a_spent_deadline_leaves_one_round(name):
     X, y = table(200)
-    learner = fitted(name, Rows(X, Target(y), {}), 10**6, Effort(deadline=0))
+    learner = fitted(name, Rows(X, Target(y), {}), 10**6, FitBudget(deadline=0))
     assert len(learner.trees_.output) == 1
 
 
@@ -188,7 +188,9 @@ def test_a_fold_is_binned_once(monkeypatch):
     fresh = fitted("lightgbm", train._replace(key=None), min_child_samples=2).infer(X)
     monkeypatch.setattr(boosting, "_BINNED", copy.copy(boosting._BINNED))
     monkeypatch.setattr(lightgbm.Dataset, "__init__", lambda *a, **k: made.append(dataset(*a, **k)))
-    fitted("lightgbm", train._replace(monotone={0: -1}), 5, Effort(seed=3), min_child_samples=100)
+    fitted(
+        "lightgbm", train._replace(monotone={0: -1}), 5, FitBudget(seed=3), min_child_samples=100
+    )
     np.testing.assert_array_equal(fitted("lightgbm", train, min_child_samples=2).infer(X), fresh)
     assert len(made) == 1
     other = fitted("lightgbm", train._replace(target=Target(-y)), min_child_samples=2).infer(X)

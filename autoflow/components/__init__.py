@@ -1,1 +1,6 @@
-"""The catalogue: a file for each family of components."""
+"""The catalogue of steps and learners, with a folder for each family."""
+
+from pathlib import Path
+
+# Plain pickles of earlier releases name modules that stood directly in this package.
+__path__.append(str(Path(__file__).parent.with_name("migrations") / "old_component_modules"))

@@ -11,15 +11,15 @@ from typing import Any
 from sklearn.base import clone
 
 from autoflow import components
-from autoflow.components.component import BUILT_IN, DENSE, FOREIGN, FORESTS, Component
+from autoflow.components.base.component import BUILT_IN, DENSE, FORESTS, USER, Component
 from autoflow.manager.table import NUMBER
 from hdl.candidates import Step
 from hdl.errors import HDLError, located, nearest
 from hdl.parameters import in_condition_order, parse_parameters
 
 # Importing a family adds it to BUILT_IN.
-for _module in pkgutil.iter_modules(components.__path__):
-    importlib.import_module(f"{components.__name__}.{_module.name}")
+for _module in pkgutil.walk_packages(components.__path__[:1], f"{components.__name__}."):
+    importlib.import_module(_module.name)
 
 ALIASES = {"operate.merge": "operate.keep_going"}
 _registered: dict[str, Component] = {}
@@ -99,7 +99,7 @@ def _foreign(name: str, maker: Any, space: Mapping[str, Any]) -> Component:
         takes_gaps = False
     return Component(
         name,
-        FOREIGN,
+        USER,
         maker if isinstance(maker, type) else type(maker),
         space,
         emits=NUMBER,

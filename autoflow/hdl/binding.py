@@ -10,17 +10,17 @@ from sklearn.base import is_classifier, is_regressor
 
 from autoflow import extras
 from autoflow.components import catalogue
-from autoflow.components.component import (
+from autoflow.components.base.component import (
     BOOSTING,
     BUILT_IN,
     DENSE,
-    FOREIGN,
     FORESTS,
     LEARNER,
     ROUTE,
     SPLIT,
     STEP,
     TARGET_STEP,
+    USER,
 )
 from autoflow.task.task import CLASSIFICATION, REGRESSION
 from hdl.candidates import Candidate, Step, labelled
@@ -54,7 +54,7 @@ def bind(space: Space, presets: Mapping[str, Mapping[str, Any]], task: str | Non
 def learner_names(learner: Candidate) -> tuple[str, ...]:
     """What `_for` may call a learner, the most specific first."""
     last = learner.steps[-1]
-    class_name = [last.component.factory.__name__] if last.component.role == FOREIGN else []
+    class_name = [last.component.factory.__name__] if last.component.role == USER else []
     registered = catalogue.registered_name(last.instance)
     return learner.label, last.name, *class_name, *filter(None, [registered]), last.component.family
 
@@ -86,7 +86,7 @@ def _role_at(edge: Edge, is_last: bool) -> str:
 
 def _check_place(step: Step, role: str, task: str | None) -> None:
     component = step.component
-    if component.role == FOREIGN and role != SPLIT:
+    if component.role == USER and role != SPLIT:
         if not hasattr(component.factory, METHODS[role]):
             raise HDLError(f"it has no {METHODS[role]} method, so it cannot stand {PLACES[role]}.")
         if role == LEARNER and task and _task_of(step) not in (task, None):
@@ -120,7 +120,7 @@ def _with_parameters(step: Step, preset: Mapping[str, Any]) -> Step:
     if set(given) & set(component.exclusive):
         own = {key: value for key, value in own.items() if key not in component.exclusive}
     merged = {**preset, **own, **given}
-    if component.role != FOREIGN:
+    if component.role != USER:
         values = {k: v.default if isinstance(v, Parameter) else v for k, v in merged.items()}
         try:
             component.factory(**values).check()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from autoflow.components.component import BUILT_IN, FOREIGN, LEARNER, ROUTE
+from autoflow.components.base.component import BUILT_IN, LEARNER, ROUTE, USER
 from autoflow.hdl.binding import learner_names
-from autoflow.hdl.flow import Flow
+from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.task.task import Task
@@ -29,7 +29,7 @@ def narrowed(space: Space, schema: Schema, task: Task | None) -> Space:
     elif not any(p.name == task.time_column and p.style for p in schema.profiles):
         space = _without(space, lambda edge, c: _cannot_read_times(c, task))
     if task is not None and task.monotonic:
-        flow = Flow(space, schema, not task.n_classes, task.monotonic)
+        flow = ColumnPropagation(space, schema, not task.n_classes, task.monotonic)
         space = _without(space, lambda edge, c: _loses_order(edge, c, flow, task))
         space = _without_orphans(space, before.learner_edge.candidates)
     return space
@@ -87,7 +87,7 @@ def _reads_times(step: Step) -> bool:
     return step.component.needs_time and getattr(step.component.factory, "reads_times", False)
 
 
-def _loses_order(edge: Edge, candidate: Candidate, flow: Flow, task: Task) -> str:
+def _loses_order(edge: Edge, candidate: Candidate, flow: ColumnPropagation, task: Task) -> str:
     if TARGET in edge.tails:
         return _target_loses_order(candidate, task) if flow.serves_target(candidate) else ""
     for position, step in enumerate(candidate.steps):
@@ -96,7 +96,7 @@ def _loses_order(edge: Edge, candidate: Candidate, flow: Flow, task: Task) -> st
             if not component.keeps_order:
                 able = [n for n, c in BUILT_IN.items() if c.role == LEARNER and c.keeps_order]
                 return f"{step.name} cannot keep monotonic_cst. These can: {', '.join(able)}."
-        elif component.role == FOREIGN:
+        elif component.role == USER:
             # A built-in step lets a constrained column pass by. A user's is meant to get them all.
             given = flow.through(candidate.steps[:position], flow.entering[edge.key])[0]
             if names := [p.name for p in flow.profiles(filter(flow.is_constrained, given))]:

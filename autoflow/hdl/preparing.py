@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autoflow.components.component import STEP, Algorithm
+from autoflow.components.base.component import STEP, Algorithm
 from autoflow.exceptions import SearchWarning
-from autoflow.hdl.flow import Flow
+from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
@@ -51,7 +51,7 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
 
 def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
     """About how long the workflow's steps take on one core, once for all folds, by their names."""
-    flow = Flow(workflow, schema, is_regression=True)
+    flow = ColumnPropagation(workflow, schema, is_regression=True)
     seconds: dict[str, float] = {}
     for edge in workflow.feature_edges:
         for name, step, profiles in _at_work(flow, edge, edge.candidates[0]):
@@ -61,7 +61,7 @@ def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
 
 
 def _at_work(
-    flow: Flow, edge: Edge, candidate: Candidate
+    flow: ColumnPropagation, edge: Edge, candidate: Candidate
 ) -> Iterator[tuple[str, Algorithm, list[Profile]]]:
     """The candidate's built-in steps that get columns, at their defaults, with those columns."""
     strands = flow.entering.get(edge.key, frozenset())

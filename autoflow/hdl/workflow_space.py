@@ -13,7 +13,7 @@ import networkx as nx
 
 import hdl
 from autoflow.components import catalogue
-from autoflow.hdl.flow import Flow, Guide, Routes
+from autoflow.hdl.propagation import ColumnPropagation, Guide, Routes
 from autoflow.manager.schema import Schema
 from autoflow.records import record
 from autoflow.task.task import CLASSIFICATION
@@ -80,8 +80,10 @@ class WorkflowSpace:
         return edges
 
     @cached_property
-    def _flow(self) -> Flow:
-        return Flow(self._space, self._schema, self._task != CLASSIFICATION, self._monotonic)
+    def _flow(self) -> ColumnPropagation:
+        return ColumnPropagation(
+            self._space, self._schema, self._task != CLASSIFICATION, self._monotonic
+        )
 
     @cached_property
     def _routes(self) -> dict[str, Routes]:

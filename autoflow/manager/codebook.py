@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.manager.numbers import GAP_MARKS, WEAK_GAP_MARKS
-from autoflow.manager.table import GAP
+from autoflow.manager.table import MISSING
 from autoflow.records import record
 
 _DECIMAL = re.compile(r"-?(0|[1-9]\d{0,14})\.\d+")
@@ -86,7 +86,7 @@ class Codebook:
     @cached_property
     def codes(self) -> dict[str, int]:
         """Every text that is known: the levels, their other spellings, and the marks of a gap."""
-        codes = dict.fromkeys(WEAK_GAP_MARKS, GAP)
+        codes = dict.fromkeys(WEAK_GAP_MARKS, MISSING)
         # Whole numbers lose their zeros, or gain a ".0", in a table that was read as numbers.
         at, numbers = self._numbers
         whole = (np.abs(numbers) < 2**53) & (numbers == np.round(numbers))
@@ -101,7 +101,7 @@ class Codebook:
             codes.update(zip(respelled, np.flatnonzero(accented).tolist()))
         codes.update(zip(self.levels, range(len(self.levels))))
         codes.update({text: codes[level] for text, level in _BOOLEANS.items() if level in codes})
-        codes.update(dict.fromkeys(GAP_MARKS, GAP))
+        codes.update(dict.fromkeys(GAP_MARKS, MISSING))
         return codes
 
     def read(self, values: Any, fill: str | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -114,8 +114,8 @@ class Codebook:
         """`read` for one cell, with no array."""
         is_gap = type(value) is not str and pd.isna(value) is True
         if is_gap and fill is None:
-            return GAP, self._known
-        if not is_gap and (code := self.codes.get(level_of(value) or "", GAP)) != GAP:
+            return MISSING, self._known
+        if not is_gap and (code := self.codes.get(level_of(value) or "", MISSING)) != MISSING:
             return code, self._known
         codes, levels = self._read_distinct([] if is_gap else [value], fill)
         return codes[0], levels
@@ -124,7 +124,7 @@ class Codebook:
         """Each value's code, and last that of a gap. Unseen levels follow the known ones."""
         texts = [*spellings(values), fill or ""]
         codes = np.fromiter(map(self.codes.get, texts, repeat(_UNSEEN)), np.int32, len(texts))
-        if fill is not None and codes[-1] == GAP:
+        if fill is not None and codes[-1] == MISSING:
             codes[-1] = _UNSEEN
         if self._by_value and (codes == _UNSEEN).any():
             self._match_by_value(values, texts, codes)
@@ -133,7 +133,7 @@ class Codebook:
             positions, new = pd.factorize(np.array(texts, object)[unseen])
             codes[unseen] = len(levels) + positions
             levels = np.concatenate([levels, new])
-        codes[codes == GAP] = codes[-1]
+        codes[codes == MISSING] = codes[-1]
         return codes, levels
 
     def _match_by_value(self, values: list[Any], texts: list[str], codes: np.ndarray) -> None:
@@ -184,7 +184,7 @@ class DigestCodebook(Codebook):
         ]
         texts = [text.zfill(self.padding) if text.isdigit() else text for text in texts]
         gap, levels, unseen = fill or "", self._known.copy(), dict[str, int]()
-        code_of = dict.fromkeys(GAP_MARKS | WEAK_GAP_MARKS, GAP)
+        code_of = dict.fromkeys(GAP_MARKS | WEAK_GAP_MARKS, MISSING)
         for text in dict.fromkeys([*texts, gap]):
             digest = blake2b(text.encode(errors="replace"), digest_size=8).digest()
             if (code := self._by_digest.get(int.from_bytes(digest, "little"))) is not None:
@@ -192,7 +192,7 @@ class DigestCodebook(Codebook):
             elif text == fill or text not in code_of:
                 code_of[text] = unseen[text] = len(levels) + len(unseen)
         codes = np.array([code_of[text] for text in [*texts, gap]], np.int32)
-        codes[codes == GAP] = codes[-1]
+        codes[codes == MISSING] = codes[-1]
         return codes, np.concatenate([levels, np.array(list(unseen), object)])
 
     @cached_property

@@ -16,7 +16,7 @@ from autoflow.manager.times import read_times
 from autoflow.task.target import Target
 
 
-class Given(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments as they came."""
 
     X: Any
@@ -40,7 +40,7 @@ class Problem:
     named: dict[str, Hashable]
 
     @classmethod
-    def read(cls, given: Given, kind: str, time_style: Any = None) -> Problem:
+    def read(cls, given: FitArguments, kind: str, time_style: Any = None) -> Problem:
         frame = as_frame(given.X, given.descriptions)
         check_not_empty(frame)
         places = described_places(frame, given.descriptions)

@@ -24,7 +24,7 @@ SPARSE = "sparse"  # thousands of small numbers that are mostly zero, such as th
 
 NUMERIC = frozenset({NUMBER, UNIT, DATE})
 CODED = frozenset({STRING, NATIVE})
-GAP = -1
+MISSING = -1
 # Beyond this a number would not fit the float32 that learners work in.
 LARGEST = 1e30
 
@@ -77,7 +77,7 @@ class Block(NamedTuple):
         return levels[self.values[:, position]]
 
     def numbers(self) -> np.ndarray:
-        return np.where(self.values == GAP, np.nan, self.values) if self.levels else self.values
+        return np.where(self.values == MISSING, np.nan, self.values) if self.levels else self.values
 
 
 @dataclass(frozen=True, eq=False)

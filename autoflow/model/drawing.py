@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from graphviz import Digraph
 
-from autoflow.components.component import SPLIT
+from autoflow.components.base.component import SPLIT
 from autoflow.model.model import Model
 from autoflow.workflow.plan import Ref, plan_of
 from hdl.drawing import END_STYLE, column_lines, parameter_lines

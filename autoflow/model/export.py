@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autoflow import graph
+from autoflow import onnx
 from autoflow.exceptions import AutoFlowWarning
 from autoflow.manager.table import Table
 from autoflow.model import onnx_inputs
@@ -35,7 +35,7 @@ def to_onnx(model: Model) -> bytes:
         about["classes"] = labels.tolist()
         outputs = {
             "probabilities": predicted / predicted.sum(axis=1, keepdims=True),
-            "label": graph.take(labels, model.blend.decide(predicted)),
+            "label": onnx.take(labels, model.blend.decide(predicted)),
         }
     written = next(iter(inputs.values())).graph.write(
         {name: tensor.value for name, tensor in inputs.items()},
@@ -53,13 +53,13 @@ class _Refusal:
     def keeps_out(self, part: Any, given: Table) -> bool:
         return False
 
-    def step(self, fold: FoldModel, position: int, why: graph.NoOnnxForm) -> NoReturn:
+    def step(self, fold: FoldModel, position: int, why: onnx.NoOnnxForm) -> NoReturn:
         self._refuse(fold.nodes[position - 1].step.step, why)
 
-    def head(self, fold: FoldModel, why: graph.NoOnnxForm) -> NoReturn:
+    def head(self, fold: FoldModel, why: onnx.NoOnnxForm) -> NoReturn:
         self._refuse(fold.head.learner, why)
 
-    def _refuse(self, part: Any, why: graph.NoOnnxForm) -> NoReturn:
+    def _refuse(self, part: Any, why: onnx.NoOnnxForm) -> NoReturn:
         raise ValueError(
             f"The step {why.part or name_of(part)} has no ONNX form"
             f"{why.reason and ': ' + why.reason.rstrip('.')}. Fit with "

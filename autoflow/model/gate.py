@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autoflow.components.trees import Trees
+from autoflow.components.learners.trees.tree_arrays import Trees
 from autoflow.manager.table import Selection, Table
 from autoflow.records import record
 

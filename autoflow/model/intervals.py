@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autoflow.components.trees import Trees
+from autoflow.components.learners.trees.tree_arrays import Trees
 from autoflow.exceptions import AutoFlowWarning
 from autoflow.records import record
 from autoflow.task.target import Target

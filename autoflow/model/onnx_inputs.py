@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoflow import graph
-from autoflow.components.coded import TracedLevels
+from autoflow import onnx
+from autoflow.components.base.category_step import TracedLevels
 from autoflow.manager.codebook import DigestCodebook
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
-from autoflow.manager.table import GAP, LARGEST, Block, Table
+from autoflow.manager.table import LARGEST, MISSING, Block, Table
 from autoflow.model.tracing import UNKNOWN_ROWS
 
 KINDS = {"num": "number", "date": "date", "cat": "category", "text": "text"}
@@ -22,15 +22,15 @@ _DAY = 86_400
 _DAYS = np.arange(-25_567, 47_483) * _DAY
 
 
-def inputs_for(schema: Schema) -> dict[str, graph.Tensor]:
-    whole = graph.Graph()
+def inputs_for(schema: Schema) -> dict[str, onnx.Tensor]:
+    whole = onnx.Graph()
     return {
-        profile.name: graph.Tensor.input(whole, object if profile.style is None else float)
+        profile.name: onnx.Tensor.input(whole, object if profile.style is None else float)
         for profile in schema.profiles
     }
 
 
-def read(schema: Schema, inputs: Mapping[str, graph.Tensor], sample: Table) -> Table:
+def read(schema: Schema, inputs: Mapping[str, onnx.Tensor], sample: Table) -> Table:
     """A table of tensors with the blocks of `sample`."""
     blocks = (
         (_strings if block.levels else _numbers)(schema, inputs, block) for block in sample.blocks
@@ -64,7 +64,7 @@ def _on_the_wall_clock(seconds: Any, profile: Profile) -> Any:
         changed = offsets(middle) != daily[days]
         before, after = np.where(changed, before, middle), np.where(changed, middle, after)
     period = np.searchsorted(after.astype(float), seconds, side="right")
-    return seconds + graph.take(daily[np.append(0, days + 1)], period)
+    return seconds + onnx.take(daily[np.append(0, days + 1)], period)
 
 
 def _strings(schema: Schema, inputs: Mapping[str, Any], block: Block) -> Block:
@@ -81,17 +81,17 @@ def _coded(schema: Schema, name: str, cells: Any) -> tuple[Any, TracedLevels]:
         )
     unseen, cells = len(book.levels), _stripped(cells)
     texts, numbers = np.array([*book.codes], object), np.array([*book.codes.values()], np.int64)
-    codes = graph.translate(cells, texts, numbers, unseen)
+    codes = onnx.translate(cells, texts, numbers, unseen)
     # The last two are for unseen levels and for gaps.
     spellings = np.array([*book.levels, "", fill or ""], object)
-    cells = np.where(codes == unseen, cells, graph.take(spellings, codes))
+    cells = np.where(codes == unseen, cells, onnx.take(spellings, codes))
     if fill is not None:
-        codes = np.where(codes == GAP, int(book.read_one(None, fill)[0]), codes)
+        codes = np.where(codes == MISSING, int(book.read_one(None, fill)[0]), codes)
     return codes, TracedLevels(unseen, book.levels, cells)
 
 
-def _stripped(cells: graph.Tensor) -> Any:
+def _stripped(cells: onnx.Tensor) -> Any:
     """ONNX cannot strip a string, but a split into one piece does."""
     outputs = [(object, (None, None)), (np.int64, (None,))]
-    pieces = graph.nodes("StringSplit", [cells], outputs, maxsplit=0)[0]
-    return np.hstack([pieces, graph.per_row(np.array([""]), cells)])[:, 0]
+    pieces = onnx.nodes("StringSplit", [cells], outputs, maxsplit=0)[0]
+    return np.hstack([pieces, onnx.per_row(np.array([""]), cells)])[:, 0]

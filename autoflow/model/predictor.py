@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autoflow import graph
-from autoflow.components.coded import TracedLevels
-from autoflow.components.learner import Learner
+from autoflow import onnx
+from autoflow.components.base.category_step import TracedLevels
+from autoflow.components.base.learner import Learner
 from autoflow.manager.table import SPARSE, Block, Table
 from autoflow.model.tracing import UNKNOWN_ROWS, member_means
 from autoflow.workflow.fitted import FoldModel, first_groups, gather
@@ -33,7 +33,7 @@ class Predictor:
         needed = outside.graph.needed([means.name])
         inputs = [(tensor, feed) for tensor, feed in outside.inputs if tensor.name in needed]
         self._feeds = [(feed, tensor.dtype) for tensor, feed in inputs]
-        self._session = graph.Session([tensor for tensor, _ in inputs], [means])
+        self._session = onnx.Session([tensor for tensor, _ in inputs], [means])
         self._rows = int(np.clip(_CELLS_A_CALL // outside.graph.widest, _FEWEST_ROWS, _MOST_ROWS))
 
     def __call__(self, table: Table, threads: int) -> np.ndarray:
@@ -58,8 +58,8 @@ class _Outside:
     """Makes an input of the graph for each thing that NumPy computes."""
 
     def __init__(self, sample: Table) -> None:
-        self.graph = graph.Graph()
-        self.inputs: list[tuple[graph.Tensor, Feed]] = []
+        self.graph = onnx.Graph()
+        self.inputs: list[tuple[onnx.Tensor, Feed]] = []
         self._sample = sample
         self._memo: dict[Any, Any] = {}
 
@@ -72,11 +72,11 @@ class _Outside:
             return any(block.kind == SPARSE for block in given.blocks)
         return getattr(part, "reads_spelling", False)
 
-    def step(self, fold: FoldModel, position: int, why: graph.NoOnnxForm) -> list[Table]:
+    def step(self, fold: FoldModel, position: int, why: onnx.NoOnnxForm) -> list[Table]:
         # Only splits have two outputs, and they can always be traced.
         return [self._table(lambda table, memo: _outputs(fold, position, table, memo)[0])]
 
-    def head(self, fold: FoldModel, why: graph.NoOnnxForm) -> Any:
+    def head(self, fold: FoldModel, why: onnx.NoOnnxForm) -> Any:
         return self._input(fold.predict)
 
     def _table(self, compute: Callable[[Table, dict[Any, Any]], Table]) -> Table:
@@ -92,7 +92,7 @@ class _Outside:
 
     def _input(self, feed: Feed) -> Any:
         sample = feed(self._sample, self._memo)
-        self.inputs.append((graph.Tensor.input(self.graph, sample.dtype, sample.shape[1]), feed))
+        self.inputs.append((onnx.Tensor.input(self.graph, sample.dtype, sample.shape[1]), feed))
         return self.inputs[-1][0]
 
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from autoflow import graph
-from autoflow.components.component import Algorithm
+from autoflow import onnx
+from autoflow.components.base.component import Algorithm
 from autoflow.manager.table import Table
 from autoflow.workflow.fitted import FoldModel, first_groups, gather
 
@@ -21,9 +21,9 @@ class Elsewhere(Protocol):
 
     def keeps_out(self, part: Any, given: Table) -> bool: ...
 
-    def step(self, fold: FoldModel, position: int, why: graph.NoOnnxForm) -> list[Table]: ...
+    def step(self, fold: FoldModel, position: int, why: onnx.NoOnnxForm) -> list[Table]: ...
 
-    def head(self, fold: FoldModel, why: graph.NoOnnxForm) -> Any: ...
+    def head(self, fold: FoldModel, why: onnx.NoOnnxForm) -> Any: ...
 
 
 def member_means(
@@ -34,7 +34,7 @@ def member_means(
     means = []
     for folds in members:
         predicted = [_trace(fold, table, memo, elsewhere).astype(float) for fold in folds]
-        means.append(graph.total(predicted) / len(folds) if len(folds) > 1 else predicted[0])
+        means.append(onnx.total(predicted) / len(folds) if len(folds) > 1 else predicted[0])
     return means
 
 
@@ -54,7 +54,7 @@ def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], elsewhere: Elsew
                 if getattr(node.step.step, "taken_", True):
                     _admit(node.step.step, given, elsewhere)
                 memo[node.id] = node.step.apply(given)
-            except graph.NoOnnxForm as why:
+            except onnx.NoOnnxForm as why:
                 memo[node.id] = elsewhere.step(fold, position, why)
         outputs.append(memo[node.id])
     try:
@@ -63,11 +63,11 @@ def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], elsewhere: Elsew
             for part in (*fold.head.target_steps, fold.head.learner):
                 _admit(part, given, elsewhere)
         return fold.predict(table, memo)
-    except graph.NoOnnxForm as why:
+    except onnx.NoOnnxForm as why:
         return elsewhere.head(fold, why)
 
 
 def _admit(part: Any, given: Table, elsewhere: Elsewhere) -> None:
     component = getattr(part, "component", None) if isinstance(part, Algorithm) else None
     if component is None or not component.portable or elsewhere.keeps_out(part, given):
-        raise graph.NoOnnxForm("", name_of(part))
+        raise onnx.NoOnnxForm("", name_of(part))

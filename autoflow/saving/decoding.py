@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autoflow.components import catalogue
-from autoflow.components.component import Component
+from autoflow.components.base.component import Component
 from autoflow.records import RECORDS
 from autoflow.saving import own_objects
 from autoflow.saving.document import RAW_DTYPE, Document, Unreadable

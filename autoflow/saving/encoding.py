@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autoflow.components import catalogue
-from autoflow.components.component import FOREIGN, Algorithm, Component
+from autoflow.components.base.component import USER, Algorithm, Component
 from autoflow.records import LAYOUTS
 from autoflow.saving import own_objects, values
 from autoflow.saving.document import RAW_DTYPE, Document
@@ -64,7 +64,7 @@ class Encoder:
             return {"pairs": [self._items(pair) for pair in value.items()]}
         if kind is set or kind is frozenset:
             return {kind.__name__: self._items(sorted(value, key=repr))}
-        if kind is Component and value.role != FOREIGN:
+        if kind is Component and value.role != USER:
             return {"catalogue": value.name}
         if (position := self._object(value)) is None:
             if apart := values.taken_apart(value):

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from autoflow.exceptions import AutoFlowWarning
 from autoflow.hdl.workflow_space import written
 from autoflow.manager.data_manager import DataManager
-from autoflow.outcome import Fitted, Record
+from autoflow.outcome import Fitted, SearchResult
 from autoflow.saving import archive, codec, own_objects
 from autoflow.saving.decoding import decode
 from autoflow.saving.document import FORMAT, Document, Unreadable, check_format
@@ -38,12 +38,12 @@ _WAY_FORWARD = "load(path, fitted=False).refit(X, y) trains the same workflows a
 
 class Saved(NamedTuple):
     settings: dict[str, Any]
-    record: Record
+    record: SearchResult
     fitted: Fitted | None
 
 
 def save(
-    path: str | os.PathLike[str], settings: Mapping[str, Any], record: Record, fitted: Fitted
+    path: str | os.PathLike[str], settings: Mapping[str, Any], record: SearchResult, fitted: Fitted
 ) -> None:
     entries: dict[str, Any] = {}
     pickles = []
@@ -118,7 +118,7 @@ def _reader_of(file: archive.Archive, trusted: bool) -> Any:
     if not trusted:
         error = own_objects.not_trusted(["every step, as it is of format 1"])
         raise Unreadable(f"{error} Saving it again then writes it as data.")
-    from autoflow.saving.format1.models import Reader
+    from autoflow.migrations.format1.models import Reader
 
     return Reader(file)
 
@@ -126,7 +126,7 @@ def _reader_of(file: archive.Archive, trusted: bool) -> Any:
 def _check(saved: Saved, trusted: bool) -> None:
     """Each part has checked itself. Whether they fit together shows when rows go through."""
     settings, record, fitted = saved
-    if not isinstance(record, Record) or not isinstance(record.manager, DataManager):
+    if not isinstance(record, SearchResult) or not isinstance(record.manager, DataManager):
         raise ValueError("it holds no record of a search")
     if not isinstance(settings, dict) or not all(isinstance(name, str) for name in settings):
         raise ValueError("it holds no settings")
@@ -140,7 +140,7 @@ def _check(saved: Saved, trusted: bool) -> None:
         raise ValueError(f"its parts do not fit together: {error!s:.200}") from error
 
 
-def _outline(record: Record, fitted: Fitted) -> dict[str, Any]:
+def _outline(record: SearchResult, fitted: Fitted) -> dict[str, Any]:
     classes = fitted.model.classes
     return {
         "task": record.manager.task,

@@ -6,9 +6,9 @@ import inspect
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from autoflow.migrations.format1 import stand_ins
+from autoflow.migrations.format1.names import make_findable
 from autoflow.saving.document import FORMAT, check_format
-from autoflow.saving.format1 import stand_ins
-from autoflow.saving.format1.names import make_findable
 
 
 class PickledAsData:
@@ -39,7 +39,7 @@ class PickledAsData:
 
             attributes = codec.loads(state["saved"])
         else:
-            from autoflow.saving.format1.plain_pickles import attributes_of
+            from autoflow.migrations.format1.plain_pickles import attributes_of
 
             attributes = attributes_of(type(self), state)
         parameters = inspect.signature(type(self).__init__).parameters.values()

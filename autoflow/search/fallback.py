@@ -9,12 +9,12 @@ from typing import Any
 import hdl
 from autoflow.hdl.binding import bind
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.search.evaluation.job import Job, Order, sendable
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.pools import InlinePool
 from autoflow.search.policy.proposal import walk
 from autoflow.search.trial import STOPPED, Trial
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 from hdl.walk import defaults
 
 FALLBACK = "fallback"
@@ -27,7 +27,7 @@ PATIENCE_SECONDS = 10.0
 class QuickModel:
     """It runs none of the user's code, on few rows, in a thread that can be left behind."""
 
-    def __init__(self, space: WorkflowSpace, job: Job) -> None:
+    def __init__(self, space: WorkflowSpace, job: SharedData) -> None:
         schema, task = space._schema, job.target.task
         last = {"_chain": ["encode.datetime", "encode.label", "lightgbm"]}
         plain = bind(
@@ -38,13 +38,13 @@ class QuickModel:
         self._trial.train_rows = max(_LEAST_ROWS, min(_MOST_ROWS, rows))
         pool = InlinePool(detached=True)
         pool.install(replace(job))
-        order = Order(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
+        order = FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
         self._future: Future[Any] = pool.submit(order)
 
     def trial(self, scoring: Scoring) -> Trial | None:
         if not wait([self._future], PATIENCE_SECONDS).done:
             return None
-        if not isinstance(fit := self._future.result(), Fit):
+        if not isinstance(fit := self._future.result(), FoldResult):
             return None
         scoring.enter(self._trial, 0, fit)
         self._trial.status = STOPPED

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from autoflow.search.evaluation.job import Failure, Order, sendable
+from autoflow.search.evaluation.fold_task import Failure, FoldTask, sendable
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.executor import Executor, Result
 from autoflow.search.policy import budget
@@ -41,7 +41,7 @@ class Loop:
 
     def run(self, on_tick: Callable[[float], None] = lambda now: None) -> None:
         state, executor = self.state, self._executor
-        for trial in [trial for trial in state.open if len(trial.models) == state.setting.folds]:
+        for trial in [trial for trial in state.open if len(trial.models) == state.context.folds]:
             self._end(trial, COMPLETE)
         while True:
             state.running, state.idle, now = executor.running(), executor.idle(), executor.now()
@@ -77,7 +77,7 @@ class Loop:
                 if number not in self._payloads:
                     self._payloads[number] = sendable(trial.workflow)
                 payload = self._payloads[number]
-                order = Order(payload, fold, trial.train_rows, learner_seconds, seconds)
+                order = FoldTask(payload, fold, trial.train_rows, learner_seconds, seconds)
                 self._executor.submit((number, fold), order, worker)
             case Stop(number, status, why, killed_after):
                 trial = state.trials[number]
@@ -102,7 +102,7 @@ class Loop:
             self._end(trial, FAILED, outcome.traceback)
             return
         self._scoring.enter(trial, fold, outcome)
-        if len(trial.models) == self.state.setting.folds:
+        if len(trial.models) == self.state.context.folds:
             self._end(trial, COMPLETE, fold=fold)
         else:
             self.state.note(trial)

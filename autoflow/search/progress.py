@@ -34,7 +34,7 @@ class SearchProgress:
             self._bar.start()
 
     def update(self, now: float) -> None:
-        self._now, limits = now, self._state.setting.limits
+        self._now, limits = now, self._state.context.limits
         ended = len(self._state.trials) - len(self._state.open)
         done = min(0.99, max(now / limits.time, ended / limits.trials))
         is_due = now - self._drawn > _REDRAW_SECONDS

@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autoflow.components import embeddings
-from autoflow.components.component import FOREIGN
+from autoflow.components.base.component import USER
+from autoflow.components.text import embedding_cache
 from autoflow.hdl import preparing
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.problem import Problem
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
-from autoflow.search.evaluation.job import Job, Order, sendable
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.choosing import BRIEF_SECONDS, SHORT_SECONDS, executor_for
 from autoflow.search.execution.executor import PoolExecutor
@@ -26,15 +26,15 @@ from autoflow.search.fallback import QuickModel
 from autoflow.search.limits import Limits
 from autoflow.search.loop import Keeper, Loop
 from autoflow.search.policy import budget
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.progress import SearchProgress
 from autoflow.search.storage.identity import as_given, identity_of
 from autoflow.search.trial import FAILED, Trial
 from autoflow.task.metric import Metric
 from autoflow.workflow.fitted import Packed
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 # With no time limit, folds are planned as if for this much.
 UNTIMED_CORE_SECONDS = 120
@@ -45,7 +45,7 @@ _GRACE_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
-class Request:
+class SearchConfig:
     limits: Limits
     started: float
     seed: int
@@ -62,7 +62,7 @@ class Request:
 class Search(ExitStack):
     """A context manager, which ends the workers and frees the store."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SearchConfig) -> None:
         super().__init__()
         # Libraries swap the warning filters, and in a thread of ours may put back the wrong ones.
         self.enter_context(warnings.catch_warnings())
@@ -81,7 +81,7 @@ class Search(ExitStack):
             return
         edges = space._space.edges if space else ()
         steps = (step for edge in edges for c in edge.candidates for step in c.steps)
-        is_foreign = any(step.component.role == FOREIGN for step in steps)
+        is_foreign = any(step.component.role == USER for step in steps)
         self._executor, self._workers = executor_for(
             self._limits, self._request.client, cells, is_foreign, self._request.started
         )
@@ -99,15 +99,17 @@ class Search(ExitStack):
         )
         metric.check_can_score(plan.rows(range(len(plan))))
         self.table = space._schema.read(problem.frame, training=True)
-        setting = Setting(space, target, plan, limits, self._workers, request.seed, request.earlier)
-        self.state = State(setting)
+        context = SearchContext(
+            space, target, plan, limits, self._workers, request.seed, request.earlier
+        )
+        self.state = State(context)
         if request.store is not None:
             self._resume(request.store, problem, metric)
-        space, plan = self.state.setting.space, self.state.setting.plan
+        space, plan = self.state.context.space, self.state.context.plan
         self._scoring = Scoring(plan, metric)
         if any(profile.kind == "text" for profile in space._schema.profiles):
-            self._scratch = self.enter_context(embeddings.kept())
-        self._job = Job(
+            self._scratch = self.enter_context(embedding_cache.kept())
+        self._job = SharedData(
             self.table, tuple(space._schema.groups), target, plan.cuts, request.seed, self._scratch
         )
         self.executor.pool.install(self._job)
@@ -120,7 +122,7 @@ class Search(ExitStack):
     def run(self) -> str:
         """Afterwards the state's shortlist is not empty. Returns a warning, if one is due."""
         state = self.state
-        loop = Loop(Policy(state.setting), state, self.executor, self._scoring, self._keepers)
+        loop = Loop(Policy(state.context), state, self.executor, self._scoring, self._keepers)
         with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
             self._progress = None
             if self._request.verbose:
@@ -138,11 +140,13 @@ class Search(ExitStack):
     def start_refit(self, trial: Trial) -> None:
         """Have a worker fit the trial's workflow on all rows, if there is time."""
         left = self._limits.time - self.executor.now()
-        is_needed = self.state.setting.refits_members
+        is_needed = self.state.context.refits_members
         may_fit = is_needed or budget.refit_seconds(self.state, trial) < left + _GRACE_SECONDS
         if not self._trouble and may_fit and trial.number not in self._refits:
             self._refits[trial.number] = None
-            order = Order(sendable(trial.settled()), None, trial.train_rows, seconds=max(left, 0.1))
+            order = FoldTask(
+                sendable(trial.settled()), None, trial.train_rows, seconds=max(left, 0.1)
+            )
             self.executor.submit((trial.number, None), order)
 
     def refitted(self, spare_seconds: float = 0) -> dict[int, Packed]:
@@ -154,7 +158,7 @@ class Search(ExitStack):
             with warnings.catch_warnings(action="ignore"):
                 while any(fold is None for _, fold in executor.running()):
                     result = executor.collect(max(0, end - executor.now()))
-                    if result and result.key[1] is None and isinstance(result.outcome, Fit):
+                    if result and result.key[1] is None and isinstance(result.outcome, FoldResult):
                         self._refits[result.key[0]] = result.outcome.model
                     if not result and executor.now() >= end:
                         break
@@ -167,16 +171,16 @@ class Search(ExitStack):
         from autoflow.search.storage.resuming import resumed
         from autoflow.search.storage.store import Store, Stored
 
-        setting, request = self.state.setting, self._request
+        context, request = self.state.context, self._request
         store = self.enter_context(closing(Store(folder)))
-        given = as_given(request.description, setting.space)
-        identity = identity_of(self.table, setting.target, problem.groups, given, request.cv)
-        search = Stored(identity, setting.space, setting.plan)
-        if stored := store.read(setting.target.classes):
+        given = as_given(request.description, context.space)
+        identity = identity_of(self.table, context.target, problem.groups, given, request.cv)
+        search = Stored(identity, context.space, context.plan)
+        if stored := store.read(context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)
             self.table = stored.space._schema.read(problem.frame, training=True)
-            setting = replace(setting, space=stored.space, plan=stored.plan)
-            self.state = State(setting, stored.trials)
+            context = replace(context, space=stored.space, plan=stored.plan)
+            self.state = State(context, stored.trials)
             search = replace(stored, trials=self.state.trials)
         store.open(search)
         self._keepers = [store]
@@ -186,7 +190,7 @@ class Search(ExitStack):
             self._progress.update(now)
         is_late = now > _SHARE_BEFORE_QUICK_MODEL * self._limits.time
         if is_late and not self._quick and not self.state.shortlist():
-            self._quick = QuickModel(self.state.setting.space, self._job)
+            self._quick = QuickModel(self.state.context.space, self._job)
 
     def _fall_back(self) -> None:
         state = self.state
@@ -198,7 +202,7 @@ class Search(ExitStack):
             raise RuntimeError(f"No trial finished a fold. {self._trouble}{causes}")
         if errors and errors.total() == len(state.trials):
             raise ValueError(f"All {errors.total()} trials failed. The commonest errors:{causes}")
-        quick = self._quick or QuickModel(state.setting.space, self._job)
+        quick = self._quick or QuickModel(state.context.space, self._job)
         if (trial := quick.trial(self._scoring)) is None:
             raise ValueError(f"No trial finished a fold. Raise time_limit.{causes}")
         trial.finish_time = self.executor.now()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.components.component import FOREIGN, Component
+from autoflow.components.base.component import USER, Component
 from autoflow.records import record
 from autoflow.workflow.fitted import Packed
 from hdl.parameters import Parameter
@@ -86,7 +86,7 @@ class Trial:
     @property
     def works_in_rounds(self) -> bool:
         """Whether its learner can stop at a deadline with a usable model."""
-        return self.component.role != FOREIGN and bool(self.component.factory.rounds_parameter)
+        return self.component.role != USER and bool(self.component.factory.rounds_parameter)
 
     @property
     def has_peaked(self) -> bool:
@@ -107,7 +107,7 @@ class Trial:
         """Those that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
         return {
-            (key, c.label) for key, c in chosen if any(s.component.role == FOREIGN for s in c.steps)
+            (key, c.label) for key, c in chosen if any(s.component.role == USER for s in c.steps)
         }
 
     @property

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoflow.components.step import sample_rows
+from autoflow.components.base.step import sample_rows
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
@@ -18,9 +18,9 @@ from autoflow.ensemble.stacking import fit_stack
 from autoflow.ensemble.threshold import tune_class_scales
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
-from autoflow.model.evidence import Evidence, evidence_of
 from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model, interval_features
+from autoflow.model.validation_summary import ValidationSummary, evidence_of
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.evaluation.scoring import out_of_fold
 from autoflow.search.trial import Trial
@@ -28,7 +28,7 @@ from autoflow.task.metric import Metric
 from autoflow.task.task import Task
 from autoflow.training.gating import fit_gate
 from autoflow.training.latency import within
-from autoflow.training.settings import Settings
+from autoflow.training.params import EstimatorParams
 from autoflow.workflow.fitted import FittedStep, Packed
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
 
@@ -67,7 +67,7 @@ class Assembly:
         self._target = metric.target.take(self._rows)
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
 
-    def choose(self, settings: Settings, seconds: float) -> list[Chosen]:
+    def choose(self, settings: EstimatorParams, seconds: float) -> list[Chosen]:
         """The heaviest first. `seconds` are for one row."""
         trials = [trial for trial in self._trials if trial.one_row_time < seconds]
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
@@ -105,10 +105,10 @@ class Assembly:
     def finish(
         self,
         chosen: Sequence[Chosen],
-        settings: Settings,
+        settings: EstimatorParams,
         seconds: float = math.inf,
         deadline: float = math.inf,
-    ) -> tuple[Model, Evidence]:
+    ) -> tuple[Model, ValidationSummary]:
         """`seconds` are for one row. The gate is learnt by `deadline`, on the monotonic clock."""
         steps: dict[str, FittedStep] = {}
         members = tuple(

@@ -8,29 +8,29 @@ from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
+from autoflow.diagnostics.drift.summary import summarise
+from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.exceptions import DataWarning, SearchWarning
 from autoflow.hdl.hdl_constructor import HDL_Constructor
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import as_frame
-from autoflow.manager.problem import Given, Problem
-from autoflow.outcome import Fitted, Record
+from autoflow.manager.problem import FitArguments, Problem
+from autoflow.outcome import Fitted, SearchResult
 from autoflow.search.policy import budget
-from autoflow.search.search import Request, Search
+from autoflow.search.search import Search, SearchConfig
 from autoflow.search.trial import Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
 from autoflow.training.latency import median_seconds
 from autoflow.training.noting import noting_warnings
-from autoflow.training.settings import Settings
+from autoflow.training.params import EstimatorParams
 from autoflow.training.tasks import with_task
-from autoflow.trust.leaks import check_leaks
-from autoflow.trust.summary import summarise
 
 
 def search_and_fit(
-    settings: Settings, given: Given, earlier: Sequence[Trial], started: float
-) -> tuple[Record, Fitted]:
+    settings: EstimatorParams, given: FitArguments, earlier: Sequence[Trial], started: float
+) -> tuple[SearchResult, Fitted]:
     """`earlier` are another model's winners, and `started` is on the monotonic clock."""
-    request = Request(
+    request = SearchConfig(
         limits=settings.limits,
         started=started,
         seed=settings.seed,
@@ -51,10 +51,10 @@ def search_and_fit(
             problem, metric = with_task(problem, manager, settings)
             space = HDL_Constructor(settings.space).build(manager, problem.target.task)
             search.prepare(problem, space, metric)
-            setting, table, target = search.state.setting, search.table, problem.target
-            schema = setting.space._schema
+            context, table, target = search.state.context, search.table, problem.target
+            schema = context.space._schema
             summary = summarise(schema, table, target)
-            leaks = check_leaks(schema, table, target, frame, problem.groups, setting.plan.cuts)
+            leaks = check_leaks(schema, table, target, frame, problem.groups, context.plan.cuts)
         caveat = search.run()
         shortlist = search.state.shortlist()
         best = shortlist[0]
@@ -65,17 +65,17 @@ def search_and_fit(
             seconds = settings.one_row_seconds
             if math.isfinite(seconds):
                 seconds -= median_seconds(lambda: schema.read(frame.iloc[:1]))
-            assembly = Assembly(shortlist, setting.plan, table, schema, metric)
+            assembly = Assembly(shortlist, context.plan, table, schema, metric)
             chosen = assembly.choose(settings, seconds)
-            if setting.refits_members:
+            if context.refits_members:
                 chosen = _on_all_rows(chosen, search)
             end = search.executor.started + settings.limits.time
             deadline = end - budget.assembly_seconds(search.state)
             model, evidence = assembly.finish(chosen, settings, seconds, deadline)
         packed = search.refitted().get(best.number) or best.models[min(best.models)]
-    record = Record(
+    record = SearchResult(
         manager=manager,
-        space=setting.space,
+        space=context.space,
         trials=tuple(trial.summary() for trial in search.state.trials),
         best=best.number,
         members={
@@ -94,7 +94,7 @@ def search_and_fit(
     return record, Fitted(model, as_workflow(best, packed, schema, target.task, settings.seed))
 
 
-def _manager(problem: Problem, settings: Settings) -> DataManager:
+def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:
     manager = DataManager(
         problem.frame,
         None,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.components.boosting import Clock
-from autoflow.components.learner import Effort
-from autoflow.components.step import sample_rows
-from autoflow.components.trees import Trees
+from autoflow.components.base.learner import FitBudget
+from autoflow.components.base.step import sample_rows
+from autoflow.components.learners.trees.boosting import Clock
+from autoflow.components.learners.trees.tree_arrays import Trees
 from autoflow.ensemble.blend import shifted
 from autoflow.ensemble.objective import Objective
 from autoflow.manager.table import Column, Table
@@ -76,7 +76,7 @@ def fit_gate(
     boosters = [lightgbm.Booster(settings, data.subset(rows.tolist())) for rows in trained]
     shifts = np.zeros((len(X), len(predictions)))
     least, rounds, best = (1 - _LEAST_GAIN) * mixture.loss(shifts), 0, shifts
-    last_loss, last_gain, clock = np.inf, 0, Clock(Effort(deadline=deadline))
+    last_loss, last_gain, clock = np.inf, 0, Clock(FitBudget(deadline=deadline))
     for done in range(_ROUNDS_AT_ONCE, _MOST_ROUNDS + 1, _ROUNDS_AT_ONCE):
         for booster, rows, held in zip(boosters, trained, parts):
             steps, before = mixture.steps_for(some[rows]), booster.current_iteration()

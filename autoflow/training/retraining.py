@@ -11,30 +11,30 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from autoflow.components import embeddings
+from autoflow.components.text import embedding_cache
+from autoflow.diagnostics.drift.summary import summarise
+from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.manager.frames import locate
-from autoflow.manager.problem import Given, Problem
-from autoflow.outcome import Fitted, Record
+from autoflow.manager.problem import FitArguments, Problem
+from autoflow.outcome import Fitted, SearchResult
+from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
-from autoflow.search.evaluation.job import Failure, Job, Order, sendable
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.search import UNTIMED_CORE_SECONDS
 from autoflow.search.trial import COMPLETE, Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
-from autoflow.training.settings import Settings
+from autoflow.training.params import EstimatorParams
 from autoflow.training.tasks import with_task
-from autoflow.trust.leaks import check_leaks
-from autoflow.trust.summary import summarise
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 # A trial that had few rows for lack of time gets at least these.
 _LEAST_THINNED_ROWS = 20_000
 
 
 def fit_again(
-    settings: Settings, record: Record, old: Fitted | None, given: Given
-) -> tuple[Record, Fitted]:
-    with embeddings.kept() as scratch:
+    settings: EstimatorParams, record: SearchResult, old: Fitted | None, given: FitArguments
+) -> tuple[SearchResult, Fitted]:
+    with embedding_cache.kept() as scratch:
         record, fitted = _fit_again(settings, record, given, scratch)
     model = fitted.model
     if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
@@ -48,8 +48,8 @@ def _labels(fitted: Fitted) -> list[Any]:
 
 
 def _fit_again(
-    settings: Settings, record: Record, given: Given, scratch: str
-) -> tuple[Record, Fitted]:
+    settings: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
+) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
     timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
     frame = old_schema.frame(given.X)
@@ -73,7 +73,7 @@ def _fit_again(
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, problem.groups, plan.cuts)
-    job = Job(table, tuple(schema.groups), target, plan.cuts, seed, scratch)
+    job = SharedData(table, tuple(schema.groups), target, plan.cuts, seed, scratch)
     trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []
@@ -98,7 +98,7 @@ def _fit_again(
 
 
 class _Trainer:
-    def __init__(self, job: Job, scoring: Scoring, threads: int) -> None:
+    def __init__(self, job: SharedData, scoring: Scoring, threads: int) -> None:
         self._job, self._scoring, self._threads = job, scoring, threads
 
     def validated(self, old: Trial) -> Trial:
@@ -109,8 +109,8 @@ class _Trainer:
         self._scoring.close(trial)
         return trial
 
-    def fit(self, trial: Trial, fold: int | None) -> Fit:
-        order = Order(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
+    def fit(self, trial: Trial, fold: int | None) -> FoldResult:
+        order = FoldTask(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
         with threadpool_limits(self._threads), warnings.catch_warnings(action="ignore"):
             fit = self._job.run(order)
         if isinstance(fit, Failure):

@@ -13,10 +13,12 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import find_label
 from autoflow.manager.problem import Problem
 from autoflow.task.metric import Metric
-from autoflow.training.settings import Settings
+from autoflow.training.params import EstimatorParams
 
 
-def with_task(problem: Problem, manager: DataManager, settings: Settings) -> tuple[Problem, Metric]:
+def with_task(
+    problem: Problem, manager: DataManager, settings: EstimatorParams
+) -> tuple[Problem, Metric]:
     """The problem, whose target now carries the whole task, and its metric."""
     target = problem.target
     metric = Metric(settings.metric, target, problem.frame, settings.pos_label)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autoflow.components import catalogue
-from autoflow.components.component import FOREIGN
+from autoflow.components.base.component import USER
 from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
@@ -136,7 +136,7 @@ class _Writer:
         raise ValueError(f"A {type(value).__name__} object cannot be written as code.")
 
     def _step(self, step: Step) -> str:
-        if step.component.role != FOREIGN:
+        if step.component.role != USER:
             return self.own("component", step.name, **step.parameters)
         estimator = catalogue.build(step)
         name = catalogue.registered_name(estimator)

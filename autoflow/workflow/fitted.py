@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.components.foreign import ForeignStep
-from autoflow.components.operate import Split
-from autoflow.components.step import TableStep
+from autoflow.components.base.step import TableStep
+from autoflow.components.base.user_estimators import UserStep
+from autoflow.components.preprocessing.operate import Split
 from autoflow.manager.table import Column, Selection, Table, concatenate
 from autoflow.records import record
 from autoflow.saving import codec
 from autoflow.task.target import Target
-from autoflow.workflow.head import Head
+from autoflow.workflow.final_estimator import FinalEstimator
 from autoflow.workflow.plan import Ref
 
 Outputs = list[list[Table]]
@@ -36,11 +36,11 @@ class FittedStep:
 
     @classmethod
     def of(cls, step: Any) -> FittedStep:
-        return cls(step if isinstance(step, TableStep | Split) else ForeignStep(step))
+        return cls(step if isinstance(step, TableStep | Split) else UserStep(step))
 
     @property
     def estimator(self) -> Any:
-        return self.step.estimator if isinstance(self.step, ForeignStep) else self.step
+        return self.step.estimator if isinstance(self.step, UserStep) else self.step
 
     def learn(
         self, table: Table, target: Target, seed: int, deadline: float = math.inf
@@ -58,7 +58,7 @@ class FittedStep:
         return self._joined(self.step.apply(table.select(self.distinct)), table)
 
     def check_saved(self) -> None:
-        if not isinstance(self.step, TableStep | Split | ForeignStep):
+        if not isinstance(self.step, TableStep | Split | UserStep):
             raise ValueError("A fitted step holds something that is no step.")
 
     @property
@@ -87,7 +87,7 @@ class Node(NamedTuple):
 class FoldModel:
     nodes: tuple[Node, ...]
     learner_inputs: tuple[Ref, ...]
-    head: Head
+    head: FinalEstimator
 
     def outputs(self, table: Table, memo: dict[Any, Any]) -> Outputs:
         """Every node's output. `memo` holds what other models computed from the same table."""
@@ -119,7 +119,9 @@ class FoldModel:
 
     def check_saved(self) -> None:
         steps = [node.step for node in self.nodes]
-        if not isinstance(self.head, Head) or not all(isinstance(s, FittedStep) for s in steps):
+        if not isinstance(self.head, FinalEstimator) or not all(
+            isinstance(s, FittedStep) for s in steps
+        ):
             raise ValueError("A fold model needs fitted steps and a head.")
         _check_inputs(self.nodes, self.learner_inputs)
 

@@ -13,20 +13,20 @@ import numpy as np
 from cachetools import LRUCache
 
 from autoflow.components import catalogue
-from autoflow.components.learner import Effort
-from autoflow.components.step import digest
+from autoflow.components.base.learner import FitBudget
+from autoflow.components.base.step import digest
 from autoflow.manager.table import Block, Table, concatenate
 from autoflow.records import record
 from autoflow.saving import codec
 from autoflow.task.target import Target
+from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
-from autoflow.workflow.head import Head, Sample
 from autoflow.workflow.plan import Operation, Ref, plan_of
 from hdl.space import Space
 
 
 @record("cut")
-class Cut(NamedTuple):
+class FoldIndices(NamedTuple):
     """The rows to train and to validate on. Equal keys stand for equal rows."""
 
     key: Hashable
@@ -37,7 +37,7 @@ class Cut(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fit:
+class FoldResult:
     model: Packed
     predicted: np.ndarray | None
     rounds: int | None
@@ -71,7 +71,7 @@ class Fitter:
         # Learners keep what they derive from a fold's rows, so no two tables may share a key.
         self._name = uuid.uuid4().hex
 
-    def fit(self, workflow: Space, cut: Cut | None, effort: Effort) -> Fit:
+    def fit(self, workflow: Space, cut: FoldIndices | None, effort: FitBudget) -> FoldResult:
         """With no cut, fit on all rows."""
         self.spent = dict.fromkeys(("shared", "fold", "predict", "one row"), 0.0)
         plan = plan_of(workflow, self.groups)
@@ -80,7 +80,7 @@ class Fitter:
             in_fold = cut is not None and (cut.strict or operation.after_target)
             made.append(self._run(operation, made, cut if in_fold else None, effort))
         on_target = list(map(catalogue.build, plan.target_steps))
-        head = Head.of(catalogue.build(plan.learner), on_target, effort.seed)
+        head = FinalEstimator.of(catalogue.build(plan.learner), on_target, effort.seed)
         holdout = cut and self._sample(made, plan.learner_inputs, cut, "valid")
         with self._timed("fold"):
             head.learn(
@@ -98,10 +98,12 @@ class Fitter:
         packed = tuple(node._replace(step=m.packed) for node, m in zip(nodes, made[1:]))
         shared, fold, predict, one_row = self.spent.values()
         model = Packed(packed, plan.learner_inputs, codec.dumps(head))
-        return Fit(model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row)
+        return FoldResult(
+            model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row
+        )
 
     def _run(
-        self, operation: Operation, made: list[_Made], cut: Cut | None, effort: Effort
+        self, operation: Operation, made: list[_Made], cut: FoldIndices | None, effort: FitBudget
     ) -> _Made:
         parents = [(made[position].id, output) for position, output in operation.inputs]
         key = (operation.key, cut and cut.key, tuple(parents))
@@ -126,13 +128,17 @@ class Fitter:
             self.cache[key] = result
         return result
 
-    def _sample(self, made: list[_Made], refs: Sequence[Ref], cut: Cut | None, side: str) -> Sample:
+    def _sample(
+        self, made: list[_Made], refs: Sequence[Ref], cut: FoldIndices | None, side: str
+    ) -> Sample:
         target = self.target.take(getattr(cut, side)) if cut else self.target
         inputs = tuple((made[at].run, output) for at, output in refs)
         key = (self._name, cut and cut.key, side, inputs)
         return Sample(self._side(made, refs, cut, side), target, key)
 
-    def _side(self, made: list[_Made], refs: Sequence[Ref], cut: Cut | None, side: str) -> Table:
+    def _side(
+        self, made: list[_Made], refs: Sequence[Ref], cut: FoldIndices | None, side: str
+    ) -> Table:
         if cut is None:
             return concatenate([made[at].train[output] for at, output in refs], self.table.rows)
         rows = getattr(cut, side)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from autoflow.components.component import ROUTE
-from autoflow.components.step import digest
+from autoflow.components.base.component import ROUTE
+from autoflow.components.base.step import digest
 from autoflow.saving import codec
 from hdl.candidates import Step
 from hdl.edges import Edge, Groups

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from autoflow.components.learner import Effort
+from autoflow.components.base.learner import FitBudget
 from autoflow.hdl.workflow_space import marked, written
 from autoflow.manager.frames import column_or_values
 from autoflow.manager.schema import Schema
@@ -68,7 +68,7 @@ class Workflow(PickledAsData, BaseEstimator):
         table = schema.read(frame, training=True)
         target = under_task(self.task or target.task, target, schema, frame)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
-        fit = fitter.fit(self.workflow, None, Effort(self.random_state))
+        fit = fitter.fit(self.workflow, None, FitBudget(self.random_state))
         self.schema_, self.model_ = schema, fit.model.unpack({})
         return self
 

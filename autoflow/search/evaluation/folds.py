@@ -17,7 +17,7 @@ from autoflow.exceptions import LeakWarning
 from autoflow.records import record
 from autoflow.search.evaluation.forward import Pair, forward_only, forward_pairs
 from autoflow.task.target import Target
-from autoflow.workflow.fitter import Cut
+from autoflow.workflow.fitter import FoldIndices
 
 # In all folds together, to weigh a few members; and in one fold.
 _ENOUGH_VALID_ROWS = 2_000
@@ -31,7 +31,7 @@ _SHARE_NOT_MISSED = 0.05
 @record("folds")
 @dataclass(frozen=True)
 class FoldPlan:
-    cuts: tuple[Cut, ...]
+    cuts: tuple[FoldIndices, ...]
 
     def __len__(self) -> int:
         return len(self.cuts)
@@ -96,7 +96,7 @@ def plan_folds(
         pairs = sorted(pairs, key=lambda pair: -len(pair[0]))
     return FoldPlan(
         tuple(
-            Cut(at, train.astype(np.int32), valid.astype(np.int32), strict)
+            FoldIndices(at, train.astype(np.int32), valid.astype(np.int32), strict)
             for at, (train, valid) in enumerate(pairs)
         )
     )

@@ -12,7 +12,7 @@ from autoflow.ensemble.threshold import tune_class_scales
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.trial import COMPLETE, FAILED, Trial
 from autoflow.task.metric import Metric
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Scoring:
     plan: FoldPlan
     metric: Metric
 
-    def enter(self, trial: Trial, fold: int, fit: Fit) -> None:
+    def enter(self, trial: Trial, fold: int, fit: FoldResult) -> None:
         assert fit.predicted is not None
         done = len(trial.models)
         trial.predicted[fold], trial.models[fold] = fit.predicted, fit.model

@@ -13,7 +13,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from autoflow.search.evaluation.job import Job, Order
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData
 from autoflow.search.execution.pools import Slot, WorkersLost, in_thread
 
 _ROLL_CALL_SECONDS = 0.5
@@ -33,7 +33,7 @@ class DaskPool:
                 "client.wait_for_workers(1) first."
             )
 
-    def install(self, job: Job) -> None:
+    def install(self, job: SharedData) -> None:
         self._job, self._called, self._last_seen = job, 0.0, time.monotonic()
         self.ready()
 
@@ -62,7 +62,7 @@ class DaskPool:
 
 
 class _DaskSlot:
-    def __init__(self, client: Any, address: str, job: Job) -> None:
+    def __init__(self, client: Any, address: str, job: SharedData) -> None:
         self._client, self._address = client, address
         self.data: Any = None
         # Why it will take no more orders.
@@ -70,7 +70,7 @@ class _DaskSlot:
         self._running: tuple[Any, Future[Any]] | None = None
         in_thread(lambda: self._receive(job))
 
-    def submit(self, order: Order) -> Future[Any]:
+    def submit(self, order: FoldTask) -> Future[Any]:
         future: Future[Any] = Future()
         key, fields = f"autoflow-{uuid.uuid4().hex}", list(astuple(order))
         remote = self._client.submit(_run, self.data, fields, key=key, workers=[self._address])
@@ -94,7 +94,7 @@ class _DaskSlot:
             in_thread(remote.cancel)
         self._running = None
 
-    def _receive(self, job: Job) -> None:
+    def _receive(self, job: SharedData) -> None:
         try:
             data = self._client.scatter(job, workers=[self._address], hash=False)
             self._client.submit(_warm_up, data, workers=[self._address], pure=False).result()
@@ -116,12 +116,12 @@ class _DaskSlot:
             self.trouble = f"The Dask worker {self._address} {why}"
 
 
-def _warm_up(job: Job) -> None:
+def _warm_up(job: SharedData) -> None:
     import lightgbm  # noqa: F401 (so that the first order's time is its own)
 
 
-def _run(job: Job, fields: list[Any]) -> Any:
-    order = Order(*fields)
+def _run(job: SharedData, fields: list[Any]) -> Any:
+    order = FoldTask(*fields)
     with threadpool_limits(order.threads), warnings.catch_warnings(action="ignore"):
         return job.run(order)
 

@@ -9,9 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
-from autoflow.search.evaluation.job import Failure, Order
+from autoflow.search.evaluation.fold_task import Failure, FoldTask
 from autoflow.search.execution.pools import Pool, Slot
-from autoflow.workflow.fitter import Fit
+from autoflow.workflow.fitter import FoldResult
 
 _WATCH_SECONDS = 0.05
 # With nothing new, the policy is asked again after this long.
@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 0.25
 
 class Result(NamedTuple):
     key: Any
-    outcome: Fit | Failure
+    outcome: FoldResult | Failure
     seconds: float
 
 
@@ -33,7 +33,7 @@ class Executor(Protocol):
     def running(self) -> dict[Any, float]:
         """When each order began whose result is still due; infinity if it is not at work."""
 
-    def submit(self, key: Hashable, order: Order, worker: int) -> None: ...
+    def submit(self, key: Hashable, order: FoldTask, worker: int) -> None: ...
 
     def kill(self, key: Hashable) -> None: ...
 
@@ -43,7 +43,7 @@ class Executor(Protocol):
 
 @dataclass
 class _Work:
-    order: Order
+    order: FoldTask
     slot: Slot | None = None
     future: Future[Any] | None = None
     started: float = math.inf
@@ -79,7 +79,7 @@ class PoolExecutor:
     def running(self) -> dict[Any, float]:
         return {key: work.started if work.slot else math.inf for key, work in self._work.items()}
 
-    def submit(self, key: Hashable, order: Order, worker: int = 0) -> None:
+    def submit(self, key: Hashable, order: FoldTask, worker: int = 0) -> None:
         self._work[key] = _Work(replace(order, threads=self._threads))
         self._hand_out(worker)
 

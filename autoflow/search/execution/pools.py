@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
 
-from autoflow.search.evaluation.job import Job, Order
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData
 
 _SECONDS_AT_EXIT = 5
 
@@ -21,7 +21,7 @@ class WorkersLost(RuntimeError):
 
 
 class Slot(Protocol):
-    def submit(self, order: Order) -> Future[Any]: ...
+    def submit(self, order: FoldTask) -> Future[Any]: ...
 
     def restart(self) -> None:
         """Kill what runs here. The slot leaves the pool's ready ones until it is back."""
@@ -32,7 +32,7 @@ class Slot(Protocol):
 class Pool(Protocol):
     size: int
 
-    def install(self, job: Job) -> None: ...
+    def install(self, job: SharedData) -> None: ...
 
     def ready(self) -> Sequence[Slot]: ...
 
@@ -52,13 +52,13 @@ class InlinePool:
         self._last: Future[Any] | None = None
         self._abandoned: Future[Any] | None = None
 
-    def install(self, job: Job) -> None:
+    def install(self, job: SharedData) -> None:
         self._job, self._libraries = job, ThreadpoolController()
 
     def ready(self) -> Sequence[Slot]:
         return [] if self._abandoned and not self._abandoned.done() else [self]
 
-    def submit(self, order: Order) -> Future[Any]:
+    def submit(self, order: FoldTask) -> Future[Any]:
         def run() -> Any:
             # OpenMP's limit belongs to a thread. The caller holds that of BLAS, which does not.
             with self._libraries.select(user_api="openmp").limit(limits=order.threads):
@@ -89,7 +89,7 @@ class JoinedPool:
     def __init__(self, *pools: Pool) -> None:
         self._pools, self.size = pools, sum(pool.size for pool in pools)
 
-    def install(self, job: Job) -> None:
+    def install(self, job: SharedData) -> None:
         for pool in self._pools:
             pool.install(job)
 

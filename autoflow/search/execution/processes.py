@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from autoflow.search.evaluation.job import Job, Order
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData
 from autoflow.search.execution.pools import Slot, WorkersLost, in_thread
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR")
@@ -34,7 +34,7 @@ class ProcessPool:
         self.size = size
         self._slots = [_ProcessSlot(threads) for _ in range(size)]
 
-    def install(self, job: Job) -> None:
+    def install(self, job: SharedData) -> None:
         for slot in self._slots:
             slot.install(job)
 
@@ -59,7 +59,7 @@ class _ProcessSlot:
         self._failed_starts = 0
         self._start()
 
-    def install(self, job: Job) -> None:
+    def install(self, job: SharedData) -> None:
         self._job, self._installed = job, self._ask(job)
 
     def is_ready(self) -> bool:
@@ -77,7 +77,7 @@ class _ProcessSlot:
         self.restart()
         return False
 
-    def submit(self, order: Order) -> Future[Any]:
+    def submit(self, order: FoldTask) -> Future[Any]:
         return self._ask(order)
 
     def restart(self) -> None:
@@ -107,7 +107,7 @@ class _ProcessSlot:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self._environment
         )
 
-    def _ask(self, message: Job | Order) -> Future[Any]:
+    def _ask(self, message: SharedData | FoldTask) -> Future[Any]:
         process = self._process
 
         def exchange() -> Any:

@@ -31,7 +31,7 @@ def main(parent: int) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()
-    for module in ("autoflow.search.evaluation.job", "lightgbm"):
+    for module in ("autoflow.search.evaluation.fold_task", "lightgbm"):
         importlib.import_module(module)
     job, answer = pickle.load(orders), None
     gc.freeze()

@@ -10,15 +10,15 @@ from autoflow.search.policy.state import State
 
 
 def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
-    setting, rules, shape = state.setting, state.setting.rules, state.setting.shape
+    context, rules, shape = state.context, state.context.rules, state.context.shape
     rows = proposal.trial.train_rows or shape.rows
     if not proposal.trial.component.accepts_native:
         rows = min(rows, rules.most_dense_cells // shape.width)
-    if not setting.limits.is_timed:
+    if not context.limits.is_timed:
         return _with_rows(proposal, rows, shape.rows)
     room = budget.room(state, now) - costs.setup_seconds(proposal.trial, state)
-    fits = max(setting.folds + setting.refits_members, setting.workers)
-    share = max(min(setting.fold_seconds, rules.safe_share * room / fits), 1e-3)
+    fits = max(context.folds + context.refits_members, context.workers)
+    share = max(min(context.fold_seconds, rules.safe_share * room / fits), 1e-3)
     proposal = replace(proposal, seconds=costs.fold_seconds(proposal, state))
     proposal = _faster(proposal, proposal.seconds / share, state)
     if proposal.trial.origin == LONGER and proposal.speed_up >= rules.least_lengthening:
@@ -41,8 +41,8 @@ def _with_rows(proposal: Proposal, rows: int, all_rows: int) -> Proposal:
 
 
 def _faster(proposal: Proposal, factor: float, state: State) -> Proposal:
-    factor = min(factor, state.setting.rules.most_speed_up)
-    faster = factor > 1 and with_effort(state.setting.space, proposal.trial, 1 / factor)
+    factor = min(factor, state.context.rules.most_speed_up)
+    faster = factor > 1 and with_effort(state.context.space, proposal.trial, 1 / factor)
     if not faster:
         return proposal
     trial, share = faster

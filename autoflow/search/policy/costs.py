@@ -13,16 +13,16 @@ from autoflow.search.trial import Trial
 def fold_seconds(proposal: Proposal, state: State) -> float:
     if not math.isnan(proposal.seconds):
         return proposal.seconds
-    setting, learner, prior = state.setting, proposal.trial.learner, proposal.prior
+    context, learner, prior = state.context, proposal.trial.learner, proposal.prior
     if prior is None:
         if seen := [t.fold_time for t in state.trials if t.learner == learner and t.fold_time > 0]:
             return statistics.median(seen)
-        alike = [entry for entry in setting.portfolio if entry.learner == learner]
-        prior = (alike or setting.portfolio)[0].seconds(setting.shape)
+        alike = [entry for entry in context.portfolio if entry.learner == learner]
+        prior = (alike or context.portfolio)[0].seconds(context.shape)
     misses = [
         (
             p.trial.learner,
-            math.log(p.trial.fold_time / min(p.prior / p.speed_up, setting.fold_seconds)),
+            math.log(p.trial.fold_time / min(p.prior / p.speed_up, context.fold_seconds)),
         )
         for p in state.proposals.values()
         if p.prior and p.trial.fold_time > 0 and not p.trial.train_rows
@@ -34,7 +34,7 @@ def fold_seconds(proposal: Proposal, state: State) -> float:
 
 def setup_seconds(trial: Trial, state: State) -> float:
     """Core seconds for the one-off work of its steps, unless an earlier trial has done it."""
-    steps = state.setting.setup_seconds(trial)
+    steps = state.context.setup_seconds(trial)
     done = (
         {name for other in state.trials if other.fold_scores for name in other.steps}
         if steps

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from autoflow.search.policy import budget, faults
 from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
 from autoflow.search.policy.admission import admitted
-from autoflow.search.policy.ideas import Ideas
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.proposal import ASKED_FOR, Proposal
-from autoflow.search.policy.setting import Setting
+from autoflow.search.policy.proposer import Proposer
 from autoflow.search.policy.state import State
 from autoflow.search.trial import FAILED, PRUNED, STOPPED, Trial
 
@@ -18,9 +18,9 @@ from autoflow.search.trial import FAILED, PRUNED, STOPPED, Trial
 class Policy:
     """Equal states at equal times give equal actions. `now` counts from the start of `fit`."""
 
-    def __init__(self, setting: Setting, ideas: Ideas | None = None) -> None:
-        self._setting, self._rules = setting, setting.rules
-        self._ideas = ideas or Ideas(setting)
+    def __init__(self, context: SearchContext, ideas: Proposer | None = None) -> None:
+        self._setting, self._rules = context, context.rules
+        self._ideas = ideas or Proposer(context)
 
     def decide(self, state: State, now: float) -> list[Action]:
         """The actions of the first rule that has any. None means: wait for a result."""
@@ -39,14 +39,14 @@ class Policy:
         return next(filter(None, (list(rule(state, now)) for rule in rules)), [])
 
     def _kill_the_stalled(self, state: State, now: float) -> Iterable[Action]:
-        setting = self._setting
+        context = self._setting
         for (number, _), started in state.running.items():
             trial, elapsed = state.trials[number], now - started
-            if (had := elapsed + trial.fit_time / setting.workers) > setting.limits.trial_time:
-                why = f"it ran past the trial_time_limit of {setting.limits.trial_time:g} s."
+            if (had := elapsed + trial.fit_time / context.workers) > context.limits.trial_time:
+                why = f"it ran past the trial_time_limit of {context.limits.trial_time:g} s."
                 return [Stop(number, FAILED, f"TimeoutError: {why}", had)]
-            setup = sum(setting.setup_seconds(trial).values())
-            if elapsed <= setting.stall_seconds + self._rules.stall_factor * setup:
+            setup = sum(context.setup_seconds(trial).values())
+            if elapsed <= context.stall_seconds + self._rules.stall_factor * setup:
                 continue
             if trial.foreign_choices - self._ideas.unavoidable:
                 why = f"a fold was killed after {elapsed:.0f} s, far past its share."
@@ -67,12 +67,12 @@ class Policy:
 
     def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
         """Until it is continued, a trial has one worker, so that a hang cannot take them all."""
-        setting, busy = self._setting, {number for number, _ in state.running}
+        context, busy = self._setting, {number for number, _ in state.running}
         for trial in sorted(state.open, key=lambda trial: trial.number not in state.continued):
             folds = state.folds_to_start(trial)
-            waves = math.ceil(len(folds) / setting.workers)
+            waves = math.ceil(len(folds) / context.workers)
             if trial.number not in state.continued:
-                judged = range(0 if trial.number in busy else setting.judged_folds)
+                judged = range(0 if trial.number in busy else context.judged_folds)
                 folds = [fold for fold in folds if fold in judged]
             if not folds:
                 continue
@@ -80,10 +80,10 @@ class Policy:
             if state.ranked and waves * state.fold_seconds(trial) > self._overrun(trial) * left:
                 return [Stop(trial.number, STOPPED, "it cannot finish in time")]
             # A worker that gets the same folds again has their steps in its cache.
-            fold = min(folds, key=lambda fold: (fold - worker) % setting.workers)
+            fold = min(folds, key=lambda fold: (fold - worker) % context.workers)
             to_predict = trial.predict_time / max(1, len(trial.models))
             seconds = self._rules.safe_share * left / waves - to_predict
-            return [Run(trial.number, fold, worker, setting.fold_seconds, seconds)]
+            return [Run(trial.number, fold, worker, context.fold_seconds, seconds)]
         return []
 
     def _explore(self, state: State, now: float) -> Iterable[Action]:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import hdl
+from autoflow.components.base.component import DENSE
 from autoflow.components.catalogue import BUILT_IN
-from autoflow.components.component import DENSE
 from autoflow.manager.schema import Schema
 from autoflow.search.trial import Trial
 from autoflow.task.target import Target

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from autoflow.search.policy import costs
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.proposal import LONGER, PORTFOLIO, Proposal, like, walk, with_effort
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
 from hdl.walk import Question
@@ -19,18 +19,18 @@ _COST_OF_LENT_STEPS, _SHARE_OF_THEIR_GAIN = 3, 0.2
 
 
 class PortfolioRanking:
-    def __init__(self, setting: Setting) -> None:
-        self._setting, self._rules = setting, setting.rules
-        learners = {candidate.name for candidate in setting.space._space.learner_edge.candidates}
+    def __init__(self, context: SearchContext) -> None:
+        self._setting, self._rules = context, context.rules
+        learners = {candidate.name for candidate in context.space._space.learner_edge.candidates}
         # By key, with their gains on other tables.
         self._entries: dict[str, tuple[Proposal, float]] = {}
         self._firsts: dict[str, Proposal] = {}
-        for entry in setting.portfolio:
+        for entry in context.portfolio:
             if entry.learner in learners:
-                proposal = walk(setting.space, entry.answer, PORTFOLIO)
-                if entry.suits(proposal.trial, setting.target.task):
-                    proposal = replace(proposal, prior=entry.seconds(setting.shape))
-                    self._entries.setdefault(proposal.key, (proposal, entry.gain(setting.shape)))
+                proposal = walk(context.space, entry.answer, PORTFOLIO)
+                if entry.suits(proposal.trial, context.target.task):
+                    proposal = replace(proposal, prior=entry.seconds(context.shape))
+                    self._entries.setdefault(proposal.key, (proposal, entry.gain(context.shape)))
                     self._firsts.setdefault(proposal.trial.learner, proposal)
 
     def proposals(self, state: State) -> Iterator[Proposal]:
@@ -43,12 +43,12 @@ class PortfolioRanking:
         yield from (proposal for proposal, _ in offers)
 
     def _cost(self, proposal: Proposal, state: State) -> float:
-        setting = self._setting
-        if not setting.limits.is_timed:
+        context = self._setting
+        if not context.limits.is_timed:
             return 1.0
-        seconds = min(costs.fold_seconds(proposal, state), setting.fold_seconds) * setting.folds
+        seconds = min(costs.fold_seconds(proposal, state), context.fold_seconds) * context.folds
         seconds += costs.setup_seconds(proposal.trial, state)
-        return seconds + self._rules.overhead_of_starting * setting.core_seconds
+        return seconds + self._rules.overhead_of_starting * context.core_seconds
 
     def _as_recorded(self, state: State) -> Iterator[tuple[Proposal, float]]:
         """An entry promises less, the further its learner has fallen behind on this table."""
@@ -64,16 +64,16 @@ class PortfolioRanking:
 
     def _longer(self, state: State) -> Iterator[tuple[Proposal, float]]:
         """The heavy members again, learning for longer, while a trial's share allows it."""
-        setting, rules = self._setting, self._rules
-        for number, weight in state.final.weights.items() if setting.limits.is_timed else ():
+        context, rules = self._setting, self._rules
+        for number, weight in state.final.weights.items() if context.limits.is_timed else ():
             parent = state.trials[number]
             if weight < rules.weight_to_lengthen or parent.has_peaked:
                 continue
-            factor = min(rules.most_speed_up, setting.fold_seconds / parent.fold_time)
-            if found := with_effort(setting.space, parent, factor):
+            factor = min(rules.most_speed_up, context.fold_seconds / parent.fold_time)
+            if found := with_effort(context.space, parent, factor):
                 trial, factor = found
                 if factor >= rules.least_lengthening:
-                    proposal = walk(setting.space, like(trial, {}), LONGER)
+                    proposal = walk(context.space, like(trial, {}), LONGER)
                     seconds = factor * parent.fold_time
                     yield replace(proposal, seconds=seconds), weight * rules.gain_of_lengthening
 

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from autoflow.search.policy.context import SearchContext
+from autoflow.search.policy.ensemble_gain import EnsembleGain
 from autoflow.search.policy.proposal import Proposal
-from autoflow.search.policy.setting import Setting
-from autoflow.search.policy.standings import Standings
 from autoflow.search.trial import COMPLETE, FAILED, PRUNED, STOPPED, Trial
 
 # A trial's number, and one of its folds.
@@ -17,9 +17,9 @@ Fold = tuple[int, int]
 
 
 class State:
-    def __init__(self, setting: Setting, stored: Sequence[Trial] = ()) -> None:
+    def __init__(self, context: SearchContext, stored: Sequence[Trial] = ()) -> None:
         """Of the `stored` trials, those that more time may help are under way again."""
-        self.setting = setting
+        self.context = context
         # A trial's number is its position.
         self.trials: list[Trial] = []
         # What was expected of each trial that this call began.
@@ -33,8 +33,8 @@ class State:
         self.idle: list[int] = []
         # The complete trials, best first.
         self.ranked: list[Trial] = []
-        self.early = Standings(setting, setting.judged_folds)
-        self.final = Standings(setting, setting.folds)
+        self.early = EnsembleGain(context, context.judged_folds)
+        self.final = EnsembleGain(context, context.folds)
         for trial in stored:
             self.begin(self._reopened(trial) if self._may_go_on(trial) else trial)
             self.note(self.trials[-1])
@@ -58,22 +58,22 @@ class State:
     def folds_to_start(self, trial: Trial) -> list[int]:
         return [
             fold
-            for fold in range(self.setting.folds)
+            for fold in range(self.context.folds)
             if fold not in trial.models and (trial.number, fold) not in self.running
         ]
 
     def fold_seconds(self, trial: Trial) -> float:
         """Measured, once a fold is done. With no time limit, no measured time counts."""
-        if not self.setting.limits.is_timed:
+        if not self.context.limits.is_timed:
             return 0.0
         if not math.isnan(trial.fold_time):
             return trial.fold_time
         proposal = self.proposals.get(trial.number)
-        return proposal.seconds if proposal else self.setting.fold_seconds
+        return proposal.seconds if proposal else self.context.fold_seconds
 
     def shortlist(self) -> list[Trial]:
         """The likely members, best first. Until a trial is complete: the one that got furthest."""
-        rules, held = self.setting.rules, [trial for trial in self.ranked if trial.models]
+        rules, held = self.context.rules, [trial for trial in self.ranked if trial.models]
         if not held:
             partial = [trial for trial in self.trials if trial.models]
             return sorted(partial, key=lambda t: (-len(t.models), _or_worst(-t.partial_score)))[:1]
@@ -102,7 +102,7 @@ class State:
     def _may_go_on(self, trial: Trial) -> bool:
         if trial.killed_after is None:
             return trial.status in ("", STOPPED)
-        return trial.killed_after < min(self.setting.stall_seconds, self.setting.limits.trial_time)
+        return trial.killed_after < min(self.context.stall_seconds, self.context.limits.trial_time)
 
     @staticmethod
     def _reopened(trial: Trial) -> Trial:

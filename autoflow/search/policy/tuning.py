@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autoflow.components.component import FOREIGN
+from autoflow.components.base.component import USER
+from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.proposal import OPTUNA, RANDOM, Proposal, like, walk
-from autoflow.search.policy.setting import Setting
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
 from hdl.walk import Question
@@ -26,8 +26,8 @@ _MOST_CHANGED_PARAMETERS = 3
 class Tuner:
     """Its draws are seeded by the number of trials, so a state always gets the same proposals."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting, self._space = setting, setting.space
+    def __init__(self, context: SearchContext) -> None:
+        self._setting, self._space = context, context.space
         self._studies: Studies | None = None
 
     def proposals(self, state: State) -> Iterator[Proposal]:
@@ -85,9 +85,7 @@ class Tuner:
         questions = walk(self._space, like(parent, {}), OPTUNA).questions.values()
         on_edges = [q for q in questions if q.allowed and q.name != "learner"]
         on_steps = [
-            q
-            for q in questions
-            if q.step and (q.step.component.role == FOREIGN or not only_foreign)
+            q for q in questions if q.step and (q.step.component.role == USER or not only_foreign)
         ]
         changes: dict[str, Any] = {}
         for question in _some(on_edges, edges, sampler) + _some(on_steps, parameters, sampler):

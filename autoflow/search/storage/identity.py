@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import hdl
-from autoflow.components.component import FOREIGN
-from autoflow.components.step import digest
+from autoflow.components.base.component import USER
+from autoflow.components.base.step import digest
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.table import Table
 from autoflow.task.target import Target
@@ -51,7 +51,7 @@ def as_given(description: Any, space: WorkflowSpace) -> Any:
     """What the user decided of the space: its description, the splits, and their own classes."""
     is_file = not isinstance(description, Mapping) and bool(re.search(r"\.\w+$", str(description)))
     splits = [step.parameters for step in _steps(space) if "threshold" in step.parameters]
-    classes = [step.component.factory for step in _steps(space) if step.component.role == FOREIGN]
+    classes = [step.component.factory for step in _steps(space) if step.component.role == USER]
     thresholds = [split["threshold"] for split in splits]
     return [hdl.read(description) if is_file else description, thresholds, classes]
 

@@ -23,7 +23,7 @@ def resumed(
     if stored.format == FORMAT:
         _refuse_other(differences(stored.identity, asked.identity), stored, metric, folder)
         return stored
-    from autoflow.saving.format1 import stores
+    from autoflow.migrations.format1 import stores
 
     comparable = {name: stored.identity[name] for name in stores.COMPARABLE}
     made_for = {**asked.identity, **comparable, "time_column": None, "monotonic_cst": {}}

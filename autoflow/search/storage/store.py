@@ -75,7 +75,7 @@ class Store:
             return None
         version, identity = self._read_manifest()
         if version == 1:
-            from autoflow.saving.format1.stores import read_store
+            from autoflow.migrations.format1.stores import read_store
 
             old = read_store(self.folder, classes)
             return old and Stored(identity, *old, format=1)

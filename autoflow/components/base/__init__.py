@@ -1,0 +1,1 @@
+"""The base classes of steps and learners, and what several families share."""

@@ -1,0 +1,172 @@
+"""What steps on categories share. They work on codes, so encoding is one look-up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from autoflow import onnx
+from autoflow.components.base.ragged import Ragged
+from autoflow.components.base.step import TableStep
+from autoflow.manager.codebook import level_of
+from autoflow.manager.profile import Profile
+from autoflow.manager.table import CODED, MISSING, NUMBER, STRING, Block, Table, merge
+from autoflow.records import record
+from autoflow.task.target import Target
+
+
+def categories(kind: str, profile: Profile | None) -> bool:
+    return kind == STRING or (kind == NUMBER and profile is not None and profile.is_own_category)
+
+
+@record("look-up")
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """For each column, a table with a row for gaps, for each level, and for unseen levels."""
+
+    # The columns' tables, one after another.
+    table: np.ndarray
+    # For each column: the row of its first level, and the code from which levels are unseen.
+    first: np.ndarray
+    unseen: np.ndarray
+
+    @classmethod
+    def of(cls, tables: Sequence[np.ndarray]) -> Lookup:
+        lengths = np.array([len(table) for table in tables], np.int32)
+        first = np.cumsum(lengths, dtype=np.int32) - lengths + 1
+        return cls(np.concatenate(tables), first, lengths - 2)
+
+    def check_saved(self) -> None:
+        last = self.first.astype(np.int64) + self.unseen
+        if (self.first < 1).any() or (self.unseen < 0).any() or (last >= len(self.table)).any():
+            raise ValueError("A look-up points outside its table.")
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        found = onnx.take(self.table, np.minimum(codes, self.unseen) + self.first)
+        return found.reshape(codes.shape[0], int(np.prod(found.shape[1:])))
+
+
+@dataclass(frozen=True, eq=False)
+class TracedLevels:
+    """A traced column's levels: their count and, for an ONNX file, their names and the cells."""
+
+    count: int
+    names: Sequence[str] = ()
+    cells: onnx.Tensor | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+
+def strings_of(block: Block, at: int) -> onnx.Tensor:
+    """A traced column's cells as they are spelled, with "" for gaps."""
+    levels = block.levels[at]
+    if not isinstance(levels, TracedLevels):
+        return onnx.take(np.array([*map(str, levels), ""], object), block.values[:, at])
+    if levels.cells is None:
+        raise onnx.NoOnnxForm(f"the spelling of {block.columns[at].name!r} does not reach it")
+    return levels.cells
+
+
+def row_counts(block: Block, at: int) -> np.ndarray:
+    """How many rows fall on each row of a column's look-up table."""
+    return np.bincount(block.values[:, at] + 1, minlength=len(block.levels[at]) + 2)
+
+
+def commonest(block: Block, at: int, most: int, min_count: float = 1) -> np.ndarray:
+    """The codes of a column's most frequent levels, in order."""
+    counts = row_counts(block, at)[1:-1]
+    top = np.argsort(-counts, kind="stable")[:most]
+    return np.sort(top[counts[top] >= min_count])
+
+
+def renumbering(size: int, kept: Any, gap: float, other: float, first: int = 0) -> np.ndarray:
+    """A look-up table that numbers the `kept` codes from `first`."""
+    table = np.full(size + 2, other, np.float32 if np.isnan(gap) else np.int32)
+    table[0] = gap
+    table[np.asarray(kept, int) + 1] = np.arange(first, first + len(kept))
+    return table
+
+
+@record("number coder")
+@dataclass(frozen=True, eq=False)
+class NumberCoder:
+    """Gives codes to the numbers of a block, as if they were categories."""
+
+    known: Ragged
+
+    @classmethod
+    def of(cls, block: Block) -> NumberCoder:
+        # Single precision, so that a scaled value finds its level in a batch of any size.
+        precision = float if np.nanmax(np.abs(block.values), initial=0) > 2**24 else np.float32
+        return cls(
+            Ragged.of([np.unique(v[~np.isnan(v)].astype(precision)) for v in block.values.T])
+        )
+
+    @cached_property
+    def levels(self) -> tuple[_Spelled, ...]:
+        return tuple(map(_Spelled, self.known.each))
+
+    def __call__(self, block: Block) -> Block:
+        codes = codes_in(self.known.each, block.values.astype(self.known.values.dtype))
+        codes = np.where(np.isnan(block.values), MISSING, codes)
+        return Block(STRING, block.columns, codes, self.levels)
+
+
+def codes_in(known: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
+    """Each value's position in its column's sorted `known`, or the position after the last."""
+    counts = np.array([len(own) for own in known], np.int32)
+    at = onnx.ranks(known, values).astype(np.int32)
+    padded = np.concatenate([*known, np.zeros(1, values.dtype)])
+    found = onnx.take(padded, at + (np.cumsum(counts, dtype=np.int32) - counts))
+    return np.where(found == values, at, counts)
+
+
+class _Spelled(Sequence[str]):
+    """The levels of coded numbers, spelled only when asked for. The last stands for all unseen."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values) + 1
+
+    def __getitem__(self, at: Any) -> Any:
+        return "<unseen>" if at == len(self.values) else level_of(self.values[at])
+
+
+class CategoryStep(TableStep):
+    """Gets all its columns as one coded block."""
+
+    learnt = {
+        "coders_": "for each block of numbers that it takes, their known values",
+        "lookup_": "what each category becomes",
+        "columns_": "the columns that it makes",
+    }
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> Block | None:
+        """Learn. Return the training rows' output only if it differs from `_encode`'s."""
+        raise NotImplementedError
+
+    def _encode(self, block: Block) -> Block:
+        return Block(self.component.emits or STRING, self.columns_, self.lookup_(block.values))
+
+    def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
+        self._learn_coders(table)
+        block = self._coded(table)
+        return [self._fit(block, target, seed) or self._encode(block)]
+
+    def _apply(self, table: Table) -> Sequence[Block]:
+        return [self._encode(self._coded(table))]
+
+    def _learn_coders(self, table: Table) -> None:
+        self.columns_: Any = ()
+        self.lookup_: Any = None
+        self.coders_ = [None if b.kind in CODED else NumberCoder.of(b) for b in table.blocks]
+
+    def _coded(self, table: Table) -> Block:
+        return merge([coder(b) if coder else b for coder, b in zip(self.coders_, table.blocks)])

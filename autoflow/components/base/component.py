@@ -1,0 +1,130 @@
+"""The record that describes a component, and the shorthands for writing its search space."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+from sklearn.base import BaseEstimator
+
+from autoflow.manager.profile import Profile
+
+STEP, SPLIT, ROUTE, LEARNER, TARGET_STEP = "step", "split", "route", "learner", "target step"
+# A user's class: the edge that it stands on decides what it is.
+USER = "foreign"
+
+# Kinds of learner, which `_for` and `_default_for` accept beside learners' names.
+BOOSTING, FORESTS, DENSE = "boosting", "forests", "dense"
+
+Class = TypeVar("Class", bound=type)
+
+
+def everything(kind: str, profile: Profile | None) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    name: str
+    role: str
+    factory: Any
+    space: Mapping[str, Any] = field(default_factory=dict)
+    # Steps: the columns that it works on (the rest pass through), and what becomes of them.
+    takes: Callable[[str, Profile | None], bool] = everything
+    emits: str | None = None
+    fills_gaps: bool = False
+    keeps_input: bool = False
+    reads_target: bool = False
+    # Learners.
+    family: str = ""
+    accepts_gaps: bool = False
+    accepts_native: bool = False
+    accepts_sparse: bool = False
+    # The parameter that buys accuracy with time, and the power of it that the time goes with.
+    effort: tuple[str, int] | None = None
+    # A step: a constrained column leaves it in the same order, and feeds nothing else. A learner
+    # or a target step: it can promise the task's monotonic constraints.
+    keeps_order: bool = False
+    # Whether it has an ONNX form.
+    portable: bool = True
+    # Whether it works only with a time column.
+    needs_time: bool = False
+    # A target step: whether it serves classifiers too.
+    takes_classes: bool = False
+    # A learner's parameters that have no effect unless native categories reach it.
+    native_only: tuple[str, ...] = ()
+    extra: str = ""
+    # Parameters of which only one may be set.
+    exclusive: tuple[str, ...] = ()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # A stored workflow then follows the catalogue of the release that opens it.
+        return super().__reduce_ex__(protocol) if self.role == USER else (built_in, (self.name,))
+
+
+BUILT_IN: dict[str, Component] = {}
+
+
+def built_in(name: str) -> Component:
+    return BUILT_IN[name]
+
+
+@dataclass_transform(eq_default=False)
+class Algorithm(BaseEstimator):
+    """A scikit-learn estimator whose annotated attributes are its parameters."""
+
+    # The attributes that it learns, each with its meaning, beside those of its base classes. With
+    # its catalogue name and its parameters they are all that is saved, so they hold only data.
+    learnt: ClassVar[Mapping[str, str]] = {}
+    # Set on a step before it learns: when, on the monotonic clock, a slow one should make do.
+    deadline = math.inf
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        dataclass(cls, repr=False, eq=False)  # type: ignore[call-overload]
+
+    def check(self) -> None:
+        """Raise ValueError if the parameters cannot work together."""
+
+    def prepare(self) -> None:
+        """Fetch what it needs, before a search's time counts. Raise ValueError if that fails."""
+
+    def setup_seconds(self, profiles: Sequence[Profile]) -> float:
+        """About how long it takes on one core for these columns, once for all folds."""
+        return 0.0
+
+    def check_learnt(self) -> None:
+        """Raise ValueError if what a file says that it learnt cannot be so."""
+
+    @classmethod
+    def all_learnt(cls) -> dict[str, str]:
+        declared = (vars(base).get("learnt", {}) for base in reversed(cls.__mro__))
+        return {name: meaning for own in declared for name, meaning in own.items()}
+
+
+def component(name: str, role: str, **about: Any) -> Callable[[Class], Class]:
+    """Put a class in the catalogue. A searched parameter's default is the class's own."""
+
+    def add(cls: Any) -> Any:
+        space = about.pop("space", {})
+        space = {key: {"_default": getattr(cls, key), **value} for key, value in space.items()}
+        cls.component = BUILT_IN[name] = Component(name, role, cls, space, **about)
+        return cls
+
+    return add
+
+
+def choice(*options: Any, **keys: Any) -> dict[str, Any]:
+    return {"_type": "choice", "_value": list(options), **keys}
+
+
+def uniform(low: float, high: float, **keys: Any) -> dict[str, Any]:
+    whole = isinstance(low, int) and isinstance(high, int)
+    return {"_type": "int_uniform" if whole else "uniform", "_value": [low, high], **keys}
+
+
+def loguniform(low: float, high: float, **keys: Any) -> dict[str, Any]:
+    written = uniform(low, high, **keys)
+    return {**written, "_type": written["_type"].replace("uniform", "loguniform")}

@@ -1,0 +1,146 @@
+"""What all built-in learners share."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from autoflow.components.base.component import Algorithm, Component
+from autoflow.records import record
+from autoflow.task.losses import LogLoss, Loss, SquaredError
+from autoflow.task.target import Target
+from autoflow.task.task import Task
+
+
+class Rows(NamedTuple):
+    """Every class of a training target has at least one row."""
+
+    X: np.ndarray
+    target: Target
+    # For each column that holds native categories: its position, and its number of levels.
+    native: dict[int, int]
+    # For each constrained column: its position, and 1 if predictions may only rise with it, or -1.
+    monotone: Mapping[int, int] = {}
+    # Equal keys stand for equal `X`, so that a learner can keep what it derives from it.
+    key: Hashable | None = None
+
+    def take(self, rows: np.ndarray) -> Rows:
+        return self._replace(X=self.X[rows], target=self.target.take(rows), key=None)
+
+
+@dataclass(frozen=True)
+class FitBudget:
+    """A learner that works in rounds stops at `deadline`, on the monotonic clock."""
+
+    seed: int = 0
+    threads: int = 1
+    deadline: float = math.inf
+    # The learner's own share, which does not run while the steps before it are fitted.
+    learner_seconds: float = math.inf
+
+    def from_now(self) -> FitBudget:
+        return replace(self, deadline=min(self.deadline, time.monotonic() + self.learner_seconds))
+
+    @property
+    def is_spent(self) -> bool:
+        return time.monotonic() > self.deadline
+
+
+class Learner(Algorithm):
+    component: ClassVar[Component]
+    # The parameter that counts rounds. While it is None, early stopping on a holdout finds it.
+    rounds_parameter: ClassVar[str] = ""
+    # If it is best within so many rounds, it only overfits from then on, however long it is given.
+    early_rounds: ClassVar[int] = 0
+    # What it trains in. Single precision spares it a copy of twice the size.
+    precision: ClassVar[type] = float
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.rounds_parameter) and getattr(self, self.rounds_parameter) is None
+
+    def takes(self, loss: Loss) -> bool:
+        """Whether it can minimise this loss. If not, it is given squared error in its place."""
+        return isinstance(loss, SquaredError | LogLoss)
+
+    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
+        """Gets a holdout if it `stops_early`, and then sets `rounds_`."""
+        raise NotImplementedError
+
+    def infer(self, X: np.ndarray) -> np.ndarray:
+        """A column of probabilities for each class, or one column of numbers."""
+        raise NotImplementedError
+
+    def _parameters_but(self, *names: str) -> dict[str, Any]:
+        return {key: value for key, value in self.get_params().items() if key not in names}
+
+
+def as_columns(predicted: np.ndarray, task: Task) -> np.ndarray:
+    """From `n_outputs` columns: of two classes, only the second's probability is given."""
+    return predicted if predicted.shape[1] == task.width else np.hstack([1 - predicted, predicted])
+
+
+def relative_weights(target: Target) -> np.ndarray | None:
+    """Weights of mean 1, so that their unit does not change how strong a penalty is."""
+    return None if target.weights is None else target.weights / target.weights.mean()
+
+
+@record("link")
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Between the target and a learner's raw scores, which are the same in any unit."""
+
+    task: Task
+    center: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, target: Target) -> Link:
+        task = target.task
+        return cls(Task(task.classes, task.loss), *task.loss.units(target.values))
+
+    def labels(self, target: Target) -> np.ndarray:
+        """What to learn: the classes' positions, or the numbers in standard units."""
+        return self.task.pick(target.values, (target.values - self.center) / self.scale)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        """Predictions from a matrix of scores."""
+        predicted = self.task.from_scores(scores)
+        return predicted if self.task.n_classes else predicted * self.scale + self.center
+
+
+@record("range")
+@dataclass(frozen=True, eq=False)
+class Range:
+    """Holds a smooth learner's input near what it learnt from, so that its output stays finite."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray) -> Range:
+        low, high = np.nan_to_num(np.array([X.min(axis=0), X.max(axis=0)], float))
+        # Only the columns with gaps are copied, since X may be most of the worker's memory.
+        for at in np.flatnonzero(np.isnan(X).any(axis=0)):
+            filled = np.nan_to_num(X[:, at])
+            low[at], high[at] = filled.min(), filled.max()
+        return cls(np.maximum(2 * low - high, -1e15), np.minimum(2 * high - low, 1e15))
+
+    def check_saved(self) -> None:
+        if np.ndim(self.low) != 1 or np.shape(self.low) != np.shape(self.high):
+            raise ValueError("A range needs a low and a high value for each column.")
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """A gap becomes zero, or the nearest value in range."""
+        return np.minimum(np.maximum(np.where(np.isnan(X), 0.0, X), self.low), self.high)
+
+    def for_training(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
+        """The same values, with no copy but the result."""
+        bounded: np.ndarray = np.clip(X, self.low, self.high, out=np.empty(X.shape, dtype))
+        np.copyto(bounded, np.clip(0, self.low, self.high), where=np.isnan(bounded))
+        return bounded

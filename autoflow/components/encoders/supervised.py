@@ -1,0 +1,149 @@
+"""Encoders of categories that read the target. A training row never sees its own label."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from autoflow.components.base.category_step import CategoryStep, Lookup, categories
+from autoflow.components.base.component import STEP, choice, component, loguniform
+from autoflow.components.base.step import MAX_CELLS, sample_rows
+from autoflow.components.encoders.categories import count_lookup
+from autoflow.manager.table import NUMBER, UNIT, Block
+from autoflow.task.target import Target
+
+_INNER_FOLDS = 8
+# Means that differ by less, beside their size or beside 1, would look alike to a learner.
+_FINEST = 1e-3
+SUPERVISED = {"takes": categories, "fills_gaps": True, "reads_target": True}
+
+
+def _target_means(
+    block: Block, y: np.ndarray, is_label: bool, smooth: float, seed: int
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Cross-fitted means as (rows, columns, outputs), and each column's look-up table."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+    from sklearn.preprocessing import TargetEncoder as MeanEncoder
+
+    rows, width = block.values.shape
+    counts = np.unique(y, return_counts=True)[1] if is_label else np.zeros(1)
+    splitter = StratifiedKFold if counts.min() >= _INNER_FOLDS else KFold
+    encoder = MeanEncoder(
+        target_type="multiclass" if len(counts) > 2 else "continuous",
+        smooth=smooth,
+        cv=splitter(int(np.clip(rows, 2, _INNER_FOLDS)), shuffle=True, random_state=seed),
+    ).set_output(transform="default")
+    twice = [0, 0] if rows == 1 else slice(None)
+    crossed = encoder.fit_transform(block.values[twice], y[twice])[:rows]
+    prior = np.atleast_1d(encoder.target_mean_)
+    tables = []
+    for at, seen in enumerate(encoder.categories_):
+        table = np.tile(prior, (len(block.levels[at]) + 2, 1))
+        table[seen + 1] = np.transpose(encoder.encodings_[at * len(prior) : (at + 1) * len(prior)])
+        tables.append(table)
+    return crossed.reshape(rows, width, len(prior)), tables
+
+
+def _coarse_labels(target: Target, block: Block) -> np.ndarray:
+    """The labels, with the rarer classes merged if a column for each would not fit in memory."""
+    most = max(3, MAX_CELLS // 4 // block.values.size)
+    if target.n_classes <= most:
+        return target.values
+    rank = np.argsort(np.argsort(-np.bincount(target.values), kind="stable"))
+    return np.minimum(rank[target.values], most - 1)
+
+
+@component(
+    "encode.target",
+    STEP,
+    emits=NUMBER,
+    **SUPERVISED,
+    space={"smooth": loguniform(0.5, 50.0), "counts": choice(False, True)},
+)
+class TargetEncoder(CategoryStep):
+    """The category's mean target, shrunk by `smooth` rows; with `counts`, its log count too."""
+
+    smooth: float = 4.0
+    counts: bool = False
+    standardize: bool = False
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
+        assert target is not None
+        y = _coarse_labels(target, block)
+        feeds_a_learner = not hasattr(self, "schema_")
+        if feeds_a_learner and 0 < y.std() < _FINEST * max(1, abs(y.mean())):
+            y = target.task.pick(y, (y - y.mean()) / y.std())
+        crossed, tables = _target_means(block, y, bool(target.n_classes), self.smooth, seed)
+        outputs = crossed.shape[2]
+        parts = [f"target{at}" for at in range(outputs)] if outputs > 1 else ["target"]
+        if self.counts:
+            counts = count_lookup(block)
+            crossed = np.dstack([crossed, np.log(counts(block.values))])
+            each = np.split(np.log1p(counts.table), counts.first[1:] - 1)
+            tables = [np.column_stack(pair) for pair in zip(tables, each)]
+            parts.append("count")
+        if self.standardize:
+            # One scale for all the means, so that a column that tells little stays small.
+            middles, spread = crossed.mean(axis=0), np.ones(len(parts))
+            spread[:outputs] = crossed[:, :, :outputs].std(axis=0).max() or 1
+            spread[outputs:] = 3
+            crossed = (crossed - middles) / spread
+            tables = [(table - middle) / spread for table, middle in zip(tables, middles)]
+        self.lookup_ = Lookup.of([table.astype(np.float32) for table in tables])
+        self.columns_ = tuple(self._made(f"{c.name}_{p}", c) for c in block.columns for p in parts)
+        return Block(NUMBER, self.columns_, crossed.reshape(len(y), -1).astype(np.float32))
+
+
+@component(
+    "encode.embedding", STEP, emits=UNIT, **SUPERVISED, space={"embedding_dim": loguniform(1, 8)}
+)
+class EmbeddingEncoder(CategoryStep):
+    """A vector for each category: the main axes of the target's spread in it. Has `vectors_`."""
+
+    embedding_dim: int = 4
+
+    learnt = {"categories_": "each column's categories, in the order of their vectors"}
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
+        from sklearn.decomposition import PCA
+
+        assert target is not None
+        views = [
+            _target_means(block, y, is_label, smooth, seed)
+            for y, is_label in self._views(target, block)
+            for smooth in (1.0, 20.0)
+        ]
+        rows = len(block.values)
+        tables, encoded = [], []
+        for at in range(len(block.columns)):
+            crossed = np.hstack([view[0][:, at] for view in views])
+            table = np.hstack([view[1][at] for view in views])
+            axes = np.zeros((crossed.shape[1], self.embedding_dim))
+            if crossed.std(axis=0).any():
+                pca = PCA(min(self.embedding_dim, *crossed.shape), svd_solver="full")
+                pca.fit(crossed[sample_rows(rows, 20_000, seed)])
+                axes[:, : pca.n_components_] = pca.components_.T * 3
+            center = crossed.mean(axis=0)
+            tables.append(((table - center) @ axes).astype(np.float32))
+            encoded.append(((crossed - center) @ axes).astype(np.float32))
+        self.lookup_ = Lookup.of(tables)
+        self.categories_ = {c.name: list(map(str, v)) for c, v in zip(block.columns, block.levels)}
+        dim = self.embedding_dim
+        self.columns_ = tuple(new for c in block.columns for new in self._numbered(c, "emb", dim))
+        return Block(UNIT, self.columns_, np.hstack(encoded))
+
+    @property
+    def vectors_(self) -> dict[str, pd.DataFrame]:
+        """For each column, a row for each category."""
+        return {
+            column: pd.DataFrame(self.lookup_.table[first : first + len(names)], index=names)
+            for (column, names), first in zip(self.categories_.items(), self.lookup_.first)
+        }
+
+    @staticmethod
+    def _views(target: Target, block: Block) -> list[tuple[np.ndarray, bool]]:
+        if target.n_classes:
+            return [(_coarse_labels(target, block), True)]
+        y = target.values
+        quartile = np.searchsorted(np.quantile(y, [0.25, 0.5, 0.75]), y)
+        return [((y - y.mean()) / (2 * y.std() or 1), False), (quartile, True)]

@@ -1,0 +1,1 @@
+"""Learners that work on distances between rows."""

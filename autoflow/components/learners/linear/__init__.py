@@ -1,0 +1,1 @@
+"""The linear learner and its solver."""

@@ -1,0 +1,1 @@
+"""Neural networks, trained and run in NumPy."""

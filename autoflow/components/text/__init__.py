@@ -1,0 +1,1 @@
+"""Encoders of free text and of misspelt categories."""

@@ -1,0 +1,297 @@
+"""Encoders that read the spelling of dirty strings and of text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from autoflow import onnx
+from autoflow.components.base.category_step import (
+    CategoryStep,
+    categories,
+    commonest,
+    row_counts,
+    strings_of,
+)
+from autoflow.components.base.component import STEP, choice, component, loguniform
+from autoflow.components.base.step import MAX_CELLS
+from autoflow.components.text.ngrams import CHAR_WB, PADDED, WORD, Vocabulary, WordCut
+from autoflow.components.text.vectorizers import MinHash, Projection, Similarity, Tfidf, Topics
+from autoflow.manager.profile import Profile
+from autoflow.manager.table import MISSING, NUMBER, SPARSE, UNIT, Block, Table
+from autoflow.records import record
+from autoflow.task.target import Target
+
+SPELLING = {"takes": categories, "fills_gaps": True}
+MISSING_TEXT = "<missing>"
+_BATCH = 500
+_MOST_REMEMBERED = 500
+# NumPy and ONNX Runtime differ in the last digits, where a tree might split. Both round to this.
+_GRID = 2.0**-20
+# Bounds on encode.ngrams: the counts that it holds, and the weights that a linear model needs.
+_MOST_COUNTS, _MOST_WEIGHTS = 30_000_000, 1_000_000
+_COUNTS_PER_WORD = 15
+
+
+class TextStep(CategoryStep):
+    """Works on the strings themselves, each distinct one once."""
+
+    reads_spelling: ClassVar[bool] = True
+    # On one core, as measured for English.
+    seconds_per_character: ClassVar[float] = 1e-6
+
+    def setup_seconds(self, profiles: Sequence[Profile]) -> float:
+        return self.seconds_per_character * sum(p.cardinality * p.length for p in profiles)
+
+    def _check_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not isinstance(value, int | np.integer) or value < 1:
+                raise ValueError(f"{name} must be a whole number above 0, not {value!r}.")
+
+    @staticmethod
+    def _texts(block: Block, at: int, codes: np.ndarray) -> list[str]:
+        levels = block.levels[at]
+        return [MISSING_TEXT if code == MISSING else str(levels[code]) for code in codes.tolist()]
+
+    @staticmethod
+    def _traced_texts(block: Block, at: int) -> Any:
+        cells = strings_of(block, at)
+        return np.where(block.values[:, at] == MISSING, MISSING_TEXT, cells)
+
+
+@record("remembered vectors")
+class Remembered(NamedTuple):
+    """The vectors of common strings, which spare the work at predict. `codes` are in order."""
+
+    codes: np.ndarray
+    vectors: np.ndarray
+
+    def check_saved(self) -> None:
+        if self.vectors.ndim != 2 or self.codes.shape != (max(len(self.vectors), 1),):
+            raise ValueError("A string encoder needs a vector for each code that it remembers.")
+
+
+class _SpellingEncoder(TextStep):
+    n_components: int = 30
+
+    learnt = {
+        "encoders_": "for each column, what turns a string into a vector",
+        "remembered_": "for each column, the vectors of its common strings",
+        "grid_": "vectors are rounded to multiples of this, unless it is 0",
+    }
+    # How many of the commonest strings it learns from, and how many words of a string it reads.
+    max_strings: ClassVar[int] = 5_000
+    max_words: ClassVar[int] = 40
+
+    def check(self) -> None:
+        self._check_counts("n_components")
+
+    def check_learnt(self) -> None:
+        if not self.taken_:
+            return
+        widths = [encoder.width for encoder in self.encoders_]
+        remembered = [known.vectors.shape[1] for known in self.remembered_]
+        if widths != remembered or sum(widths) != len(self.columns_):
+            raise ValueError("A string encoder's vectors are not as wide as its columns.")
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        """One of the records in spellers.py, fitted on `texts`."""
+        raise NotImplementedError
+
+    def _fit(self, block: Block, target: Target | None, seed: int) -> None:
+        width = min(self.n_components, max(2, MAX_CELLS // block.values.size))
+        self.encoders_, self.remembered_, self.grid_ = [], [], _GRID
+        for at, column in enumerate(block.columns):
+            texts = self._texts(
+                block, at, np.append(commonest(block, at, self.max_strings), MISSING)
+            )
+            cut = WordCut.of(texts, self.max_words)
+            encoder = self._encoder(texts, cut, min(width, len(texts)), seed)
+            common = np.append(MISSING, commonest(block, at, _MOST_REMEMBERED, min_count=2))
+            vectors = self._vectors(encoder, self._texts(block, at, common))
+            self.encoders_.append(encoder)
+            self.remembered_.append(Remembered(common.astype(np.int32), vectors))
+            self.columns_ += tuple(self._numbered(column, "", encoder.width))
+
+    def _encode(self, block: Block) -> Block:
+        parts = [self._column(block, at) for at in range(len(self.encoders_))]
+        return Block(self.component.emits or NUMBER, self.columns_, np.hstack(parts))
+
+    def _column(self, block: Block, at: int) -> Any:
+        encoder, (known, vectors) = self.encoders_[at], self.remembered_[at]
+        if isinstance(block.values, onnx.Tensor):
+            return self._rounded(encoder(self._traced_texts(block, at)))
+        codes = block.values[:, at]
+        rows = np.minimum(known.searchsorted(codes), len(known) - 1)
+        part, new = vectors[rows], known[rows] != codes
+        if new.any():
+            distinct, inverse = np.unique(codes[new], return_inverse=True)
+            part[new] = self._vectors(encoder, self._texts(block, at, distinct))[inverse]
+        return part
+
+    def _vectors(self, encoder: Any, texts: list[str]) -> np.ndarray:
+        starts = range(0, len(texts), _BATCH)
+        return np.concatenate([self._rounded(encoder(texts[at : at + _BATCH])) for at in starts])
+
+    def _rounded(self, vectors: Any) -> Any:
+        if self.grid_:
+            # A third, not a half, so that no round number lies on the edge between two steps.
+            vectors = np.floor(vectors / self.grid_ + 1 / 3) * self.grid_
+        return vectors.astype(np.float32)
+
+
+@component(
+    "encode.min_hash", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(8, 48)}
+)
+class MinHashEncoder(_SpellingEncoder):
+    """Min-hash of character n-grams. Suits trees."""
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        return MinHash.of(cut, texts, width, seed)
+
+
+@component("encode.gap", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(5, 30)})
+class GapEncoder(_SpellingEncoder):
+    """Gamma-Poisson topics of character n-grams."""
+
+    n_components: int = 10
+
+    max_strings = 1_000
+    max_words = 20
+    seconds_per_character = 4e-6
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        return Topics.of(Vocabulary(cut, PADDED, 2, 4).learn(texts, 10_000), texts, width, seed)
+
+
+@component(
+    "encode.similarity", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(10, 100)}
+)
+class SimilarityEncoder(_SpellingEncoder):
+    """N-gram similarity to `n_components` of the training strings, which it keeps."""
+
+    n_components: int = 50
+
+    max_strings = 1_000
+    max_words = 20
+    seconds_per_character = 3e-6
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        drawn = np.random.default_rng(seed).choice(len(texts), width, replace=False)
+        prototypes = tuple(sorted({cut(texts[at]) for at in drawn}))
+        return Similarity(Vocabulary(cut, PADDED, 2, 4).learn(prototypes, MAX_CELLS), prototypes)
+
+
+@component("encode.string", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(8, 64)})
+class StringEncoder(_SpellingEncoder):
+    """Tf-idf of character n-grams, reduced by SVD."""
+
+    max_strings = 3_000
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        vocabulary = Vocabulary(cut, CHAR_WB, 3, 4).learn(texts, 10_000)
+        return Projection.of(vocabulary, texts, width, seed, spread=True)
+
+
+@component(
+    "encode.tfidf",
+    STEP,
+    emits=UNIT,
+    **SPELLING,
+    space={
+        "n_components": loguniform(8, 128),
+        "analyzer": choice(WORD, CHAR_WB),
+        "svd": choice(True, False),
+    },
+)
+class TfidfEncoder(_SpellingEncoder):
+    """Tf-idf of words or character n-grams: reduced by SVD, or the commonest terms as they are."""
+
+    n_components: int = 32
+    analyzer: str = WORD
+    svd: bool = True
+
+    max_words = 400
+
+    def check(self) -> None:
+        super().check()
+        if self.analyzer not in (WORD, CHAR_WB, "char"):
+            raise ValueError(f'analyzer is "word", "char_wb" or "char", not {self.analyzer!r}.')
+
+    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        size = 1 if self.analyzer == WORD else 3
+        analyzer = PADDED if self.analyzer == "char" else self.analyzer
+        vocabulary = Vocabulary(cut, analyzer, size, size)
+        return Projection.of(
+            vocabulary.learn(texts, 5_000 if self.svd else width), texts, width, seed
+        )
+
+
+# For each of its analyzers: the kinds of term, with their shortest and longest n-grams.
+_TERMS = {WORD: [(WORD, 1, 2)], CHAR_WB: [(CHAR_WB, 2, 4)]}
+_TERMS["both"] = _TERMS[WORD] + _TERMS[CHAR_WB]
+
+
+@component(
+    "encode.ngrams",
+    STEP,
+    emits=SPARSE,
+    **SPELLING,
+    space={"analyzer": choice("both", WORD, CHAR_WB), "scale": loguniform(0.5, 4.0)},
+)
+class NgramEncoder(TextStep):
+    """Sparse tf-idf of thousands of words, pairs of words and character n-grams, for `linear`."""
+
+    analyzer: str = "both"
+    max_terms: int = 40_000
+    scale: float = 1.0
+
+    learnt = {"encoders_": "for each column and each kind of term, the terms and their weights"}
+    max_strings: ClassVar[int] = 20_000
+    max_words: ClassVar[int] = 400
+    seconds_per_character = 3e-6
+
+    def check(self) -> None:
+        self._check_counts("max_terms")
+        if self.analyzer not in _TERMS:
+            raise ValueError(f'analyzer is "word", "char_wb" or "both", not {self.analyzer!r}.')
+
+    def check_learnt(self) -> None:
+        if self.taken_ and sum(map(len, self.encoders_)) != len(self.columns_):
+            raise ValueError("encode.ngrams needs a column for each kind of term.")
+
+    def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
+        self._learn_coders(table)
+        block, kinds = self._coded(table), _TERMS[self.analyzer]
+        terms = min(self.max_terms, _MOST_WEIGHTS // (target.n_outputs if target else 1))
+        terms = max(1, terms // len(kinds) // len(block.columns))
+        words = int(
+            np.clip(_MOST_COUNTS // _COUNTS_PER_WORD // block.values.size, 1, self.max_words)
+        )
+        self.encoders_ = []
+        for at, column in enumerate(block.columns):
+            codes = np.append(commonest(block, at, self.max_strings), MISSING)
+            # A string that repeats counts twice, so that terms of its own are kept.
+            again = codes[row_counts(block, at)[codes + 1] > 1]
+            texts = self._texts(block, at, np.append(codes, again))
+            cut = WordCut.of(texts, words)
+            vocabularies = [Vocabulary(cut, *kind).learn(texts, terms, 2) for kind in kinds]
+            self.encoders_.append([Tfidf.of(v, v.counts(texts, np.float32)) for v in vocabularies])
+            self.columns_ += tuple(self._made(f"{column.name}_{kind[0]}", column) for kind in kinds)
+        return self._apply(table)
+
+    def _apply(self, table: Table) -> Sequence[Block]:
+        block, parts = self._coded(table), []
+        for at, encoders in enumerate(self.encoders_):
+            if isinstance(block.values, onnx.Tensor):
+                cells = self._traced_texts(block, at)
+                parts += [encoder(cells, np.float32) for encoder in encoders]
+            else:
+                distinct, rows = np.unique(block.values[:, at], return_inverse=True)
+                texts = self._texts(block, at, distinct)
+                parts += [encoder(texts, np.float32)[rows] for encoder in encoders]
+        scale = float(self.scale)
+        return [Block(SPARSE, (made,), part * scale) for made, part in zip(self.columns_, parts)]

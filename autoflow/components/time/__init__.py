@@ -1,0 +1,1 @@
+"""Steps for dates, and for rows that come in time order."""

@@ -1,0 +1,1 @@
+"""Leakage checks, drift, explanations and the report."""

@@ -1,0 +1,1 @@
+"""Compares new rows with a summary of the training table."""

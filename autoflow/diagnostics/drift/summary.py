@@ -1,0 +1,164 @@
+"""What is kept of the training table: each column by itself, and no row."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autoflow.diagnostics.columns import columns_of, shuffled_sample
+from autoflow.manager.schema import Schema
+from autoflow.manager.table import MISSING, Block, Table
+from autoflow.records import record
+from autoflow.task.target import Target
+
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2_000_000
+_QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
+_MOST_LEVELS = 32
+# Of a rarer level, the share says little.
+_FEWEST_ROWS_OF_A_LEVEL = 5
+_OTHER_LEVEL = "(another level)"
+
+
+@record("summary of numbers")
+@dataclass(frozen=True)
+class Numbers:
+    """A column of numbers or dates, or the lengths of a column of texts."""
+
+    gaps: float
+    # How many values were counted.
+    count: int
+    # The least value, some quantiles and the greatest; and the share of values up to each.
+    edges: tuple[float, ...] = ()
+    shares_up_to: tuple[float, ...] = ()
+    # The first and the last decile of the absolute values that are not zero.
+    magnitudes: tuple[float, float] = (0.0, 0.0)
+
+    def check_saved(self) -> None:
+        if len(self.edges) != len(self.shares_up_to) or len(self.magnitudes) != 2:
+            raise ValueError("A column's quantiles and their shares do not fit together.")
+
+    def quantile(self, shares: np.ndarray) -> np.ndarray:
+        """Only values that occurred, so that codes and whole numbers stay valid."""
+        if not self.edges:
+            return np.full(len(shares), np.nan)
+        # An edge stands for the values up to half way to the next, whose share is not known.
+        up_to = np.array(self.shares_up_to)
+        reach = up_to + np.minimum(np.diff(up_to, append=1), 0.05) / 2
+        reach[-2:-1] = up_to[-2:-1]
+        return np.array(self.edges)[np.minimum(reach.searchsorted(shares), len(up_to) - 1)]
+
+    @property
+    def median(self) -> float:
+        return self.edges[int(np.searchsorted(self.shares_up_to, 0.5))]
+
+    @property
+    def agreement(self) -> float:
+        """Roughly the chance that two rows hold the same value."""
+        steps = np.diff(self.shares_up_to, prepend=0)
+        return self.gaps**2 + (1 - self.gaps) ** 2 * float(steps @ steps)
+
+
+@record("summary of levels")
+@dataclass(frozen=True)
+class Levels:
+    gaps: float
+    count: int
+    # How many levels there were. A code from this one on is of a level that was not seen.
+    known: int
+    # The commonest levels, and their shares of the values.
+    levels: tuple[str, ...]
+    shares: tuple[float, ...]
+    # The share of values that occur once, which is how often a new row brings a new level.
+    novelty: float
+
+    def check_saved(self) -> None:
+        if len(self.levels) != len(self.shares):
+            raise ValueError("A column's levels and their shares do not fit together.")
+
+    def quantile(self, shares: np.ndarray) -> np.ndarray:
+        levels = np.array([*self.levels, _OTHER_LEVEL], object)
+        return levels[np.cumsum(self.shares).searchsorted(shares)]
+
+    @property
+    def agreement(self) -> float:
+        return self.gaps**2 + (1 - self.gaps) ** 2 * float(np.square(self.shares).sum())
+
+
+@record("summary")
+@dataclass(frozen=True, eq=False)
+class Summary:
+    rows: int
+    # By the columns' names in the schema.
+    columns: dict[str, Numbers | Levels]
+    # Each class's share, or the best constant: for most losses, the target's mean.
+    base_rate: tuple[float, ...]
+    time_column: str | None = None
+
+    @cached_property
+    def told(self) -> set[tuple[str, str]]:
+        """The columns and changes that `predict` has warned of. It is not saved."""
+        return set()
+
+
+def summarise(schema: Schema, table: Table, target: Target) -> Summary:
+    rows = np.sort(shuffled_sample(table, _MOST_ROWS, _MOST_CELLS))
+    columns: dict[str, Numbers | Levels] = {}
+    for block in table.blocks:
+        part = Table((block,), table.rows)
+        if not block.levels:
+            ends = zip(np.fmin.reduce(block.values), np.fmax.reduce(block.values))
+            for column, values, both in zip(block.columns, block.values[rows].T, ends):
+                columns[column.name] = _numbers(values, both)
+            continue
+        for profile, _, at in columns_of(part):
+            if profile.kind == "text":
+                lengths = lengths_of(block, at)
+                ends_of_lengths = np.fmin.reduce(lengths), np.fmax.reduce(lengths)
+                columns[profile.name] = _numbers(lengths[rows], ends_of_lengths)
+            else:
+                columns[profile.name] = _levels(block.values[:, at], block.levels[at])
+    base_rate = tuple(target.best_constant().tolist())
+    ordered = {profile.name: columns[profile.name] for profile in schema.profiles}
+    return Summary(table.rows, ordered, base_rate, target.task.time_column)
+
+
+def lengths_of(block: Block, at: int) -> np.ndarray:
+    """The characters in each text, and NaN for gaps."""
+    return np.array([*map(len, block.levels[at]), np.nan])[block.values[:, at]]
+
+
+def _numbers(values: np.ndarray, ends: tuple[float, float]) -> Numbers:
+    """`values` may be a sample; `ends` are the least and the greatest of all."""
+    present = np.sort(values[~np.isnan(values)])
+    count = len(present)
+    if not count:
+        return Numbers(1.0, 0)
+    edges = np.unique([*ends, *present[(_QUANTILES * count).astype(int)]])
+    shares = (present.searchsorted(edges, "right") / count).round(5)
+    sizes = np.sort(np.abs(present[present != 0]))
+    small, large = sizes[[len(sizes) // 10, len(sizes) * 9 // 10]] if len(sizes) else (0, 0)
+    gaps = round(1 - count / len(values), 5)
+    return Numbers(
+        gaps, count, tuple(edges.tolist()), tuple(shares.tolist()), (float(small), float(large))
+    )
+
+
+def _levels(codes: np.ndarray, texts: np.ndarray) -> Levels:
+    counts = np.bincount(codes[codes != MISSING], minlength=1)
+    count = int(counts.sum())
+    kept = [
+        code
+        for code in np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        if counts[code] >= _FEWEST_ROWS_OF_A_LEVEL
+    ]
+    return Levels(
+        round(1 - count / len(codes), 5),
+        count,
+        int(codes.max()) + 1,
+        tuple(str(texts[code]) for code in kept),
+        tuple(float(counts[code] / count) for code in kept),
+        float((counts == 1).sum() / count) if count else 1.0,
+    )

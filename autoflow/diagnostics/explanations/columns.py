@@ -1,0 +1,39 @@
+"""What each of the user's columns adds to the score."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from autoflow.components.base.step import sample_rows
+from autoflow.diagnostics.columns import labels_of
+from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
+from autoflow.ensemble.blend import Blend
+from autoflow.manager.table import Table
+from autoflow.model.validation_summary import score_of
+from autoflow.task.metric import Metric
+
+MOST_ROWS = 2_000
+
+
+def permutation_importance(
+    predict: Predict,
+    blend: Blend,
+    table: Table,
+    metric: Metric,
+    repeats: int,
+    most_rows: int = MOST_ROWS,
+) -> pd.DataFrame:
+    rows, random = sample_rows(table.rows, most_rows, 0), np.random.default_rng(0)
+    intact = score_of(predict(table.take(rows)), blend, metric, rows)
+    every, drops = np.tile(rows, repeats), np.empty((len(table.columns), repeats))
+    for at in range(len(table.columns)):
+        donors = np.concatenate([random.permutation(rows) for _ in range(repeats)])
+        predicted = predict_swapped(predict, table, every, np.full(len(every), at), donors)
+        drops[at] = [
+            intact - score_of(p, blend, metric, rows) for p in np.split(predicted, repeats)
+        ]
+    found = pd.DataFrame(
+        {"importance": drops.mean(axis=1), "std": drops.std(axis=1)}, labels_of(table)
+    )
+    return found.sort_values("importance", ascending=False, kind="stable")

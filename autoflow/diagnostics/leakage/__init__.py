@@ -1,0 +1,1 @@
+"""Checks for columns and rows that would make validation scores too good."""

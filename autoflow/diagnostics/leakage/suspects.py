@@ -1,0 +1,155 @@
+"""Cheap screens for repeated rows and entities. Many honest tables have suspects too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from autoflow.diagnostics.columns import columns_of, numbers_of, shuffled_sample
+from autoflow.diagnostics.leakage.neighbours import Answers, Runs
+from autoflow.manager.table import Table
+from autoflow.task.target import Target
+
+FEWEST_ROWS = 40
+LEAST_REPEATED_SHARE = 0.15
+# Entities are many, and none holds much of the table. A category has a few large levels.
+FEWEST_ENTITIES = 20
+_LARGEST_ENTITY = 0.05
+# Rows of one entity must differ in their target by less than this share of what others do.
+_MOST_DISAGREEMENT = 0.7
+# A level of more rows is likelier a place or a kind, which new rows share too. It must do better.
+_USUAL_ENTITY_ROWS = 50
+_MOST_DISAGREEMENT_OF_LARGE = 0.3
+
+_SCREENED_ROWS = 20_000
+_SCREENED_CELLS = 600_000
+_MOST_UNUSED_COLUMNS = 20
+_MOST_SUSPECT_COLUMNS = 2
+
+_COMPARED_ROWS = 1_500
+_COMPARED_COLUMNS = 40
+# In fewer columns, rows lie close together by chance.
+_FEWEST_COMPARED_COLUMNS = 4
+# Two rows are nearly the same if they are this many times closer than a row's 30th neighbour.
+_TIMES_CLOSER = 6
+_NEIGHBOUR = 30
+# Honest tables have dense spots too, so most rows must have such a twin.
+_LEAST_NEAR_SHARE = 0.6
+
+
+class Suspect(NamedTuple):
+    # A code for each row, which its repeats share; -1 for rows that were not looked at.
+    keys: np.ndarray
+    # What the repeats are, if no column names them.
+    repeat: str = ""
+    label: Hashable = None
+    is_feature: bool = False
+
+
+def suspects(
+    table: Table, target: Target, frame: pd.DataFrame, unused: Sequence[Hashable]
+) -> Iterator[Suspect]:
+    """`unused` are the columns of `frame` that are no features."""
+    rows = shuffled_sample(table, _SCREENED_ROWS, _SCREENED_CELLS)
+    sample, answers = table.take(rows), Answers.of(target.take(rows))
+    numbers, sampled = numbers_of(sample), len(rows) / table.rows
+    whole_rows = Runs.of(_row_keys(sample))
+    is_chance = whole_rows.distinct < len(rows) and _by_chance(whole_rows, numbers)
+    if not is_chance and _disagreement(whole_rows, answers, sampled) < 1:
+        yield Suspect(_row_keys(table), "a duplicate")
+    features = {profile.label: (block, at) for profile, block, at in columns_of(table)}
+    columns = [(label, _keys(frame[label].iloc[rows])) for label in unused[:_MOST_UNUSED_COLUMNS]]
+    # A day is no entity: for later rows there is `time_column`.
+    columns += [
+        (profile.label, cells)
+        for (profile, _, _), cells in zip(columns_of(table), numbers.T)
+        if profile.kind != "date" and profile.cardinality > 2 * target.n_classes
+    ]
+    for label in _likeliest_ids(columns, answers, sampled):
+        block, at = features.get(label, (None, 0))
+        keys = _keys(pd.Series(block.select([at]).numbers()[:, 0]) if block else frame[label])
+        alone = np.arange(len(keys), 2 * len(keys))
+        yield Suspect(np.where(np.isnan(keys), alone, keys).astype(int), "", label, bool(block))
+    if not is_chance and numbers.shape[1] >= _FEWEST_COMPARED_COLUMNS:
+        compared, keys = _near_keys(numbers)
+        among = answers._replace(values=answers.values[compared])
+        runs = Runs.of(keys)
+        if (runs.lengths > 1).mean() >= _LEAST_NEAR_SHARE and _disagreement(runs, among, 1) < 1:
+            every = np.full(table.rows, -1)
+            every[rows[compared]] = keys
+            yield Suspect(every, "a duplicate or near duplicate")
+
+
+def _likeliest_ids(
+    columns: list[tuple[Hashable, np.ndarray]], answers: Answers, sampled: float
+) -> list[Hashable]:
+    ranked: list[tuple[float, bool, int]] = []
+    for at, (_, values) in enumerate(columns):
+        # Rows with a gap belong to no entity.
+        present = ~np.isnan(values)
+        if present.sum() >= FEWEST_ROWS:
+            among = answers._replace(values=answers.values[present])
+            if (disagreement := _disagreement(Runs.of(values[present]), among, sampled)) < 1:
+                # A measure that is constant within an entity marks it too, but an id names it.
+                is_measure = bool((values[present] % 1).any())
+                ranked.append((round(disagreement, 1), is_measure, at))
+    return [columns[at][0] for *_, at in sorted(ranked)[:_MOST_SUSPECT_COLUMNS]]
+
+
+def _disagreement(runs: Runs, answers: Answers, sampled: float) -> float:
+    """How far rows of one value differ in their target. Below 1, they may be an entity's.
+
+    `sampled` is the share of the table's rows that the runs are of.
+    """
+    repeated = runs.lengths > 1
+    largest = max(_LARGEST_ENTITY * len(repeated), 10)
+    if runs.distinct < FEWEST_ENTITIES or runs.lengths.max() > largest:
+        return math.inf
+    if repeated.sum() < max(FEWEST_ENTITIES, LEAST_REPEATED_SHARE * sampled * len(repeated)):
+        return math.inf
+    # Against the rows of the next value, so that a number with a smooth effect is no suspect.
+    within, between = (
+        answers.misses(runs.order[repeated], others[repeated]).mean()
+        for others in (runs.same(), runs.beside())
+    )
+    is_large = (runs.lengths - 1).mean() / sampled > _USUAL_ENTITY_ROWS
+    most = _MOST_DISAGREEMENT_OF_LARGE if is_large else _MOST_DISAGREEMENT
+    return within / (most * between) if between else math.inf
+
+
+def _by_chance(whole_rows: Runs, numbers: np.ndarray) -> bool:
+    """Whether the columns have so few values that half of these repeats would happen anyway."""
+    others = len(numbers) - 1
+    chance = math.prod((Runs.of(values).lengths - 1).mean() / others for values in numbers.T)
+    return chance > (whole_rows.lengths - 1).mean() / others / 2
+
+
+def _row_keys(table: Table) -> np.ndarray:
+    hashes = np.zeros(table.rows, np.uint64)
+    for _, block, at in columns_of(table):
+        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(block.values[:, at])
+    return pd.factorize(hashes)[0]
+
+
+def _near_keys(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the rows, and for each the first of them that is nearly the same."""
+    random = np.random.default_rng(0)
+    columns = numbers[:, random.permutation(numbers.shape[1])[:_COMPARED_COLUMNS]]
+    ranks = pd.DataFrame(columns).rank(pct=True, na_option="top").to_numpy() - 0.5
+    # A slab around the middle of one direction keeps rows that are alike together.
+    rows = np.argsort(np.abs(ranks @ random.normal(size=ranks.shape[1])))[:_COMPARED_ROWS]
+    points = ranks[rows].astype(np.float32)
+    sizes = np.square(points).sum(axis=1)
+    squares = sizes[:, None] - 2 * points @ points.T + sizes
+    usual = np.partition(squares, _NEIGHBOUR, axis=1)[:, _NEIGHBOUR, None]
+    np.fill_diagonal(squares, -1)
+    return rows, (squares <= usual / _TIMES_CLOSER**2).argmax(axis=1)
+
+
+def _keys(cells: pd.Series) -> np.ndarray:
+    codes = pd.factorize(cells.astype(str) if cells.dtype == object else cells)[0]
+    return np.where(cells.isna(), np.nan, codes)

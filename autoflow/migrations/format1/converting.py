@@ -1,0 +1,171 @@
+"""From old objects to today's. AutoFlow's own have converters; users' own are revived."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import opcode
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from functools import cache
+from types import CodeType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from autoflow.components import catalogue
+from autoflow.migrations import format1
+from autoflow.migrations.format1.old import Old, OldName, fields_of, name_of, read
+from autoflow.records import LAYOUTS
+from autoflow.saving import own_objects
+from autoflow.saving.document import Unreadable
+
+Converter = TypeVar("Converter", bound=Callable[[Any], Any])
+
+CONVERTERS: dict[str, Callable[[Any], Any]] = {}
+
+
+class _Reading(NamedTuple):
+    # By id: each value that was met, and what became of it.
+    done: dict[int, tuple[Any, Any]]
+    # The version that wrote the pickle, if that is known.
+    python: str | None
+
+
+_reading: ContextVar[_Reading] = ContextVar("format 1")
+
+
+def converter(*names: str) -> Callable[[Converter], Converter]:
+    """Register a function from an Old object of one of these full class names to today's."""
+
+    def add(function: Converter) -> Converter:
+        CONVERTERS.update(dict.fromkeys(names, function))
+        return function
+
+    return add
+
+
+def same_fields(name: str, cls: type) -> None:
+    """Register a record that has only gained fields with defaults, or lost some."""
+    CONVERTERS[name] = lambda old: as_record(old, cls)
+
+
+def loads(data: bytes, python: str | None = None, kept: Sequence[Any] = ()) -> Any:
+    """What a pickle of format 1 held, in today's classes. It runs code from users' objects."""
+    _import_converters()
+    token = _reading.set(_Reading({}, python))
+    try:
+        return convert(read(data, kept))
+    except ValueError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{type(error).__name__}: {error}") from error
+    finally:
+        _reading.reset(token)
+
+
+def convert(value: Any) -> Any:
+    """Today's form of anything in an old object, however deep. Shared objects stay shared."""
+    kind, done = type(value), _reading.get().done
+    if id(value) in done:
+        return done[id(value)][1]
+    if kind in (tuple, set, frozenset):
+        return kind(map(convert, value))
+    # Users' objects may refer back to a list or a dict, so it is remembered before it is filled.
+    if kind is list:
+        items = _remembered(value, [])
+        items.extend(map(convert, value))
+        return items
+    if kind is dict:
+        pairs = _remembered(value, {})
+        pairs.update((convert(key), convert(item)) for key, item in value.items())
+        return pairs
+    if kind is np.ndarray and value.dtype == object:
+        cells = np.fromiter(map(convert, value.flat), object, value.size)
+        return _remembered(value, cells.reshape(value.shape))
+    if isinstance(value, Old) and name_of(value) in CONVERTERS:
+        return _remembered(value, CONVERTERS[name_of(value)](value))
+    if isinstance(value, Old) and name_of(value).startswith(("autoflow.", "hdl.")):
+        raise Unreadable(f"It holds a {name_of(value)}, which no release has saved.")
+    if isinstance(value, Old | OldName):
+        try:
+            return _revived(value)
+        except Unreadable:
+            raise
+        except Exception as error:
+            raise own_objects.cannot_unpickle(name_of(value), error) from error
+    return value
+
+
+def as_component(old: Old, name: str, /, **learnt: Any) -> Any:
+    """The component `name`, with the old one's parameters.
+
+    It has `learnt` and, converted, the other attributes that it declares and the old one had.
+    """
+    factory, held = catalogue.BUILT_IN[name].factory, fields_of(old)
+    parameters = (field.name for field in dataclasses.fields(factory))
+    component = factory(**_kept(held, parameters, {}))
+    vars(component).update(_kept(held, factory.all_learnt(), learnt) | learnt)
+    return component
+
+
+def as_record(old: Old, cls: type, /, **changes: Any) -> Any:
+    """A record with `changes` and, converted, the other fields that the old one had too."""
+    layout = LAYOUTS[cls]
+    held = _kept(fields_of(old), layout.attributes.values(), changes) | changes
+    return layout.build({name.lstrip("_"): value for name, value in held.items()})
+
+
+def _kept(held: Mapping[str, Any], names: Any, changed: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: convert(held[name]) for name in names if name in held and name not in changed}
+
+
+def _remembered(old: Any, new: Any) -> Any:
+    _reading.get().done[id(old)] = old, new
+    return new
+
+
+def _revived(old: Any) -> Any:
+    """Do what unpickling would have done."""
+    recipe, reading = old.recipe, _reading.get()
+    if recipe is None:
+        found = pkgutil.resolve_name(f"{old.__module__}:{old.__name__}")
+        if isinstance(found, OldName):  # A stand-in.
+            raise ModuleNotFoundError(f"No module named {old.__module__!r}")
+        return found
+    maker, args, options = convert((recipe.maker, recipe.args, recipe.options))
+    if id(old) in reading.done:  # One of its arguments refers back to it.
+        return reading.done[id(old)][1]
+    if maker is CodeType:
+        # A store does not say which Python wrote it, but later ones number their opcodes anew.
+        guess = None if opcode.opmap["RESUME"] in args[6][::2] else "3.11 or 3.12"
+        own_objects.check_python(reading.python or guess, args[12])
+    made = _remembered(
+        old, maker.__new__(maker, *args, **options) if recipe.is_new else maker(*args)
+    )
+    for item in recipe.appended:
+        made.append(convert(item))
+    for key, item in recipe.assigned:
+        made[convert(key)] = convert(item)
+    if recipe.state is not None:
+        _set_state(made, convert(recipe.state))
+    convert(recipe.finishers)
+    return made
+
+
+def _set_state(made: Any, state: Any) -> None:
+    if hasattr(made, "__setstate__"):
+        made.__setstate__(state)
+        return
+    attributes, slots = state if isinstance(state, tuple) else (state, {})
+    if attributes:
+        vars(made).update(attributes)
+    for name, value in (slots or {}).items():
+        setattr(made, name, value)
+
+
+@cache
+def _import_converters() -> None:
+    for module in pkgutil.iter_modules(format1.__path__):
+        importlib.import_module(f"{format1.__name__}.{module.name}")

@@ -1,0 +1,3 @@
+from autoflow.components.learners.trees.boosting import HistGradientBoosting, LightGBM
+
+__all__ = ["HistGradientBoosting", "LightGBM"]

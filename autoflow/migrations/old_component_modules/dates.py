@@ -1,0 +1,3 @@
+from autoflow.components.time.dates import DatetimeEncoder
+
+__all__ = ["DatetimeEncoder"]

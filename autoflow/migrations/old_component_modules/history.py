@@ -1,0 +1,3 @@
+from autoflow.components.time.history import Holidays, RecentLevel
+
+__all__ = ["Holidays", "RecentLevel"]

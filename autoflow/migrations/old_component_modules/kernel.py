@@ -1,0 +1,3 @@
+from autoflow.components.learners.kernel.ridge import KernelRidge, TunedKernel
+
+__all__ = ["KernelRidge", "TunedKernel"]

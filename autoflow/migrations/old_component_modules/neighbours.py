@@ -1,0 +1,3 @@
+from autoflow.components.learners.kernel.neighbours import Neighbours
+
+__all__ = ["Neighbours"]

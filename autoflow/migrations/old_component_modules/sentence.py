@@ -1,0 +1,3 @@
+from autoflow.components.text.sentence import SentenceEncoder
+
+__all__ = ["SentenceEncoder"]

@@ -1,0 +1,103 @@
+"""How the model did on rows that it had not seen, summed up so that no training row is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from autoflow.diagnostics.scores import usual_scores
+from autoflow.diagnostics.timeline import Timeline, timeline_of
+from autoflow.ensemble.blend import Blend
+from autoflow.manager.table import Table
+from autoflow.records import record
+from autoflow.task.metric import Metric
+
+_CURVE_POINTS = 101
+_MOST_CURVES = 10
+_CALIBRATION_BINS = 10
+_RESIDUAL_BINS = 30
+
+
+@record("evidence")
+@dataclass(frozen=True)
+class ValidationSummary:
+    metric: str
+    rows: int
+    score: float
+    # The score of always predicting the best constant, or the classes' shares.
+    baseline: float
+    # Classes. A ROC curve is the true positive rate at evenly spaced false positive rates.
+    roc: dict[int, np.ndarray] | None = None
+    calibration: tuple[np.ndarray, np.ndarray] | None = None
+    confusion: np.ndarray | None = None
+    # Numbers: counts, and the bins' edges along the prediction and along the residual.
+    residuals: tuple[np.ndarray, ...] | None = None
+    # The task's usual metrics, by their scorers' names.
+    scores: dict[str, float] = field(default_factory=dict)
+    # Two classes: the threshold at which labels were counted.
+    threshold: float | None = None
+    timeline: Timeline | None = None
+
+
+def evidence_of(
+    predicted: np.ndarray, blend: Blend, metric: Metric, table: Table, rows: np.ndarray
+) -> ValidationSummary:
+    """`predicted` is for these `rows` of `table` and of the metric's target."""
+    target = metric.target.take(rows)
+    naive = np.tile(target.best_constant(), (len(rows), 1))
+    score, baseline = (score_of(guess, blend, metric, rows) for guess in (predicted, naive))
+    decided = blend.decide(predicted)
+    common = ValidationSummary(
+        metric.name,
+        len(rows),
+        score,
+        baseline,
+        scores=usual_scores(predicted, decided, target, metric.positive),
+        timeline=timeline_of(predicted, target, table, rows),
+    )
+    if target.classes is None:
+        return replace(common, residuals=_residuals(predicted[:, 0], target.values))
+    threshold = (
+        (0.5 if blend.threshold is None else blend.threshold) if predicted.shape[1] == 2 else None
+    )
+    return _with_classes(replace(common, threshold=threshold), predicted, decided, target.values)
+
+
+def score_of(predicted: np.ndarray, blend: Blend, metric: Metric, rows: np.ndarray) -> float:
+    """A metric that counts labels is given those that the model would give."""
+    if metric.counts_labels:
+        predicted = np.eye(predicted.shape[1])[blend.decide(predicted)]
+    return metric(predicted, rows)
+
+
+def _residuals(predicted: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    ends = [np.quantile(values, [0.002, 0.998]) for values in (predicted, y - predicted)]
+    bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in ends]
+    return np.histogram2d(predicted, y - predicted, _RESIDUAL_BINS, bounds)
+
+
+def _with_classes(
+    common: ValidationSummary, predicted: np.ndarray, decided: np.ndarray, y: np.ndarray
+) -> ValidationSummary:
+    classes = predicted.shape[1]
+    counts = np.bincount(y, minlength=classes)
+    shown = (
+        [1] if classes == 2 else sorted(np.argsort(-counts, kind="stable")[:_MOST_CURVES].tolist())
+    )
+    roc = {at: _roc(predicted[:, at], y == at) for at in shown if 0 < counts[at] < len(y)}
+    confusion = np.bincount(y * classes + decided, minlength=classes**2)
+    # With more than two classes, it is the confidence in the likeliest that is checked.
+    picked = np.ones(len(y), int) if classes == 2 else predicted.argmax(axis=1)
+    confidence = predicted[np.arange(len(y)), picked]
+    bins = np.array_split(np.argsort(confidence), min(_CALIBRATION_BINS, 1 + len(y) // 20))
+    said, found = np.array([(confidence[b].mean(), (y == picked)[b].mean()) for b in bins]).T
+    square = confusion.reshape(classes, classes).astype(np.int32)
+    return replace(common, roc=roc, calibration=(said, found), confusion=square)
+
+
+def _roc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    from sklearn.metrics import roc_curve
+
+    false_rates, true_rates, _ = roc_curve(positive, scores)
+    return np.interp(np.linspace(0, 1, _CURVE_POINTS), false_rates, true_rates)

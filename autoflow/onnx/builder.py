@@ -1,0 +1,121 @@
+"""Collects operators and constants, each distinct one once, and writes those that are needed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autoflow.onnx import wire
+
+# None stands for a length that is known only when the graph runs, as that of the rows.
+Shape = tuple[int | None, ...]
+
+
+class NoOnnxForm(Exception):
+    """Raised by predict code that cannot be traced. Its tracer may know the `part`'s name."""
+
+    def __init__(self, reason: str = "", part: str = "") -> None:
+        super().__init__(reason)
+        self.reason, self.part = reason, part
+
+
+class Value(NamedTuple):
+    name: str
+    dtype: np.dtype
+    shape: Shape
+
+
+class Operator(NamedTuple):
+    kind: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: tuple[bytes, ...]
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.inputs: dict[str, Value] = {}
+        self.constants: dict[str, np.ndarray] = {}
+        # In the order of their making, in which they can run.
+        self.operators: list[Operator] = []
+        # The most cells that any value has for one row.
+        self.widest = 1
+        self.maker: dict[str, Operator] = {}
+        self._known: dict[Hashable, tuple[str, ...]] = {}
+        self._count = 0
+
+    def input(self, dtype: Any, shape: Shape) -> Value:
+        value = Value(self._name(), np.dtype(dtype), shape)
+        self.inputs[value.name] = value
+        return value
+
+    def constant(self, array: np.ndarray) -> str:
+        key = _fingerprint(array)
+        if key not in self._known:
+            self._known[key] = (self._name(),)
+            self.constants[self._known[key][0]] = array
+        return self._known[key][0]
+
+    def add(
+        self, kind: str, inputs: tuple[str, ...], outputs: int, attributes: Mapping[str, Any]
+    ) -> tuple[str, ...]:
+        written = tuple(wire.attribute(name, value) for name, value in attributes.items())
+        key = (kind, inputs, outputs, written)
+        if key not in self._known:
+            names = self._known[key] = tuple(self._name() for _ in range(outputs))
+            self.operators.append(Operator(kind, inputs, names, written))
+            self.maker[names[0]] = self.operators[-1]
+        return self._known[key]
+
+    def needed(self, outputs: Iterable[str]) -> set[str]:
+        """The names of all values that `outputs` are made from."""
+        names = set(outputs)
+        for operator in reversed(self.operators):
+            if not names.isdisjoint(operator.outputs):
+                names.update(operator.inputs)
+        return names
+
+    def write(
+        self,
+        inputs: Mapping[str, Value],
+        outputs: Mapping[str, Value],
+        metadata: Mapping[str, str] | None = None,
+    ) -> bytes:
+        """An ONNX file whose inputs and outputs have the names of these mappings' keys."""
+        needed = self.needed(value.name for value in outputs.values())
+        # The prefix keeps inner names apart from the given ones, whatever those are.
+        prefix = "t"
+        while any(name.startswith(prefix) and name[-1].isdigit() for name in [*inputs, *outputs]):
+            prefix += "_"
+        given = {"": ""} | {value.name: name for name, value in inputs.items()}
+
+        def named(names: Iterable[str]) -> list[str]:
+            return [given.get(name, prefix + name) for name in names]
+
+        nodes = [
+            wire.node(kind, named(reads), named(makes), attributes)
+            for kind, reads, makes, attributes in self.operators
+            if not needed.isdisjoint(makes)
+        ]
+        nodes += [wire.node("Identity", named([v.name]), [name]) for name, v in outputs.items()]
+        return wire.model(
+            nodes,
+            (wire.tensor(a, prefix + name) for name, a in self.constants.items() if name in needed),
+            (wire.value_info(name, v.dtype, v.shape) for name, v in inputs.items()),
+            (wire.value_info(name, v.dtype, v.shape) for name, v in outputs.items()),
+            metadata or {},
+        )
+
+    def _name(self) -> str:
+        self._count += 1
+        return str(self._count)
+
+
+def _fingerprint(array: np.ndarray) -> Hashable:
+    if array.dtype == object:
+        return array.shape, tuple(array.flat)
+    data = array.tobytes()
+    return array.dtype, array.shape, data if len(data) < 256 else sha256(data).digest()

@@ -1,0 +1,160 @@
+"""NumPy's functions that work cell by cell, as ONNX operators."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autoflow.onnx.tensor import TRACED, Tensor, as_operand, broadcast, common_type, node, traces
+
+_ARITHMETIC = {
+    np.add: "Add",
+    np.subtract: "Sub",
+    np.multiply: "Mul",
+    np.minimum: "Min",
+    np.negative: "Neg",
+    np.absolute: "Abs",
+    np.sign: "Sign",
+}
+_ON_FLOATS = {
+    np.divide: "Div",
+    np.exp: "Exp",
+    np.log: "Log",
+    np.sqrt: "Sqrt",
+    np.tanh: "Tanh",
+    np.sin: "Sin",
+    np.floor: "Floor",
+    np.ceil: "Ceil",
+    np.rint: "Round",
+    np.reciprocal: "Reciprocal",
+}
+_COMPARISONS = {
+    np.equal: "Equal",
+    np.less: "Less",
+    np.less_equal: "LessOrEqual",
+    np.greater: "Greater",
+    np.greater_equal: "GreaterOrEqual",
+}
+_LOGIC = {np.logical_and: "And", np.logical_or: "Or", np.logical_xor: "Xor", np.logical_not: "Not"}
+_BITS = {np.bitwise_and: "And", np.bitwise_or: "Or", np.bitwise_xor: "Xor", np.invert: "Not"}
+
+
+def _apply(kind: str, operands: Any, dtype: Any, result: Any = None, **attributes: Any) -> Any:
+    operands = [as_operand(x, dtype) for x in operands]
+    shape = broadcast(*(x.shape for x in operands))
+    return node(kind, operands, result or dtype, shape, **attributes)
+
+
+def _arithmetic(kind: str, *operands: Any) -> Any:
+    return _apply(kind, operands, common_type(*operands))
+
+
+def _on_floats(kind: str, *operands: Any) -> Any:
+    return _apply(kind, operands, common_type(*operands, 1.0))
+
+
+def _comparison(kind: str, *operands: Any) -> Any:
+    return _apply(kind, operands, common_type(*operands), bool)
+
+
+def _logic(kind: str, *operands: Any) -> Any:
+    return _apply(kind, operands, bool)
+
+
+def _bits(kind: str, *operands: Any) -> Any:
+    dtype = common_type(*operands)
+    return _apply(kind if dtype.kind == "b" else f"Bitwise{kind}", operands, dtype)
+
+
+for _family, _trace in (
+    (_ARITHMETIC, _arithmetic),
+    (_ON_FLOATS, _on_floats),
+    (_COMPARISONS, _comparison),
+    (_LOGIC, _logic),
+    (_BITS, _bits),
+):
+    TRACED.update({ufunc: partial(_trace, kind) for ufunc, kind in _family.items()})
+
+TRACED.update(
+    {
+        np.not_equal: lambda a, b: ~np.equal(a, b),
+        np.positive: lambda x: x,
+        np.square: lambda x: x * x,
+        np.log1p: lambda x: np.log(1 + x.astype(float)).astype(common_type(x, 1.0)),
+        np.expm1: lambda x: (np.exp(x.astype(float)) - 1).astype(common_type(x, 1.0)),
+        # Older runtimes have no cosine in double precision.
+        np.cos: lambda x: np.sin(x + np.pi / 2),
+        np.hypot: lambda a, b: np.sqrt(a * a + b * b),
+        np.logaddexp: lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-np.abs(a - b))),
+        np.isfinite: lambda x: np.abs(x) < np.inf,
+        np.isinf: lambda x: np.abs(x) == np.inf,
+        np.astype: lambda x, dtype, copy=True: x.astype(dtype),
+    }
+)
+
+
+@traces(np.maximum)
+def _maximum(a: Any, b: Any) -> Any:
+    if _is_one_number(b) and b == 0 and common_type(a, b) == np.float32:
+        return _apply("Relu", [a], np.float32)
+    return _arithmetic("Max", a, b)
+
+
+def _is_one_number(x: Any) -> bool:
+    return isinstance(x, int | float | np.number)
+
+
+@traces(np.isnan)
+def _isnan(x: Any) -> Any:
+    return _apply("IsNaN", [x], common_type(x, 1.0), bool)
+
+
+@traces(np.power)
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, int) and exponent == 2:
+        return base * base
+    return _arithmetic("Pow", base, exponent)
+
+
+@traces(np.remainder)
+def _remainder(a: Any, b: Any) -> Any:
+    return a - a // b * b if common_type(a, b).kind == "f" else _arithmetic("Mod", a, b)
+
+
+@traces(np.floor_divide)
+def _floor_divide(a: Any, b: Any) -> Any:
+    # ONNX's division of whole numbers rounds towards zero.
+    return np.floor(a / b) if common_type(a, b).kind == "f" else _arithmetic("Div", a - a % b, b)
+
+
+@traces(np.round)
+def _round(x: Any, decimals: int = 0) -> Any:
+    return np.rint(x * 10.0**decimals) / 10.0**decimals if decimals else np.rint(x)
+
+
+@traces(np.where)
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    dtype, condition = common_type(yes, no), as_operand(condition, bool)
+    if dtype.kind == "b":
+        return (condition & yes) | (~condition & no)
+    fills_gaps = isinstance(no, Tensor) and isinstance(condition, Tensor) and _is_one_number(yes)
+    if fills_gaps and dtype == no.dtype == np.float32 and condition.source("IsNaN") == no.name:
+        # Where takes three passes over the cells, and this one.
+        gaps = {"replaced_value_float": np.nan, "imputed_value_floats": [float(yes)]}
+        return node("Imputer", [no], dtype, no.shape, **gaps)
+    operands = [condition, as_operand(yes, dtype), as_operand(no, dtype)]
+    return node("Where", operands, dtype, broadcast(*(x.shape for x in operands)))
+
+
+@traces(np.clip)
+def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
+
+
+@traces(np.nan_to_num)
+def _nan_to_num(x: Any, nan: float = 0.0) -> Any:
+    """Tables hold no infinities, so only gaps are replaced."""
+    return np.where(np.isnan(x), nan, x)

@@ -1,0 +1,79 @@
+"""What the trials' predictions say of each other: who leads, and who would help the blend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from autoflow.ensemble.objective import Objective
+from autoflow.ensemble.selection import greedy
+from autoflow.search.evaluation.scoring import out_of_fold
+from autoflow.search.policy.context import SearchContext
+from autoflow.search.trial import Trial
+
+_WEIGHTS_TO_TRY = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.75, 1], np.float32)[:, None]
+
+
+class EnsembleGain:
+    """Trials compared on the first so many folds. They go by their numbers."""
+
+    def __init__(self, context: SearchContext, folds: int) -> None:
+        self._folds, self._rules = range(folds), context.rules
+        self._objective = Objective(context.target.take(context.plan.rows(self._folds)))
+        # Roughly the share by which two losses differ through chance.
+        self.noise = len(self._objective.weights) ** -0.5
+        if context.target.times is not None:
+            self.noise = max(self.noise, context.rules.noise_of_a_period)
+        self.losses: dict[int, float] = {}
+        # A quick blend of all the trials.
+        self.weights: dict[int, float] = {}
+        # Those whose choices changed no prediction of an earlier trial's.
+        self.repeats: set[int] = set()
+        self._columns: dict[int, np.ndarray] = {}
+        self._scores: dict[int, float] = {}
+        self._blend_loss = np.inf
+        self._blends: dict[tuple[int, ...], np.ndarray] = {}
+        self._gains: dict[tuple[int, ...], float] = {}
+
+    def add(self, trial: Trial) -> None:
+        """Unless it is known already, or lacks one of the folds."""
+        number = trial.number
+        if number in self.losses or any(fold not in trial.predicted for fold in self._folds):
+            return
+        column = self._objective.column(out_of_fold(trial, self._folds))
+        loss = float(self._objective(column[None])[0]) + 1e-12
+        equals = (other for other, known in self.losses.items() if known == loss)
+        if any(np.array_equal(column, self._columns[other]) for other in equals):
+            self.repeats.add(number)
+        self._columns[number], self.losses[number] = column, loss
+        self._scores[number] = sum(trial.fold_scores[fold] for fold in self._folds)
+        numbers = [*self.weights, number]
+        weights, blend = self._blended(numbers)
+        if (blend_loss := self._objective(blend[None])[0]) < self._blend_loss:
+            self._blend_loss = blend_loss
+            self.weights = {other: weight for other, weight in zip(numbers, weights) if weight}
+
+    def gain(self, number: int, members: Sequence[int]) -> float:
+        """The share by which the trial is expected to lower the loss of a blend of `members`."""
+        key = (number, *members)
+        if key not in self._gains:
+            self._gains[key] = self._gain(number, tuple(members))
+        return self._gains[key]
+
+    def _gain(self, number: int, members: tuple[int, ...]) -> float:
+        if members not in self._blends:
+            self._blends = {members: self._blended(members)[1]}
+        blend = self._blends[members]
+        mixes = blend + _WEIGHTS_TO_TRY * (self._columns[number] - blend)
+        losses = self._objective(mixes) + 1e-12
+        least = min(self.losses[member] for member in members)
+        leads = self._scores[number] > max(self._scores[member] for member in members)
+        behind = 0 if leads else (self.losses[number] / least - 1) / self.noise
+        as_an_equal = self._rules.gain_of_an_equal * float(np.clip(1 - behind, 0, 1))
+        return float(1 - losses.min() / losses[0]) + as_an_equal
+
+    def _blended(self, numbers: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        columns = np.array([self._columns[number] for number in numbers])
+        weights = greedy(columns, self._objective)
+        return weights, weights.astype(np.float32) @ columns

@@ -1,0 +1,90 @@
+"""Which workflows to propose, in order: the user's own choices, the portfolio, and optuna's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from autoflow.search.policy import faults
+from autoflow.search.policy.context import SearchContext
+from autoflow.search.policy.portfolio import Entry
+from autoflow.search.policy.proposal import DEFAULT, START_FROM, Proposal, defaults_but, like, walk
+from autoflow.search.policy.ranking import PortfolioRanking
+from autoflow.search.policy.state import State
+from autoflow.search.policy.tuning import Tuner
+from autoflow.search.trial import Trial
+from hdl.walk import Question, defaults
+
+
+class Proposer:
+    def __init__(self, context: SearchContext) -> None:
+        self._setting, self._space = context, context.space
+        self._first, self._last = self._introductions()
+        self._first[:0] = filter(None, map(self._again, context.earlier))
+        self._portfolio, self._tuner = PortfolioRanking(context), Tuner(context)
+        only = (edge for edge in self._space._space.edges if len(edge.candidates) == 1)
+        self.unavoidable = {(edge.key, edge.candidates[0].label) for edge in only}
+
+    def planned(self, state: State) -> Iterator[Proposal]:
+        """Those whose gain is known from other tables, or that the user asked for."""
+        return _new(self._planned(state), state)
+
+    def all(self, state: State) -> Iterator[Proposal]:
+        tried = {trial.learner for trial in state.trials}
+        untried = (proposal for proposal in self._last if proposal.trial.learner not in tried)
+        return _new(chain(self._planned(state), untried, self._tuner.proposals(state)), state)
+
+    def _planned(self, state: State) -> Iterator[Proposal]:
+        yield from self._first
+        # The portfolio knows nothing of users' own parameters, so they get every other turn.
+        if len(state.trials) % 2 and (own := [t for t in state.ranked if t.foreign_choices]):
+            yield self._tuner.with_own_parameters_changed(own[0], state)
+        yield from self._portfolio.proposals(state)
+
+    def _again(self, old: Trial) -> Proposal | None:
+        """Another search's workflow, as far as this space contains it."""
+        entry = Entry(old.workflow)
+
+        def choose(question: Question) -> Any:
+            answer = old.answers.get(question.name)
+            return (
+                answer.value if answer and question.admits(answer.value) else entry.answer(question)
+            )
+
+        proposal = walk(self._space, choose, START_FROM)
+        is_contained = proposal.trial.workflow.learner_edge.candidates[0].name == entry.learner
+        return replace(proposal, seconds=old.fold_time) if is_contained else None
+
+    def _introductions(self) -> tuple[list[Proposal], list[Proposal]]:
+        """A trial for each candidate, all else at its default: those to run first, and last."""
+        space, small = self._space, self._setting.rules.small_space
+        learners = [
+            walk(space, defaults_but({"learner": candidate.label}), DEFAULT)
+            for candidate in space._space.learner_edge.candidates
+        ]
+        others: dict[tuple[str, str], Proposal] = {}
+        for learner in learners:
+            for name, question in learner.questions.items():
+                for label in question.allowed if name != "learner" else ():
+                    choice = question.edge.key, label
+                    if label != question.parameter.default and choice not in others:
+                        others[choice] = walk(space, like(learner.trial, {name: label}), DEFAULT)
+        default = walk(space, defaults, DEFAULT)
+        every = [default, *learners, *others.values()]
+        if len(every) <= small + 1:
+            return every, []
+        foreign = [proposal for proposal in every if proposal.trial.foreign_choices]
+        known = {entry.learner for entry in self._setting.portfolio}
+        if default.trial.learner in known and len(learners) > small / 2:
+            return [default, *foreign] if foreign else [], learners
+        return [default, *learners, *foreign], []
+
+
+def _new(proposals: Iterable[Proposal], state: State) -> Iterator[Proposal]:
+    tried = {trial.key for trial in state.trials} | {p.key for p in state.proposals.values()}
+    # A user's code that is on trial for the first time may hang, and must not take a second worker.
+    on_trial = {c for trial in state.open for c in trial.foreign_choices}
+    banned = faults.banned(state.trials) | (on_trial - faults.proven(state.trials))
+    return (p for p in proposals if p.key not in tried and not p.trial.choices & banned)

@@ -1,0 +1,273 @@
+"""The end of a workflow: the learner, with the steps on its target."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autoflow import onnx
+from autoflow.components.base.learner import FitBudget, Learner, Rows
+from autoflow.components.base.user_estimators import UserLearner, prepared
+from autoflow.components.preprocessing.target_transforms import (
+    LogTarget,
+    TargetStep,
+    UserTargetStep,
+    with_values,
+)
+from autoflow.manager.table import NATIVE, NUMERIC, SPARSE, STRING, Selection, Table
+from autoflow.records import record
+from autoflow.task.losses import SquaredError
+from autoflow.task.target import Target
+from autoflow.task.task import Task
+
+_OWN_HOLDOUT = 0.15
+# A correction is two numbers, which fewer rows than this would only make noisy.
+_LEAST_ROWS_TO_CORRECT = 10
+
+
+class Sample(NamedTuple):
+    """Rows as they reach the head. Equal keys stand for equal tables."""
+
+    table: Table
+    target: Target
+    key: Hashable | None = None
+
+
+@record("head")
+@dataclass(eq=False)
+class FinalEstimator:
+    """Turns the task into one that the learner takes, and the learner's answer back.
+
+    A prediction is the learner's, through the target steps from last to first, times `factor` plus
+    `shift`, through the loss's `restored`, and no lower than the task's floor.
+    """
+
+    learner: Any
+    target_steps: list[Any]
+    task: Task = field(default_factory=Task)
+    distinct: Selection = ()
+    # The classes that the learner had rows of, if it lacked some.
+    present: np.ndarray | None = None
+    # The one row that is predicted where there was nothing to learn.
+    constant: np.ndarray | None = None
+    factor: float = 1.0
+    shift: float = 0.0
+
+    @classmethod
+    def of(cls, learner: Any, target_steps: Sequence[Any], seed: int) -> FinalEstimator:
+        steps = [prepared(step, seed) for step in target_steps]
+        return cls(
+            learner if isinstance(learner, Learner) else UserLearner(learner),
+            [step if isinstance(step, TargetStep) else UserTargetStep(step) for step in steps],
+        )
+
+    def learn(self, train: Sample, holdout: Sample | None, effort: FitBudget) -> None:
+        """The holdout's labels serve to stop early. Follow it with `validate`."""
+        self.task, self.distinct = train.target.task, train.table.distinct()
+        _refuse_strings(train.table)
+        if not self.distinct or np.ptp(train.target.values) == 0:
+            self.constant = self.task.bounded(train.target.best_constant())
+            return
+        if self.task.n_classes:
+            present = np.unique(train.target.values)
+            self.present = present if len(present) < self.task.n_classes else None
+        wanted = target = self._simplified(train.target)
+        for step in self.target_steps:
+            step.learn(target)
+            target = step.apply(target)
+        rows, is_biased = self._rows(train), self._is_biased(train.target)
+        del train  # Its table is as large as the matrix, and the learner needs the room.
+        # Later rows would tell a correction their level, which no model of the past can know.
+        if is_biased and (not holdout or wanted.times is not None):
+            self._correct_by_rehearsal(rows, wanted, effort)
+        watched = self._rows(holdout) if holdout and self.learner.stops_early else None
+        self._train(rows, watched if watched and len(watched.X) else None, effort)
+
+    def validate(self, holdout: Sample) -> np.ndarray:
+        """Predictions to be scored. If a correction is still due, it is learnt from these rows."""
+        X, target = self.matrix(holdout.table), holdout.target
+        if self.constant is not None or target.times is not None or not self._is_biased(target):
+            return self.predict(X, _times(target))
+        predicted = self._restored(self.learner, X, None)
+        return self._finished(self._correct_by_halves(predicted, self._simplified(target)))
+
+    def matrix(self, table: Table, dtype: type = float) -> Any:
+        return table.select(self.distinct).matrix(dtype)
+
+    def predict(self, X: Any, times: Any = None) -> np.ndarray:
+        """A column for each class of the whole table, or one column of numbers."""
+        if self.constant is not None:
+            return onnx.per_row(self.constant, X)
+        predicted = self._restored(self.learner, X, times)
+        if (self.factor, self.shift) != (1, 0):
+            predicted = predicted * self.factor + self.shift
+        return self._finished(predicted)
+
+    def times(self, table: Table) -> Any:
+        """The time column of the schema's table as a matrix, if `predict` needs it."""
+        if self.constant is not None or not any(step.reads_times for step in self.target_steps):
+            return None
+        name = self.task.time_column
+        found = table.select(table.where(lambda b, c: c.name == name and b.kind in NUMERIC))
+        if not found.blocks:
+            raise ValueError(f"The time column {name!r} is none of the table's numbers or dates.")
+        return found.blocks[0].values
+
+    @property
+    def rounds(self) -> int | None:
+        """What early stopping found, if it ran."""
+        return getattr(self.learner, "rounds_", None) if self.learner.stops_early else None
+
+    def check_saved(self) -> None:
+        if not isinstance(self.learner, Learner | UserLearner):
+            raise ValueError("A head needs a learner.")
+        if not all(isinstance(step, TargetStep | UserTargetStep) for step in self.target_steps):
+            raise ValueError("A head holds a step that is no step on the target.")
+        if self.constant is not None and np.shape(self.constant) != (self.task.width,):
+            raise ValueError("A head's constant is not one row of predictions.")
+        if self.present is not None and not np.isin(self.present, range(self.task.width)).all():
+            raise ValueError("A head names classes that its task lacks.")
+
+    def _train(self, rows: Rows, watched: Rows | None, effort: FitBudget) -> None:
+        if watched or not self.learner.stops_early:
+            self.learner.learn(rows, watched, effort)
+            return
+        kept, held = _split_off(rows.target, effort.seed, latest=True)
+        if rows.target.times is None:
+            self.learner.learn(rows.take(kept), rows.take(held), effort)
+            return
+        # The latest rows tell when to stop, and are also the last that a model can do without.
+        self.learner.learn(rows.take(kept), rows.take(held), _first_of_two(effort))
+        rounds = {self.learner.rounds_parameter: self.learner.rounds_}
+        self.learner = prepared(self.learner, effort.seed).set_params(**rounds)
+        self.learner.learn(rows, None, effort)
+
+    def _correct_by_rehearsal(self, rows: Rows, wanted: Target, effort: FitBudget) -> None:
+        """A learner's errors on its own rows are too small, so a copy goes without some."""
+        kept, held = _split_off(rows.target, effort.seed, latest=False)
+        if len(held) < _LEAST_ROWS_TO_CORRECT:
+            return
+        copy, unseen = prepared(self.learner, effort.seed), rows.take(held)
+        copy.learn(rows.take(kept), unseen if copy.stops_early else None, _first_of_two(effort))
+        predicted = self._restored(copy, unseen.X, _times(unseen.target))
+        self.factor, self.shift = _correction(predicted, wanted.take(held))
+
+    def _correct_by_halves(self, predicted: np.ndarray, target: Target) -> np.ndarray:
+        """Keep the correction from all rows, but score each half under that of the other."""
+        self.factor, self.shift = _correction(predicted, target)
+        corrected = np.empty_like(predicted, float)
+        order = _random(0).permutation(len(predicted))
+        for own, other in ((order[::2], order[1::2]), (order[1::2], order[::2])):
+            factor, shift = _correction(predicted[other], target.take(other))
+            corrected[own] = predicted[own] * factor + shift
+        return corrected
+
+    def _restored(self, learner: Any, X: Any, times: Any) -> np.ndarray:
+        predicted = learner.infer(X)
+        for step in reversed(self.target_steps):
+            predicted = step.restore(predicted, times)
+        return predicted
+
+    def _finished(self, predicted: np.ndarray) -> np.ndarray:
+        if self.present is not None:
+            predicted = predicted @ np.eye(self.task.n_classes)[self.present]
+        return self.task.bounded(self.task.loss.restored(predicted))
+
+    def _simplified(self, target: Target) -> Target:
+        loss, values, weights = self.task.loss.simplified(target.values, target.weights)
+        return Target(values, replace(self.task, loss=loss, floor=-np.inf), weights, target.times)
+
+    def _learnable(self, target: Target) -> Target:
+        target = self._simplified(target)
+        for step in self.target_steps:
+            target = step.apply(target)
+        if self.learner.takes(target.task.loss):
+            return target
+        return with_values(target, target.values, SquaredError())
+
+    def _is_biased(self, target: Target) -> bool:
+        """Whether the learner aims at something else than the loss's best prediction."""
+        row = target.take(np.zeros(1, int))
+        wanted = self._simplified(row).task.loss
+        # Turned back, the mean of logarithms lies below the mean.
+        is_logged = any(isinstance(step, LogTarget) for step in self.target_steps)
+        return self._learnable(row).task.loss != wanted or (is_logged and wanted.is_mean)
+
+    def _rows(self, sample: Sample) -> Rows:
+        """As the learner sees them: only the classes that it has rows of, numbered from 0."""
+        target = self._learnable(sample.target)
+        table = sample.table.select(self.distinct)
+        X = table.matrix(self.learner.precision)
+        rows = Rows(X, target, _native(table), _monotone(table, self.task.monotonic), sample.key)
+        if self.present is None:
+            return rows
+        known = np.isin(target.values, self.present)
+        task = replace(target.task, classes=self.present)
+        numbered = replace(target, values=self.present.searchsorted(target.values), task=task)
+        rows = rows._replace(target=numbered)
+        return rows if known.all() else rows.take(np.flatnonzero(known))
+
+
+def _first_of_two(effort: FitBudget) -> FitBudget:
+    """The first of two fits has fewer rows, and gets a little under half of the time."""
+    now = time.monotonic()
+    return replace(effort, deadline=now + 0.45 * (effort.deadline - now))
+
+
+def _times(target: Target) -> np.ndarray | None:
+    return None if target.times is None else target.times[:, None]
+
+
+def _correction(predicted: np.ndarray, target: Target) -> tuple[float, float]:
+    counted = len(predicted) if target.weights is None else np.count_nonzero(target.weights)
+    if counted < _LEAST_ROWS_TO_CORRECT or not np.isfinite(predicted).all():
+        return 1.0, 0.0
+    y, loss = target.values, target.task.loss
+    if loss != SquaredError():
+        return loss.correction(y, predicted[:, 0], target.weights)
+    wanted, made = (float(np.average(v, weights=target.weights)) for v in (y, predicted[:, 0]))
+    return (wanted / made, 0.0) if y.min() >= 0 and wanted * made > 0 else (1.0, wanted - made)
+
+
+def _refuse_strings(table: Table) -> None:
+    for block in table.blocks:
+        if block.kind == STRING:
+            names = [column.name for column in block.columns[:5]]
+            raise ValueError(f"Columns {names} reach the learner as strings. Add an encoder.")
+
+
+def _native(table: Table) -> dict[int, int]:
+    native: dict[int, int] = {}
+    start = 0
+    for block in table.blocks:
+        if block.kind == NATIVE:
+            native |= {start + at: len(levels) for at, levels in enumerate(block.levels)}
+        start += len(block.columns) * (block.kind != SPARSE)
+    return native
+
+
+def _monotone(table: Table, signs: Mapping[str, int]) -> dict[int, int]:
+    if not signs:
+        return {}
+    columns = (c for block in table.blocks if block.kind != SPARSE for c in block.columns)
+    return {at: signs[s] for at, c in enumerate(columns) for s in c.sources if s in signs}
+
+
+def _random(seed: int) -> np.random.Generator:
+    """A stream of its own: a simulated column that was drawn with the same seed would sort rows."""
+    return np.random.default_rng(seed).spawn(1)[0]
+
+
+def _split_off(target: Target, seed: int, latest: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on, with one of every class, and a holdout. With too few, both are all."""
+    if latest and target.times is not None:
+        held = target.times > np.quantile(target.times, 1 - _OWN_HOLDOUT)
+        held = held if held.any() else target.times == target.times.max()
+    else:
+        held = _random(seed).random(len(target.values)) < _OWN_HOLDOUT
+    held[target.firsts()] = False
+    return np.flatnonzero(~held), np.flatnonzero(held if held.any() else ~held)
