@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 from autoflow import onnx
 from autoflow.components.base.learner import FitBudget, Rows
-from autoflow.components.learners.kernel.tuning import Tuning
+from autoflow.components.learners.kernel.tuning import MetricTuner
 from autoflow.pipeline import component
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -71,10 +71,13 @@ def test_the_kernel_keeps_the_rows_that_it_has_time_for(monkeypatch):
 @pytest.mark.parametrize("kind", ["laplace", "matern", "rbf"])
 @pytest.mark.parametrize("mixes", [False, True])
 def test_tuning_descends_the_error_of_rows_left_out(kind, mixes, monkeypatch):
-    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._PULL", 0)
-    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._PULL_OF_MIXING", 0)
+    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._SCALE_PENALTY", 0)
+    monkeypatch.setattr("autoflow.components.learners.kernel.tuning._MIXING_PENALTY", 0)
     (X, y), random = waves(15), np.random.default_rng(1)
-    weights, curve = random.uniform(0.5, 2, 15), component("tuned_kernel", kernel=kind)._curve
+    weights, curve = (
+        random.uniform(0.5, 2, 15),
+        component("tuned_kernel", kernel=kind)._kernel_and_derivative,
+    )
 
     def objective(point):
         Z = X * np.exp(point[:4]) @ (np.eye(4) + (point[5:].reshape(4, 4) if mixes else 0))
@@ -87,7 +90,7 @@ def test_tuning_descends_the_error_of_rows_left_out(kind, mixes, monkeypatch):
         return 15 / 2 * np.log(weights @ np.square(errors))
 
     point = random.normal(-0.4, 0.1, 5 + 16 * mixes)
-    found = Tuning(X, y[:, None], weights, curve, mixes).slope(point, np.arange(15))
+    found = MetricTuner(X, y[:, None], weights, curve, mixes).gradient(point, np.arange(15))
     np.testing.assert_allclose(found, approx_fprime(point, objective), atol=1e-4)
 
 

@@ -10,7 +10,7 @@ from autoflow import onnx
 from autoflow.components.base import learner as learner_module
 from autoflow.components.base.learner import FitBudget, Rows
 from autoflow.components.learners.neural import mlp
-from autoflow.components.learners.neural.backprop import Backprop, Design, Weights
+from autoflow.components.learners.neural.backprop import Architecture, Backprop, Weights
 from autoflow.components.learners.neural.mlp import MLP, RealMLP, TabularNetwork
 from autoflow.components.learners.neural.network import Inputs
 from autoflow.saving import codec
@@ -40,9 +40,9 @@ def learnt(learner, X, y, task=None, weights=None, native=None, effort=None):
 @pytest.mark.parametrize("parametric", [True, False])
 def test_gradients_are_those_of_the_network_that_predicts(parametric, outputs):
     random = np.random.default_rng(0)
-    design = Design(4, (5, 6), outputs, 16, parametric, 2, 3, 4, 0.5, 2, 7, 3)
+    architecture = Architecture(4, (5, 6), outputs, 16, parametric, 2, 3, 4, 0.5, 2, 7, 3)
     batch = Inputs(random.normal(size=(16, 4)), random.integers(0, 7, (16, 2)))
-    backprop = Backprop(design, random)
+    backprop = Backprop(architecture, random)
     weights = backprop.weights.all
     weights[:] = random.normal(0, 0.6, len(weights))
     if not parametric:
@@ -56,7 +56,7 @@ def test_gradients_are_those_of_the_network_that_predicts(parametric, outputs):
         weights[at] = value
         return float(weights[at]), (backprop.weights.network()(batch) * slope.T).sum()
 
-    expected = Weights(design)
+    expected = Weights(architecture)
     for at, value in enumerate(weights.copy()):
         (low, below), (high, above), _ = (loss_with(at, value + by) for by in (-2e-4, 2e-4, 0))
         expected.all[at] = (above - below) / (high - low)

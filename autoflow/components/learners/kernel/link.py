@@ -1,4 +1,4 @@
-"""Makes probabilities of a kernel's scores, which are least-squares estimates of them."""
+"""Calibrates a kernel's least-squares scores into class probabilities."""
 
 from __future__ import annotations
 
@@ -8,7 +8,11 @@ from autoflow.task.task import softmax
 
 
 def linked(scores: np.ndarray, softness: float, power: float) -> np.ndarray:
-    """Between clipping the scores at zero (a small `softness`) and their softmax (a large one)."""
+    """Map scores of shape (rows, classes) to probabilities.
+
+    A small `softness` clips the scores at zero and normalises them. A large one takes their
+    softmax.
+    """
     return softmax(power * np.log(_softplus(np.maximum(scores / softness, -30))))
 
 
@@ -18,6 +22,7 @@ def _softplus(values: np.ndarray) -> np.ndarray:
 
 
 def fit_link(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """Find the softness and the power of `linked` that minimise the log loss."""
     from scipy.optimize import minimize
 
     def loss(logs: np.ndarray) -> float:

@@ -37,9 +37,9 @@ class Neighbours(Learner):
         "center_": "what is added to the result",
     }
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         self.__dict__.pop("_compiled", None)
-        train = train.take(sample_rows(len(train.X), self.max_rows, effort.seed))
+        train = train.take(sample_rows(len(train.X), self.max_rows, budget.seed))
         self.range_ = Range.of(train.X)
         X = self.range_.for_training(train.X)
         self.origin_ = X.mean(axis=0)

@@ -25,7 +25,7 @@ from autoflow.components.base.component import (
 from autoflow.components.base.distances import padded, squared_distances
 from autoflow.components.base.learner import FitBudget, Learner, Range, Rows, relative_weights
 from autoflow.components.learners.kernel.link import fit_link, linked
-from autoflow.components.learners.kernel.tuning import Tuning
+from autoflow.components.learners.kernel.tuning import MetricTuner
 
 _METRIC_ROWS = 1_500
 _CALIBRATION_ROWS = 1_200
@@ -36,16 +36,18 @@ _EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
 _MAX_METRIC_OUTPUTS = 32
 _TIMED_ROWS = 800
-_FIRST_BANDWIDTH = 2.0
-_MOST_MIXED_COLUMNS = 100
+_INITIAL_BANDWIDTH = 2.0
+_MAX_MIXED_COLUMNS = 100
 # Each step of the tuning looks for neighbours among so many cells.
 _TUNED_CELLS, _CELLS_A_ROW = 600_000, 32
 # Single precision halves the time to predict. Its error grows with the coefficients' norm, and at
 # this many times the target's spread is 5e-5 of that.
-_MOST_NORM_IN_SINGLE = 1_500
+_MAX_NORM_IN_SINGLE = 1_500
 
 
 class _Kernel(Learner):
+    """Kernel ridge regression under a metric that a subclass learns."""
+
     kernel: str = "laplace"
     max_rows: int = 6_000
 
@@ -60,8 +62,8 @@ class _Kernel(Learner):
         "calibration_": "for classes, the softness and power that make probabilities of scores",
     }
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        random = np.random.default_rng(effort.seed)
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        random = np.random.default_rng(budget.seed)
         most = _ROWS_PER_CENTER * max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
         train = train.take(random.permutation(len(train.X))[: max(most, self.max_rows)])
         self.range_, task = Range.of(train.X), train.target.task
@@ -70,13 +72,15 @@ class _Kernel(Learner):
         weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)
         self.origin_, self.mean_ = X.mean(axis=0), np.average(Y, axis=0, weights=weights)
         X, Y = X - self.origin_, Y - self.mean_
-        guide = Y[:, : task.n_outputs]
+        metric_targets = Y[:, : task.n_outputs]
         if task.n_outputs > _MAX_METRIC_OUTPUTS:
             # Each output costs a pass, and a few random mixtures change in the same directions.
-            guide = guide @ random.normal(size=(task.n_outputs, _MAX_METRIC_OUTPUTS))
-        self._adapt(X, guide, weights, effort)
+            metric_targets = metric_targets @ random.normal(
+                size=(task.n_outputs, _MAX_METRIC_OUTPUTS)
+            )
+        self._fit_metric(X, metric_targets, weights, budget)
         Z = self._project(X)
-        max_rows = min(self.max_rows, self._affordable_rows(Z, weights, effort))
+        max_rows = min(self.max_rows, self._affordable_rows(Z, weights, budget))
         if len(Z) <= max_rows:
             self.centers_ = Z.astype(np.float32)
             self.coefficients_, left_out = self._solve_exactly(Z, Y, weights)
@@ -86,7 +90,7 @@ class _Kernel(Learner):
             Z, Y, weights = Z[used], Y[used], weights[used]
             self.coefficients_, left_out = self._solve_on_centers(Z, Y, weights)
         norm = np.linalg.norm(self.coefficients_.astype(float))
-        self.in_single_ = bool(norm < _MOST_NORM_IN_SINGLE * np.linalg.norm(Y.std(axis=0)))
+        self.in_single_ = bool(norm < _MAX_NORM_IN_SINGLE * np.linalg.norm(Y.std(axis=0)))
         self.calibration_ = None
         if task.n_classes:
             last = slice(len(Z) - len(left_out), len(Z))
@@ -104,18 +108,20 @@ class _Kernel(Learner):
         )
         return scores if self.calibration_ is None else linked(scores, *self.calibration_)
 
-    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: FitBudget) -> None:
+    def _fit_metric(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, budget: FitBudget
+    ) -> None:
         """Set `axes_` and `_ridge`. The rows are centred, and in random order."""
         raise NotImplementedError
 
-    def _affordable_rows(self, Z: np.ndarray, weights: np.ndarray, effort: FitBudget) -> int:
-        """How many rows it can solve for by the deadline, going by the time for a few."""
-        if math.isinf(effort.deadline) or len(Z) <= 2 * _TIMED_ROWS:
+    def _affordable_rows(self, Z: np.ndarray, weights: np.ndarray, budget: FitBudget) -> int:
+        """Estimate how many rows can be solved for by the deadline, by timing a small solve."""
+        if math.isinf(budget.deadline) or len(Z) <= 2 * _TIMED_ROWS:
             return len(Z)
         started = time.monotonic()
-        self._factor(Z[:_TIMED_ROWS], weights[:_TIMED_ROWS])
+        self._cholesky(Z[:_TIMED_ROWS], weights[:_TIMED_ROWS])
         now = time.monotonic()
-        repeats = max(1, (effort.deadline - now) / 2 / max(now - started, 1e-6))
+        repeats = max(1, (budget.deadline - now) / 2 / max(now - started, 1e-6))
         # Filling the matrix takes the square of the rows, and factoring it their cube.
         return int(_TIMED_ROWS * repeats ** (1 / 2.4))
 
@@ -123,7 +129,7 @@ class _Kernel(Learner):
         return X * self.axes_ if self.axes_.ndim == 1 else X @ self.axes_
 
     def _set_axes(self, X: np.ndarray, axes: np.ndarray, bandwidth: float) -> None:
-        """Scaled so that `bandwidth` is in units of the usual distance between two rows."""
+        """Set the metric, scaled so that `bandwidth` is in units of a typical row distance."""
         self.axes_ = axes
         spread = np.sqrt(2 * self._project(X[:_METRIC_ROWS]).var(axis=0).sum())
         self.axes_ = axes / (bandwidth * (spread or 1))
@@ -134,22 +140,28 @@ class _Kernel(Learner):
             return np.exp(-2 * squared)
         if self.kernel == "laplace":
             return np.exp(-np.sqrt(squared))
-        falling = -2 * np.sqrt(squared)
-        return (1 - falling) * np.exp(falling)
+        exponent = -2 * np.sqrt(squared)
+        return (1 - exponent) * np.exp(exponent)
 
-    def _curve(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel at these squared distances, and -2 times its slope in them."""
+    def _kernel_and_derivative(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the kernel at these squared distances, and -2 times its derivative in them."""
         distances = np.sqrt(squared)
         if self.kernel == "laplace":
             values = np.exp(-distances)
             return values, values / np.where(distances <= 1e-6, np.inf, distances)
-        falling = np.exp(-2 * (squared if self.kernel == "rbf" else distances))
-        return falling if self.kernel == "rbf" else (1 + 2 * distances) * falling, 4 * falling
+        if self.kernel == "rbf":
+            values = np.exp(-2 * squared)
+            return values, 4 * values
+        decay = np.exp(-2 * distances)
+        return (1 + 2 * distances) * decay, 4 * decay
 
-    def _factor(self, Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        # Single precision halves the time, where the kernel or the ridge keeps the matrix sound.
-        sound = self._ridge > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
-        matrix = np.empty((len(Z), len(Z)), np.float32 if sound else float)
+    def _cholesky(self, Z: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The lower Cholesky factor of the kernel matrix of `Z` plus the ridge."""
+        # Single precision halves the time, where the kernel or the ridge keeps the matrix stable.
+        is_well_conditioned = (
+            self._ridge > (1e-3 if self.kernel == "laplace" else 1e-2) and weights.max() < 10
+        )
+        matrix = np.empty((len(Z), len(Z)), np.float32 if is_well_conditioned else float)
         centers = padded(Z)
         for at in range(0, len(Z), 64):
             matrix[at : at + 64, at:] = self._kernel(
@@ -161,12 +173,12 @@ class _Kernel(Learner):
     def _solve_exactly(
         self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients, and leave-one-out predictions for the last rows."""
-        factor = self._factor(Z, weights)
-        coefficients = _solved(factor, Y)
+        """Return the coefficients, and leave-one-out predictions for the last rows."""
+        factor = self._cholesky(Z, weights)
+        coefficients = _cholesky_solve(factor, Y)
         # More digits than the factor has would only make the file larger.
-        fits = 1e-20 < np.abs(coefficients).max() < 1e30
-        coefficients = coefficients.astype(factor.dtype if fits else float)
+        is_in_range = 1e-20 < np.abs(coefficients).max() < 1e30
+        coefficients = coefficients.astype(factor.dtype if is_in_range else float)
         if Y.shape[1] == 1:
             return coefficients, Y[:0]
         # The last block of a Cholesky factor alone gives the last block of the inverse.
@@ -177,7 +189,7 @@ class _Kernel(Learner):
     def _solve_on_centers(
         self, Z: np.ndarray, Y: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The Nyström approximation, for more rows than centers."""
+        """Like `_solve_exactly`, by the Nyström approximation, for more rows than centers."""
         count = len(self.centers_)
         centers = padded(Z[:count])
         normal = self._ridge * self._kernel(Z[:count], centers)
@@ -190,7 +202,7 @@ class _Kernel(Learner):
             moments += block.T @ (Y[rows] * roots[rows])
         normal[np.diag_indices_from(normal)] *= 1 + 1e-10
         factor = linalg.cho_factor(normal.T, lower=True, overwrite_a=True, check_finite=False)[0]
-        coefficients = _solved(factor, moments)
+        coefficients = _cholesky_solve(factor, moments)
         last = slice(-_CALIBRATION_ROWS, None)
         block = self._kernel(Z[last], centers)
         whitened = linalg.solve_triangular(factor, (block * roots[last]).T, lower=True)
@@ -221,31 +233,33 @@ class KernelRidge(_Kernel):
     metric: str = "full"
     metric_power: float = 0.35
 
-    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: FitBudget) -> None:
+    def _fit_metric(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, budget: FitBudget
+    ) -> None:
         self._set_axes(X, np.ones(X.shape[1]), self.bandwidth)
-        self._ridge, some = self.alpha, slice(_METRIC_ROWS)
-        enough = (2 * time.monotonic() + effort.deadline) / 3
+        self._ridge, sample = self.alpha, slice(_METRIC_ROWS)
+        stop_at = (2 * time.monotonic() + budget.deadline) / 3
         for _ in range(self.metric_rounds):
-            if time.monotonic() < enough:
-                self._learn_metric(X[some], Y[some], weights[some])
+            if time.monotonic() < stop_at:
+                self._update_metric(X[sample], Y[sample], weights[sample])
 
-    def _learn_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
+    def _update_metric(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> None:
         """Stretch the directions in which the fitted function changes most."""
         Z = self._project(X)
-        coefficients = _solved(self._factor(Z, weights), Y)
-        slopes = self._curve(_squared_distances(Z, padded(Z)))[1]
+        coefficients = _cholesky_solve(self._cholesky(Z, weights), Y)
+        derivatives = self._kernel_and_derivative(_squared_distances(Z, padded(Z)))[1]
         full = self.metric == "full" and X.shape[1] <= _MAX_FULL_METRIC
-        outer = np.zeros((X.shape[1],) * (1 + full))
+        outer = np.zeros((X.shape[1], X.shape[1]) if full else X.shape[1])
         for column in coefficients.T:
             gradients = self._project(
-                slopes @ (column[:, None] * Z) - (slopes @ column)[:, None] * Z
+                derivatives @ (column[:, None] * Z) - (derivatives @ column)[:, None] * Z
             )
             outer += gradients.T @ gradients if full else (gradients**2).sum(axis=0)
         if not outer.any():
             return
         if full:
-            strengths, directions = linalg.eigh(outer)
-            axes = directions * np.maximum(strengths, 0) ** self.metric_power @ directions.T
+            eigenvalues, eigenvectors = linalg.eigh(outer)
+            axes = eigenvectors * np.maximum(eigenvalues, 0) ** self.metric_power @ eigenvectors.T
         else:
             axes = outer**self.metric_power
         self._set_axes(X, axes, self.bandwidth)
@@ -276,19 +290,23 @@ class TunedKernel(_Kernel):
         if self.metric not in ("diagonal", "full"):
             raise ValueError(f'metric is "diagonal" or "full", not {self.metric!r}.')
 
-    def _adapt(self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, effort: FitBudget) -> None:
+    def _fit_metric(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray, budget: FitBudget
+    ) -> None:
         # A column that no step has scaled would drown the others.
-        self._set_axes(X, 1 / np.maximum(X.std(axis=0), 1), _FIRST_BANDWIDTH)
-        some = slice(max(_METRIC_ROWS, _TUNED_CELLS // (X.shape[1] + _CELLS_A_ROW)))
-        mixes = self.metric == "full" and X.shape[1] <= _MOST_MIXED_COLUMNS
-        Y = Y[some] / (np.abs(Y).max() or 1)
-        tuning = Tuning(self._project(X[some]), Y, weights[some], self._curve, mixes)
-        enough = (time.monotonic() + effort.deadline) / 2
-        axes, self._ridge = tuning.run(self.steps, enough, np.random.default_rng(effort.seed))
+        self._set_axes(X, 1 / np.maximum(X.std(axis=0), 1), _INITIAL_BANDWIDTH)
+        sample = slice(max(_METRIC_ROWS, _TUNED_CELLS // (X.shape[1] + _CELLS_A_ROW)))
+        mixes = self.metric == "full" and X.shape[1] <= _MAX_MIXED_COLUMNS
+        Y = Y[sample] / (np.abs(Y).max() or 1)
+        tuner = MetricTuner(
+            self._project(X[sample]), Y, weights[sample], self._kernel_and_derivative, mixes
+        )
+        stop_at = (time.monotonic() + budget.deadline) / 2
+        axes, self._ridge = tuner.run(self.steps, stop_at, np.random.default_rng(budget.seed))
         self.axes_ = self.axes_[:, None] * axes if mixes else self.axes_ * axes
 
 
-def _solved(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
+def _cholesky_solve(factor: np.ndarray, Y: np.ndarray) -> np.ndarray:
     scale = np.abs(Y).max() or 1
     solved = linalg.cho_solve((factor, True), (Y / scale).astype(factor.dtype), check_finite=False)
     return solved.astype(float) * scale

@@ -18,8 +18,8 @@ from autoflow.task.target import Target
 # A problem of more products than this is solved in single precision, and less exactly.
 _LARGE = 5_000_000
 _TOLERANCE, _TOLERANCE_IF_LARGE = 1e-5, 2e-3
-# About how sharply log loss curves in a score, once the model fits.
-_BEND = 0.1
+# This is about the second derivative of log loss in a score, once the model fits.
+_LOG_LOSS_CURVATURE = 0.1
 
 
 @component(
@@ -58,7 +58,7 @@ class Linear(Learner):
     def takes(self, loss: Loss) -> bool:
         return True
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         self.check()
         X: Any = train.X
         if not isinstance(X, WideMatrix):
@@ -69,10 +69,12 @@ class Linear(Learner):
         dense -= means
         centred = WideMatrix(dense, X.terms)
         exact = isinstance(link.task.loss, SquaredError) and not (X.terms.nnz or train.monotone)
-        found = (self._ridge if exact else self._descend)(centred, train, link, effort)
-        unit, shift = (1.0, 0.0) if link.task.n_classes else _own_units(link)
-        constant, own, terms = np.split(unit * found.astype(float), [1, 1 + dense.shape[1]])
-        self.task_, self.coef_ = link.task, np.ascontiguousarray(own.T)
+        solution = (self._ridge if exact else self._descend)(centred, train, link, budget)
+        unit, shift = (1.0, 0.0) if link.task.n_classes else _target_units(link)
+        constant, dense_weights, terms = np.split(
+            unit * solution.astype(float), [1, 1 + dense.shape[1]]
+        )
+        self.task_, self.coef_ = link.task, np.ascontiguousarray(dense_weights.T)
         self.intercept_ = constant[0] + shift - (self.coef_ * means).sum(axis=1)
         self.term_unit_ = float(np.abs(terms).max(initial=0)) or 1.0
         self.term_coef_ = (terms / self.term_unit_).astype(np.float16)
@@ -91,17 +93,17 @@ class Linear(Learner):
     def _term_weights(self) -> np.ndarray:
         return self.term_coef_.astype(np.float32)
 
-    def _ridge(self, X: WideMatrix, train: Rows, link: Link, effort: FitBudget) -> np.ndarray:
+    def _ridge(self, X: WideMatrix, train: Rows, link: Link, budget: FitBudget) -> np.ndarray:
+        """Fit in closed form. The result has the layout of `_descend`'s."""
         from sklearn.linear_model import Ridge
 
         model = Ridge(alpha=1 / self.C, copy_X=False)
         model.fit(X.dense, link.labels(train.target), relative_weights(train.target))
-        return np.concatenate([[model.intercept_], model.coef_, np.zeros(X.terms.shape[1])])[
-            :, None
-        ]
+        term_weights = np.zeros(X.terms.shape[1])
+        return np.concatenate([[model.intercept_], model.coef_, term_weights])[:, None]
 
-    def _descend(self, X: WideMatrix, train: Rows, link: Link, effort: FitBudget) -> np.ndarray:
-        """The weights of a constant, then of the dense columns, then of the terms."""
+    def _descend(self, X: WideMatrix, train: Rows, link: Link, budget: FitBudget) -> np.ndarray:
+        """Fit by L-BFGS. The rows are the intercept, the dense columns, then the sparse terms."""
         target, outputs = train.target, link.task.n_outputs
         large = (X.dense.size + X.terms.nnz + X.shape[1]) * outputs > _LARGE
         dtype = np.float32 if large else np.float64
@@ -123,18 +125,20 @@ class Linear(Learner):
         start[0] = _best_constant(target, link)
         problem = LinearProblem(
             lambda weights: dense @ weights[:width] + terms @ weights[width:],
-            lambda slopes: np.concatenate([dense.T @ slopes, by_term @ slopes]),
-            _Slopes(target, link, dtype),
+            lambda gradient: np.concatenate([dense.T @ gradient, by_term @ gradient]),
+            _LossGradient(target, link, dtype),
             penalty.astype(dtype),
-            (squares[:, None] * link.task.pick(_BEND / outputs, 1.0) + penalty).astype(dtype),
+            (
+                squares[:, None] * link.task.pick(_LOG_LOSS_CURVATURE / outputs, 1.0) + penalty
+            ).astype(dtype),
             signs,
         )
         tolerance = _TOLERANCE_IF_LARGE if large else _TOLERANCE
-        return problem.solve(start, self.max_iter, tolerance, lambda: effort.is_spent) / spread
+        return problem.solve(start, self.max_iter, tolerance, lambda: budget.is_spent) / spread
 
 
-class _Slopes:
-    """The slope of the weighted loss in each row's scores."""
+class _LossGradient:
+    """Computes the gradient of the weighted loss in the scores, of shape (rows, outputs)."""
 
     def __init__(self, target: Target, link: Link, dtype: type) -> None:
         weights = relative_weights(target)
@@ -144,19 +148,19 @@ class _Slopes:
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         if self.task.n_outputs > 1:
             # The floor keeps clear of subnormal numbers, which are many times slower to multiply.
-            slopes = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
-            slopes /= slopes.sum(axis=1, keepdims=True)
-            slopes[np.arange(len(slopes)), self.labels] -= 1
+            gradient = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -30))
+            gradient /= gradient.sum(axis=1, keepdims=True)
+            gradient[np.arange(len(gradient)), self.labels] -= 1
         elif self.task.n_classes:
-            slopes = (np.tanh(scores / 2) + 1) / 2 - self.labels[:, None]
+            gradient = (np.tanh(scores / 2) + 1) / 2 - self.labels[:, None]
         else:
-            slopes = self.task.loss.gradient(self.labels[:, None], scores)
-        slopes = slopes.astype(self.dtype, copy=False)
-        return slopes if self.weights is None else slopes * self.weights
+            gradient = self.task.loss.gradient(self.labels[:, None], scores)
+        gradient = gradient.astype(self.dtype, copy=False)
+        return gradient if self.weights is None else gradient * self.weights
 
 
-def _own_units(link: Link) -> tuple[float, float]:
-    """The factor and the shift that turn scores for standard units into those for the target's."""
+def _target_units(link: Link) -> tuple[float, float]:
+    """The factor and the shift that turn standardised scores into the target's units."""
     # Scores of 0 and 1 fix it: under a log link the factor is 1, and the scale becomes a shift.
     at_zero, at_one = link.task.loss.to_scores(link(np.array([[0.0], [1.0]]))[:, 0])
     return at_one - at_zero, at_zero

@@ -15,21 +15,23 @@ import numpy as np
 
 from autoflow.components.learners.neural.network import Inputs, Network
 
-# At the start: the deviation of each unit's sum, and of the embeddings' weights.
-_FIRST_SUMS, _FIRST_MIXES, _FIRST_VECTORS = 0.4, 0.3, 0.1
+_INITIAL_PREACTIVATION_STD = 0.4
+_INITIAL_MIX_STD = 0.3
+_INITIAL_EMBEDDING_STD = 0.1
 # A number's frequencies start from this many times below their scale to as many above.
 _FREQUENCY_SPAN = 4
 
 
 @dataclass(frozen=True)
-class Design:
-    """The shape of a network, and the noise that it is trained under."""
+class Architecture:
+    """The shape of a network, and its dropout and input noise."""
 
     numbers: int
     hidden: tuple[int, ...]
     outputs: int
     batch: int
-    # Whether it learns a scale for each input and a bend for each hidden unit.
+    # Whether it learns a scale for each input, and for each hidden unit a "bend": the weight of
+    # the nonlinear term of its activation.
     parametric: bool = False
     # The first `periodic` numbers each get an embedding of `periodic_size` values.
     periodic: int = 0
@@ -45,32 +47,32 @@ class Design:
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The units of each layer, from the first one's input to the scores."""
-        first = self.numbers + self.periodic * self.periodic_size + self.codes * self.vector_size
-        return (first, *self.hidden, self.outputs)
+        """The number of units in each layer, from the first layer's input to the scores."""
+        inputs = self.numbers + self.periodic * self.periodic_size + self.codes * self.vector_size
+        return (inputs, *self.hidden, self.outputs)
 
 
 class Weights:
     """Named views of one vector, which holds a value for each of a network's weights."""
 
-    def __init__(self, design: Design) -> None:
-        bent = design.hidden if design.parametric else ()
+    def __init__(self, architecture: Architecture) -> None:
+        parametric_units = architecture.hidden if architecture.parametric else ()
         shapes = [
-            (design.periodic, design.frequencies, 1),
-            (design.periodic, design.periodic_size, 2 * design.frequencies),
-            (design.vectors, design.vector_size),
-            (design.sizes[0] + 1,),
-            *((units, 1) for units in bent),
-            *((units, inputs + 1) for inputs, units in pairwise(design.sizes)),
+            (architecture.periodic, architecture.frequencies, 1),
+            (architecture.periodic, architecture.periodic_size, 2 * architecture.frequencies),
+            (architecture.vectors, architecture.vector_size),
+            (architecture.sizes[0] + 1,),
+            *((units, 1) for units in parametric_units),
+            *((units, inputs + 1) for inputs, units in pairwise(architecture.sizes)),
         ]
         ends = np.cumsum([math.prod(shape) for shape in shapes])
         self.all = np.zeros(ends[-1], np.float32)
         views = [part.reshape(shape) for part, shape in zip(np.split(self.all, ends[:-1]), shapes)]
         self.frequencies, self.mixes, self.vectors, self.scales, *rest = views
-        self.bends, self.layers = rest[: len(bent)], rest[len(bent) :]
+        self.bends, self.layers = rest[: len(parametric_units)], rest[len(parametric_units) :]
 
     def network(self) -> Network:
-        """A copy that predicts."""
+        """Copy the weights into a `Network`, which predicts and can be saved."""
         layers = [self.layers[0] * self.scales, *self.layers[1:]]
         return Network(
             tuple(layer[:, :-1].T.copy() for layer in layers),
@@ -83,178 +85,214 @@ class Weights:
 
 
 class Backprop:
-    """Call `forward` on a batch, then `backward` with the loss's slope in its scores."""
+    """Backpropagation. Call `forward` on a batch, then `backward` with the loss's gradient.
 
-    def __init__(self, design: Design, random: np.random.Generator) -> None:
-        self.design, self.random = design, random
-        self.weights, self.gradient = Weights(design), Weights(design)
+    A "delta" is the gradient of the loss with respect to a layer's values, of shape (units, batch).
+    """
+
+    def __init__(self, architecture: Architecture, random: np.random.Generator) -> None:
+        self.architecture, self.random = architecture, random
+        self.weights, self.gradient = Weights(architecture), Weights(architecture)
 
         def buffer(*shape: int) -> np.ndarray:
-            return np.ones((*shape, design.batch), np.float32)
+            return np.ones((*shape, architecture.batch), np.float32)
 
-        self.inputs = [buffer(units + 1) for units in design.sizes[:-1]]
-        self.sums = [buffer(units) for units in design.sizes[1:]]
-        self.roots = [buffer(units) for units in design.hidden]
-        self.curves = [buffer(units) for units in design.hidden]
-        self.slopes = [buffer(units) for units in design.hidden]
-        self.embedded_slope = buffer(design.sizes[0] - design.numbers)
-        self.angles = buffer(design.periodic, design.frequencies)
-        self.waves = buffer(design.periodic, 2 * design.frequencies)
-        self.wave_slopes = buffer(design.periodic, 2 * design.frequencies)
-        self.first = np.empty_like(self.weights.layers[0])
-        # A mask is a stretch of these draws from a random start, far cheaper than new ones.
-        draws = 2 * max(design.hidden, default=0) * design.batch
+        self.inputs = [buffer(units + 1) for units in architecture.sizes[:-1]]
+        self.preactivations = [buffer(units) for units in architecture.sizes[1:]]
+        self.roots = [buffer(units) for units in architecture.hidden]
+        self.curves = [buffer(units) for units in architecture.hidden]
+        self.deltas = [buffer(units) for units in architecture.hidden]
+        self.embedded_delta = buffer(architecture.sizes[0] - architecture.numbers)
+        self.angles = buffer(architecture.periodic, architecture.frequencies)
+        self.waves = buffer(architecture.periodic, 2 * architecture.frequencies)
+        self.wave_deltas = buffer(architecture.periodic, 2 * architecture.frequencies)
+        self.scaled_first_layer = np.empty_like(self.weights.layers[0])
+        # A dropout mask is a slice of these draws at a random offset, which is far cheaper than
+        # drawing anew.
+        draws = 2 * max(architecture.hidden, default=0) * architecture.batch
         self.draws = random.random(draws, np.float32)
         self.masks: list[np.ndarray] = []
-        self.drop(design.dropout)
+        self.set_dropout(architecture.dropout)
 
-    def drop(self, share: float) -> None:
-        """From now on, silence this share of the hidden units."""
-        self.kept = (self.draws >= share) / np.float32(1 - share) if share else self.draws[:0]
+    def set_dropout(self, share: float) -> None:
+        """Drop this share of the hidden units from now on."""
+        self.dropout_mask = (
+            (self.draws >= share) / np.float32(1 - share) if share else self.draws[:0]
+        )
 
-    def start(self, batch: Inputs, prior: np.ndarray) -> None:
-        """Draw weights under which each unit varies on this batch, and bends amid its rows."""
+    def initialize(self, batch: Inputs, prior: np.ndarray) -> None:
+        """Draw initial weights from the data, as in RealMLP.
+
+        Each unit's preactivation gets the same spread on `batch`, and is zero somewhere among its
+        rows. The output starts at the scores `prior`.
+        """
         weights, normal = self.weights, self.random.standard_normal
-        # Quick waves start faint, so that they count only where the rows ask for them.
-        ladder = np.geomspace(1 / _FREQUENCY_SPAN, _FREQUENCY_SPAN, self.design.frequencies)
+        # High frequencies start with small amplitudes, so they matter only if the data need them.
+        multiples = np.geomspace(
+            1 / _FREQUENCY_SPAN, _FREQUENCY_SPAN, self.architecture.frequencies
+        )
         jitter = np.exp(0.3 * normal(weights.frequencies.shape))
-        weights.frequencies[:] = self.design.frequency_scale * ladder[:, None] * jitter
-        loudness = _FIRST_MIXES / np.maximum(ladder, 1) / np.sqrt(2 * len(ladder))
-        weights.mixes[:] = np.tile(loudness, 2) * normal(weights.mixes.shape)
-        weights.vectors[:] = _FIRST_VECTORS * normal(weights.vectors.shape)
+        weights.frequencies[:] = self.architecture.frequency_scale * multiples[:, None] * jitter
+        amplitudes = _INITIAL_MIX_STD / np.maximum(multiples, 1) / np.sqrt(2 * len(multiples))
+        weights.mixes[:] = np.tile(amplitudes, 2) * normal(weights.mixes.shape)
+        weights.vectors[:] = _INITIAL_EMBEDDING_STD * normal(weights.vectors.shape)
         for ones in (weights.scales, *weights.bends):
             ones[:] = 1
-        for layer, sums in zip(weights.layers, self.sums):
+        for layer, preactivations in zip(weights.layers, self.preactivations):
             layer[:, :-1] = normal(layer[:, :-1].shape) / math.sqrt(layer.shape[1])
             self.forward(batch)
-            factor = _FIRST_SUMS / np.maximum(sums.std(axis=1), 0.1)
+            factor = _INITIAL_PREACTIVATION_STD / np.maximum(preactivations.std(axis=1), 0.1)
             layer *= factor[:, None]
             if layer is weights.layers[-1]:
-                layer[:, -1] = prior - factor * sums.mean(axis=1)
+                layer[:, -1] = prior - factor * preactivations.mean(axis=1)
             else:
-                some = self.random.integers(self.design.batch, size=(len(layer), 3))
-                layer[:, -1] = -factor * np.take_along_axis(sums, some, axis=1).mean(axis=1)
+                some = self.random.integers(self.architecture.batch, size=(len(layer), 3))
+                layer[:, -1] = -factor * np.take_along_axis(preactivations, some, axis=1).mean(
+                    axis=1
+                )
 
-    def speeds(self) -> Weights:
-        """Each weight's rate, as a multiple of a hidden layer's."""
-        speeds = Weights(self.design)
-        if not self.design.parametric:
-            speeds.all[:], speeds.scales[:] = 1, 0
-            return speeds
+    def rate_factors(self) -> Weights:
+        """Each weight's learning rate, as a multiple of a hidden layer's."""
+        rate_factors = Weights(self.architecture)
+        if not self.architecture.parametric:
+            rate_factors.all[:], rate_factors.scales[:] = 1, 0
+            return rate_factors
         # A matrix's entries shrink with the root of its inputs. The other weights are near 1.
-        unit = math.sqrt(self.design.hidden[0] if self.design.hidden else 1)
-        for layer in speeds.layers:
+        unit = math.sqrt(self.architecture.hidden[0] if self.architecture.hidden else 1)
+        for layer in rate_factors.layers:
             layer[:] = unit / math.sqrt(layer.shape[1])
-        speeds.frequencies[:], speeds.scales[:] = 0.5 * unit, 0.5 * unit
-        speeds.vectors[:] = 0.3 * unit
-        for slow in (speeds.mixes, *speeds.bends):
+        rate_factors.frequencies[:], rate_factors.scales[:] = 0.5 * unit, 0.5 * unit
+        rate_factors.vectors[:] = 0.3 * unit
+        for slow in (rate_factors.mixes, *rate_factors.bends):
             slow[:] = 0.1 * unit
-        return speeds
+        return rate_factors
 
-    def shrinks(self) -> Weights:
-        """How much of the weight decay each weight takes."""
-        shrinks = Weights(self.design)
-        shrinks.mixes[:], shrinks.vectors[:] = 0.1, 1
-        for layer in shrinks.layers:
+    def decay_factors(self) -> Weights:
+        """Each weight's share of the weight decay."""
+        decay_factors = Weights(self.architecture)
+        decay_factors.mixes[:], decay_factors.vectors[:] = 0.1, 1
+        for layer in decay_factors.layers:
             layer[:, :-1] = 1
-        return shrinks
+        return decay_factors
 
     def forward(self, batch: Inputs) -> np.ndarray:
-        """The scores, with a column for each row of the batch."""
+        """Compute the scores, of shape (outputs, batch)."""
         weights = self.weights
         self._embed(batch)
-        np.multiply(weights.layers[0], weights.scales, out=self.first)
-        np.matmul(self.first, self.inputs[0], out=self.sums[0])
+        np.multiply(weights.layers[0], weights.scales, out=self.scaled_first_layer)
+        np.matmul(self.scaled_first_layer, self.inputs[0], out=self.preactivations[0])
         self.masks.clear()
         for at, layer in enumerate(weights.layers[1:]):
-            sums, units = self.sums[at], self.inputs[at + 1][:-1]
+            preactivations, units = self.preactivations[at], self.inputs[at + 1][:-1]
             if weights.bends:
-                curve, root = np.square(sums, out=self.curves[at]), self.roots[at]
+                curve, root = np.square(preactivations, out=self.curves[at]), self.roots[at]
                 np.sqrt(np.add(curve, 1, out=root), out=root)
                 curve /= root
                 np.multiply(curve, weights.bends[at], out=units)
-                units += sums
+                units += preactivations
             else:
-                np.greater(sums, 0, out=self.curves[at])
-                np.multiply(sums, self.curves[at], out=units)
-            if self.kept.size:
-                start = self.random.integers(self.kept.size - units.size)
-                self.masks.append(self.kept[start : start + units.size].reshape(units.shape))
+                np.greater(preactivations, 0, out=self.curves[at])
+                np.multiply(preactivations, self.curves[at], out=units)
+            if self.dropout_mask.size:
+                start = self.random.integers(self.dropout_mask.size - units.size)
+                self.masks.append(
+                    self.dropout_mask[start : start + units.size].reshape(units.shape)
+                )
                 units *= self.masks[at]
-            np.matmul(layer, self.inputs[at + 1], out=self.sums[at + 1])
-        return self.sums[-1]
+            np.matmul(layer, self.inputs[at + 1], out=self.preactivations[at + 1])
+        return self.preactivations[-1]
 
-    def backward(self, batch: Inputs, slope: np.ndarray) -> None:
-        """Fills `gradient`, and uses up what `forward` left in the buffers."""
+    def backward(self, batch: Inputs, delta: np.ndarray) -> None:
+        """Fill `gradient` from the scores' `delta`. This overwrites the buffers of `forward`."""
         weights, gradient = self.weights, self.gradient
-        for at in reversed(range(len(self.slopes))):
+        for at in reversed(range(len(self.deltas))):
             layer = weights.layers[at + 1][:, :-1]
-            np.matmul(slope, self.inputs[at + 1].T, out=gradient.layers[at + 1])
-            # `dot` has a quick path for a single score, and `matmul` for a view with gaps.
-            product = np.dot if len(slope) == 1 else np.matmul
-            slope = product(layer.T, slope, out=self.slopes[at])
+            np.matmul(delta, self.inputs[at + 1].T, out=gradient.layers[at + 1])
+            # `dot` has a quick path for a single score, and `matmul` for a strided view.
+            product = np.dot if len(delta) == 1 else np.matmul
+            delta = product(layer.T, delta, out=self.deltas[at])
             if self.masks:
-                slope *= self.masks[at]
-            slope *= self._unit_slopes(at, slope) if weights.bends else self.curves[at]
-        first = np.matmul(slope, self.inputs[0].T, out=gradient.layers[0])
-        if self.design.parametric:
-            np.einsum("ui,ui->i", first, weights.layers[0], out=gradient.scales)
-            first *= weights.scales
-        if self.embedded_slope.size:
-            np.matmul(self.first[:, self.design.numbers : -1].T, slope, out=self.embedded_slope)
+                delta *= self.masks[at]
+            delta *= self._activation_derivative(at, delta) if weights.bends else self.curves[at]
+        first_gradient = np.matmul(delta, self.inputs[0].T, out=gradient.layers[0])
+        if self.architecture.parametric:
+            np.einsum("ui,ui->i", first_gradient, weights.layers[0], out=gradient.scales)
+            first_gradient *= weights.scales
+        if self.embedded_delta.size:
+            np.matmul(
+                self.scaled_first_layer[:, self.architecture.numbers : -1].T,
+                delta,
+                out=self.embedded_delta,
+            )
             self._embedding_gradients(batch)
 
-    def _unit_slopes(self, at: int, slope: np.ndarray) -> np.ndarray:
-        """1 + bend * z / r * (1 + 1 / r²), with r = sqrt(1 + z²). Also sets the bends' gradient."""
-        sums, root = self.sums[at], self.roots[at]
-        np.vecdot(slope, self.curves[at], out=self.gradient.bends[at][:, 0])
-        sums /= root
-        sums += np.divide(sums, np.square(root, out=root), out=root)
-        sums *= self.weights.bends[at]
-        sums += 1
-        return sums
+    def _activation_derivative(self, at: int, delta: np.ndarray) -> np.ndarray:
+        """Return 1 + bend * z / r * (1 + 1 / r²), where r = sqrt(1 + z²).
+
+        This also sets the gradient of the bends, which needs the same intermediate values.
+        """
+        preactivations, root = self.preactivations[at], self.roots[at]
+        np.vecdot(delta, self.curves[at], out=self.gradient.bends[at][:, 0])
+        preactivations /= root
+        preactivations += np.divide(preactivations, np.square(root, out=root), out=root)
+        preactivations *= self.weights.bends[at]
+        preactivations += 1
+        return preactivations
 
     def _embed(self, batch: Inputs) -> None:
-        design, weights = self.design, self.weights
-        numbers, embedded = self.inputs[0][: design.numbers], self.inputs[0][design.numbers : -1]
+        architecture, weights = self.architecture, self.weights
+        numbers, embedded = (
+            self.inputs[0][: architecture.numbers],
+            self.inputs[0][architecture.numbers : -1],
+        )
         numbers[:] = batch.numbers.T
-        if design.noise:
+        if architecture.noise:
             numbers += (self.random.random(numbers.shape, np.float32) - 0.5) * (
-                design.noise * 12**0.5
+                architecture.noise * 12**0.5
             )
-        periodic, vectors = self._parts(embedded)
+        periodic, vectors = self._split_embeddings(embedded)
         if periodic.size:
-            np.multiply(weights.frequencies, numbers[: design.periodic, None], out=self.angles)
-            np.cos(self.angles, out=self.waves[:, : design.frequencies])
-            np.sin(self.angles, out=self.waves[:, design.frequencies :])
+            np.multiply(
+                weights.frequencies, numbers[: architecture.periodic, None], out=self.angles
+            )
+            np.cos(self.angles, out=self.waves[:, : architecture.frequencies])
+            np.sin(self.angles, out=self.waves[:, architecture.frequencies :])
             np.matmul(weights.mixes, self.waves, out=periodic)
         if batch.codes is not None:
             vectors[:] = weights.vectors.take(batch.codes, axis=0).transpose(1, 2, 0)
 
     def _embedding_gradients(self, batch: Inputs) -> None:
-        design, gradient = self.design, self.gradient
-        periodic, vectors = self._parts(self.embedded_slope)
+        architecture, gradient = self.architecture, self.gradient
+        periodic, vectors = self._split_embeddings(self.embedded_delta)
         if periodic.size:
-            half, waves = design.frequencies, self.waves
+            half, waves = architecture.frequencies, self.waves
             np.matmul(periodic, waves.transpose(0, 2, 1), out=gradient.mixes)
-            slopes = np.matmul(
-                self.weights.mixes.transpose(0, 2, 1), periodic, out=self.wave_slopes
+            deltas = np.matmul(
+                self.weights.mixes.transpose(0, 2, 1), periodic, out=self.wave_deltas
             )
-            np.multiply(slopes[:, half:], waves[:, :half], out=self.angles)
-            self.angles -= np.multiply(slopes[:, :half], waves[:, half:], out=waves[:, half:])
+            np.multiply(deltas[:, half:], waves[:, :half], out=self.angles)
+            self.angles -= np.multiply(deltas[:, :half], waves[:, half:], out=waves[:, half:])
             np.matmul(
-                self.angles, self.inputs[0][: design.periodic, :, None], out=gradient.frequencies
+                self.angles,
+                self.inputs[0][: architecture.periodic, :, None],
+                out=gradient.frequencies,
             )
         if batch.codes is not None:
             codes = batch.codes.T.ravel()
-            for at in range(design.vector_size):
-                gradient.vectors[:, at] = np.bincount(codes, vectors[:, at].ravel(), design.vectors)
+            for at in range(architecture.vector_size):
+                gradient.vectors[:, at] = np.bincount(
+                    codes, vectors[:, at].ravel(), architecture.vectors
+                )
 
-    def _parts(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the numbers' embeddings and of the codes', each by its column."""
-        design = self.design
-        split = design.periodic * design.periodic_size
+    def _split_embeddings(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the numbers' embeddings and the categories', each (columns, size, batch)."""
+        architecture = self.architecture
+        split = architecture.periodic * architecture.periodic_size
         return (
-            embedded[:split].reshape(design.periodic, design.periodic_size, design.batch),
-            embedded[split:].reshape(design.codes, design.vector_size, design.batch),
+            embedded[:split].reshape(
+                architecture.periodic, architecture.periodic_size, architecture.batch
+            ),
+            embedded[split:].reshape(
+                architecture.codes, architecture.vector_size, architecture.batch
+            ),
         )

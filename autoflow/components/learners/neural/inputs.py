@@ -12,7 +12,7 @@ from autoflow.components.base.step import sample_rows
 from autoflow.components.learners.neural.network import Inputs
 from autoflow.records import record
 
-_MOST_FLAGGED_LEVELS = 12
+_MAX_ONE_HOT_LEVELS = 12
 _MEASURED_ROWS = 5_000
 _CELLS_AT_ONCE = 2_000_000
 _SOFT_LIMIT = 3.0
@@ -21,7 +21,7 @@ _SOFT_LIMIT = 3.0
 @record("soft clip")
 @dataclass(frozen=True, eq=False)
 class SoftClip:
-    """With z = (x - center) / scale, it gives z / sqrt(1 + z² / 9). A gap becomes zero."""
+    """Maps z = (x - center) / scale to z / sqrt(1 + z² / 9), and missing values to zero."""
 
     center: np.ndarray
     scale: np.ndarray
@@ -44,54 +44,64 @@ def _no_columns() -> np.ndarray:
 @record("network encoding")
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Columns go by position. A network's numbers are those of `plain`, `gappy` and `flagged`."""
+    """Turns a learner's matrix into `Inputs`. Columns are given by their positions.
+
+    The network's numbers are the `plain` columns, then missing-value indicators, then one-hot
+    columns.
+    """
 
     plain: np.ndarray
     bound: Range | SoftClip
     # Categories with embeddings. Each has a vector for each of its `counts` levels, then one for
-    # gaps and unseen levels.
+    # missing values and unseen levels.
     coded: np.ndarray
     counts: np.ndarray
-    # These give 1 where they have a gap.
+    # These columns get a missing-value indicator.
     gappy: np.ndarray = field(default_factory=_no_columns)
-    # These give 1 where they hold their entry of `levels`, so a category is here once a level.
+    # One-hot columns: each is 1 where the column `flagged[i]` holds the code `levels[i]`.
     flagged: np.ndarray = field(default_factory=_no_columns)
     levels: np.ndarray = field(default_factory=_no_columns)
 
     @classmethod
     def within(cls, bounds: Range, native: Mapping[int, int]) -> Encoding:
-        """Numbers as they come, and an embedding for each category."""
-        plain = _positions_but(native, len(bounds.low))
-        return cls(plain, Range(bounds.low[plain], bounds.high[plain]), *_columns_of(native))
+        """An encoding that only clips numbers to `bounds`, and embeds every category."""
+        plain = _numeric_positions(native, len(bounds.low))
+        return cls(
+            plain, Range(bounds.low[plain], bounds.high[plain]), *_positions_and_counts(native)
+        )
 
     @classmethod
     def robust(cls, train: Rows) -> tuple[Encoding, int]:
-        """Numbers on one scale, and how many of them have more than two values.
+        """An encoding that scales numbers robustly, and how many have over two distinct values.
 
-        Those come first, and the more they tell of the target, the earlier.
+        Those numbers come first, in falling order of their correlation with the target.
         """
         count, width = train.X.shape
-        most = min(_MEASURED_ROWS, max(200, _CELLS_AT_ONCE // width))
-        sample = train.take(sample_rows(count, most, 0))
-        plain = _positions_but(train.native, width)
+        max_rows = min(_MEASURED_ROWS, max(200, _CELLS_AT_ONCE // width))
+        sample = train.take(sample_rows(count, max_rows, 0))
+        plain = _numeric_positions(train.native, width)
         values = np.clip(sample.X[:, plain], -1e100, 1e100, dtype=float)
-        least, low, center, high, top = _quartiles(values)
-        is_rich = ((values > least) & (values < top)).any(axis=0)
-        scale = np.where(high > low, high - low, (top - least) / np.where(is_rich, 2, 1))
+        minimum, low, center, high, maximum = _quartiles(values)
+        is_continuous = ((values > minimum) & (values < maximum)).any(axis=0)
+        scale = np.where(
+            high > low, high - low, (maximum - minimum) / np.where(is_continuous, 2, 1)
+        )
         scale = np.where(scale > 0, scale, 1)
         relevance = _relevance(SoftClip(center, scale)(values), sample.target.as_matrix())
-        order = np.lexsort((-relevance, ~is_rich))
-        many = {at: n for at, n in train.native.items() if n > _MOST_FLAGGED_LEVELS}
-        few, counts = _columns_of({at: n for at, n in train.native.items() if at not in many})
+        order = np.lexsort((-relevance, ~is_continuous))
+        many = {at: n for at, n in train.native.items() if n > _MAX_ONE_HOT_LEVELS}
+        few, counts = _positions_and_counts(
+            {at: n for at, n in train.native.items() if at not in many}
+        )
         encoding = cls(
             plain[order],
             SoftClip(center[order], scale[order]),
-            *_columns_of(many),
+            *_positions_and_counts(many),
             gappy=plain[np.isnan(values).any(axis=0)],
             flagged=np.repeat(few, counts),
             levels=np.array([level for count in counts for level in range(count)], np.int32),
         )
-        return encoding, int(is_rich.sum())
+        return encoding, int(is_continuous.sum())
 
     @property
     def n_numbers(self) -> int:
@@ -102,12 +112,12 @@ class Encoding:
         return int(self.counts.sum()) + len(self.counts)
 
     def check_saved(self) -> None:
-        for whole in (self.plain, self.coded, self.counts, self.gappy, self.flagged, self.levels):
-            if whole.ndim != 1 or whole.dtype.kind != "i" or (whole < 0).any():
+        for array in (self.plain, self.coded, self.counts, self.gappy, self.flagged, self.levels):
+            if array.ndim != 1 or array.dtype.kind != "i" or (array < 0).any():
                 raise ValueError("A network's columns and levels are whole numbers from 0.")
         bounded = self.bound.low if isinstance(self.bound, Range) else self.bound.center
         pairs = (self.plain, bounded), (self.coded, self.counts), (self.flagged, self.levels)
-        if any(len(columns) != len(about) for columns, about in pairs):
+        if any(len(columns) != len(values) for columns, values in pairs):
             raise ValueError("A network's columns do not match what it knows of them.")
 
     def __call__(self, X: np.ndarray) -> Inputs:
@@ -124,7 +134,7 @@ class Encoding:
         return Inputs(numbers, codes.astype(np.int64))
 
     def for_training(self, X: np.ndarray) -> Inputs:
-        """The same, a few rows at a time, since `X` may be most of the worker's memory."""
+        """Encode `X` in chunks, since it may take most of the worker's memory."""
         numbers = np.empty((len(X), self.n_numbers), np.float32)
         codes = np.empty((len(X), len(self.coded)), np.int64) if len(self.coded) else None
         step = 1 + _CELLS_AT_ONCE // X.shape[1]
@@ -136,23 +146,26 @@ class Encoding:
         return Inputs(numbers, codes)
 
 
-def _positions_but(native: Mapping[int, int], width: int) -> np.ndarray:
+def _numeric_positions(native: Mapping[int, int], width: int) -> np.ndarray:
     return np.setdiff1d(np.arange(width), list(native)).astype(np.int32)
 
 
-def _columns_of(native: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:
+def _positions_and_counts(native: Mapping[int, int]) -> tuple[np.ndarray, np.ndarray]:
     return np.array(list(native), np.int32), np.array(list(native.values()), np.int32)
 
 
 def _quartiles(values: np.ndarray) -> np.ndarray:
-    """From the least to the greatest, gaps aside. `nanquantile` would loop over the columns."""
+    """Each column's minimum, quartiles and maximum, of shape (5, columns).
+
+    Missing values are left out. `np.nanquantile` is not used because it loops over the columns.
+    """
     last = np.maximum(np.count_nonzero(~np.isnan(values), axis=0) - 1, 0)
     ranks = np.rint(np.linspace(0, 1, 5)[:, None] * last).astype(int)
     return np.nan_to_num(np.take_along_axis(np.sort(values, axis=0), ranks, axis=0))
 
 
-def _relevance(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The variance of the target that a line in each column explains."""
+def _relevance(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The variance of the target that a linear fit on each column explains."""
     values = values - values.mean(axis=0)
-    explained = np.square(values.T @ (wanted - wanted.mean(axis=0))).sum(axis=1)
+    explained = np.square(values.T @ (targets - targets.mean(axis=0))).sum(axis=1)
     return explained / (np.square(values).sum(axis=0) + 1e-9)

@@ -20,15 +20,15 @@ from autoflow.components.base.component import (
 )
 from autoflow.components.base.learner import FitBudget, Learner, Link, Range, Rows
 from autoflow.components.base.step import sample_rows
-from autoflow.components.learners.neural.adam import Rates
-from autoflow.components.learners.neural.backprop import Design
+from autoflow.components.learners.neural.adam import AdamParams
+from autoflow.components.learners.neural.backprop import Architecture
 from autoflow.components.learners.neural.inputs import Encoding
 from autoflow.components.learners.neural.network import Network
-from autoflow.components.learners.neural.training import Training, in_units, mean_loss
+from autoflow.components.learners.neural.training import Training, mean_loss, standardized
 from autoflow.task.losses import Loss
 
-_WATCHED_ROWS = 2_000
-_WHOLE_FROM = {
+_MAX_HOLDOUT_ROWS = 2_000
+_INTEGER_MINIMUMS = {
     "depth": 0,
     "frequencies": 0,
     **dict.fromkeys(("n_rounds", "width", "batch_size", "embedding_dim", "max_steps"), 1),
@@ -37,6 +37,8 @@ _SHARES = ("dropout", "label_smoothing")
 
 
 class _Network(Learner):
+    """What the networks share: training in rounds, with early stopping on a holdout."""
+
     n_rounds: int | None = None
     width: int = 128
     depth: int = 2
@@ -52,15 +54,15 @@ class _Network(Learner):
     }
 
     def _start(self, train: Rows, seed: int) -> Training:
-        """Set `encoding_`, and make the network."""
+        """Set `encoding_`, and return a training run that has taken no step yet."""
         raise NotImplementedError
 
-    def _rounds(self, training: Training, effort: FitBudget) -> Iterator[int]:
-        """Train, and pause after each round to tell its number."""
+    def _rounds(self, training: Training, budget: FitBudget) -> Iterator[int]:
+        """Train, and yield each round's number as it ends."""
         raise NotImplementedError
 
     def _patience(self) -> int:
-        """The rounds without a gain after which it stops."""
+        """The number of rounds without improvement after which training stops."""
         return 6 + self.rounds_ // 5
 
     def takes(self, loss: Loss) -> bool:
@@ -70,9 +72,9 @@ class _Network(Learner):
         for name, value in self.get_params().items():
             if value is None and getattr(type(self), name) is None:
                 continue
-            least, most = _WHOLE_FROM.get(name, 0), 1 if name in _SHARES else math.inf
+            least, most = _INTEGER_MINIMUMS.get(name, 0), 1 if name in _SHARES else math.inf
             kind, words = (
-                (Integral, "a whole number") if name in _WHOLE_FROM else (Real, "a number")
+                (Integral, "a whole number") if name in _INTEGER_MINIMUMS else (Real, "a number")
             )
             if not isinstance(value, kind) or not least <= float(value) < most:
                 below = " and below 1" if name in _SHARES else ""
@@ -82,21 +84,21 @@ class _Network(Learner):
         encoding, outputs = self.encoding_, self.link_.task.n_outputs
         self.network_.check(encoding.n_numbers, len(encoding.coded), encoding.n_vectors, outputs)
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         self.link_ = Link.of(train.target)
-        training = self._start(train, effort.seed)
+        training = self._start(train, budget.seed)
         if holdout:
-            holdout = holdout.take(sample_rows(len(holdout.X), _WATCHED_ROWS, effort.seed))
-            inputs, target = self.encoding_(holdout.X), in_units(holdout.target, self.link_)
-        best, self.rounds_ = math.inf, 0
-        for done in self._rounds(training, effort):
+            holdout = holdout.take(sample_rows(len(holdout.X), _MAX_HOLDOUT_ROWS, budget.seed))
+            inputs, target = self.encoding_(holdout.X), standardized(holdout.target, self.link_)
+        best_loss, self.rounds_ = math.inf, 0
+        for round_number in self._rounds(training, budget):
             network = training.adam.average.network()
-            loss = mean_loss(target, network(inputs)) if holdout else -done
-            if loss < best - 2e-4 * abs(loss) or not self.rounds_:
-                best, self.rounds_, kept = loss, done, network
-            if done == self.n_rounds or done - self.rounds_ >= self._patience():
+            loss = mean_loss(target, network(inputs)) if holdout else -round_number
+            if loss < best_loss - 2e-4 * abs(loss) or not self.rounds_:
+                best_loss, self.rounds_, best_network = loss, round_number, network
+            if round_number == self.n_rounds or round_number - self.rounds_ >= self._patience():
                 break
-        self.network_: Network = kept.halved()
+        self.network_: Network = best_network.halved()
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         return self.link_(self.network_(self.encoding_(X)).astype(float))
@@ -105,33 +107,33 @@ class _Network(Learner):
         self,
         train: Rows,
         encoding: Encoding,
-        rates: Rates,
+        params: AdamParams,
         seed: int,
         smoothing: float = 0.0,
-        **design: Any,
+        **architecture: Any,
     ) -> Training:
         self.encoding_ = encoding
-        shape = Design(
+        shape = Architecture(
             numbers=encoding.n_numbers,
             hidden=(self.width,) * self.depth,
             outputs=train.target.n_outputs,
             codes=len(encoding.coded),
             vectors=encoding.n_vectors,
-            **design,
+            **architecture,
         )
-        inputs, target = encoding.for_training(train.X), in_units(train.target, self.link_)
-        return Training(inputs, target, shape, rates, seed, smoothing)
+        inputs, target = encoding.for_training(train.X), standardized(train.target, self.link_)
+        return Training(inputs, target, shape, params, seed, smoothing)
 
 
 _ROUNDS_OF_A_SCHEDULE = 16
-# The shares of a schedule in which the rate rises, and in which it falls.
-_RISE, _FALL = 0.05, 0.65
+# These are the shares of a schedule in which the learning rate rises and falls.
+_WARM_UP_SHARE, _DECAY_SHARE = 0.05, 0.65
 _AVERAGED_SHARE = 0.08
 # Even with no time left, a schedule takes this many steps.
-_LEAST_STEPS = 32
+_MIN_STEPS = 32
 _ROWS_OF_MAX_STEPS = 8_000
 _SHARE_OF_TIME = 0.95
-_MOST_PERIODIC = 32
+_MAX_PERIODIC = 32
 # With fewer rows, quicker descent only overfits sooner.
 _ROWS_TO_PRECONDITION = 2_500
 
@@ -176,25 +178,27 @@ class RealMLP(_Network):
 
     early_rounds = _ROUNDS_OF_A_SCHEDULE // 2
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        # On later rows, the best round is the one whose level happened to suit them.
-        super().learn(train, holdout if train.target.times is None else None, effort)
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        # Early stopping on later rows would pick the round whose bias happened to suit them.
+        super().learn(train, holdout if train.target.times is None else None, budget)
 
     def _start(self, train: Rows, seed: int) -> Training:
-        encoding, rich = Encoding.robust(train)
+        encoding, continuous = Encoding.robust(train)
         rows = len(train.X)
         batch = min(self.batch_size, max(32, rows // 12))
-        turns = rows >= _ROWS_TO_PRECONDITION if self.precondition is None else self.precondition
+        precondition = (
+            rows >= _ROWS_TO_PRECONDITION if self.precondition is None else self.precondition
+        )
         decay = self.weight_decay * min(batch / rows, 1)
         return self._training(
             train,
             encoding,
-            Rates(self.learning_rate, decay, beta2=0.95, turns=turns),
+            AdamParams(self.learning_rate, decay, beta2=0.95, precondition=precondition),
             seed,
             self.label_smoothing,
             batch=batch,
             parametric=True,
-            periodic=min(rich, _MOST_PERIODIC) if self.frequencies else 0,
+            periodic=min(continuous, _MAX_PERIODIC) if self.frequencies else 0,
             periodic_size=3,
             frequencies=self.frequencies,
             frequency_scale=self.frequency_scale,
@@ -203,46 +207,51 @@ class RealMLP(_Network):
             noise=self.noise,
         )
 
-    def _rounds(self, training: Training, effort: FitBudget) -> Iterator[int]:
-        """The rate rises and falls to nothing, over the steps or the time, whichever is shorter."""
-        wanted = self.epochs * len(training.labels) / training.backprop.design.batch
-        most = self.max_steps * max(1, len(training.labels) / _ROWS_OF_MAX_STEPS) ** 0.6
-        steps = max(round(self.length * min(most, wanted)), _LEAST_STEPS)
+    def _rounds(self, training: Training, budget: FitBudget) -> Iterator[int]:
+        """Warm the learning rate up, then decay it to zero.
+
+        The schedule is spread over the planned steps or the time left, whichever ends first.
+        """
+        steps_for_epochs = self.epochs * len(training.labels) / training.backprop.architecture.batch
+        step_limit = self.max_steps * max(1, len(training.labels) / _ROWS_OF_MAX_STEPS) ** 0.6
+        steps = max(round(self.length * min(step_limit, steps_for_epochs)), _MIN_STEPS)
         last = min(self.n_rounds or _ROUNDS_OF_A_SCHEDULE, _ROUNDS_OF_A_SCHEDULE)
         start, progress = time.monotonic(), 0.0
-        seconds = _SHARE_OF_TIME * (effort.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last
-        for done in range(1, last + 1):
-            end = done / _ROUNDS_OF_A_SCHEDULE
+        seconds = _SHARE_OF_TIME * (budget.deadline - start) * _ROUNDS_OF_A_SCHEDULE / last
+        for round_number in range(1, last + 1):
+            end = round_number / _ROUNDS_OF_A_SCHEDULE
             # Dropout fades out, so that the last rounds train the very network that predicts.
-            training.backprop.drop(self.dropout * min(1, max(0, 1.75 - 2 * end)))
+            training.backprop.set_dropout(self.dropout * min(1, max(0, 1.75 - 2 * end)))
             while progress < end:
                 by_time = (time.monotonic() - start) / seconds if seconds > 0 else 1
                 by_steps, before = (training.adam.steps + 1) / steps, progress
-                progress = max(by_steps, min(by_time, progress + 1 / _LEAST_STEPS))
+                progress = max(by_steps, min(by_time, progress + 1 / _MIN_STEPS))
                 middle = min((before + progress) / 2, 1)
-                training.step(min(middle / _RISE, 1, (1 - middle) / _FALL), _AVERAGED_SHARE)
-            yield done
+                training.step(
+                    min(middle / _WARM_UP_SHARE, 1, (1 - middle) / _DECAY_SHARE), _AVERAGED_SHARE
+                )
+            yield round_number
 
     def _patience(self) -> int:
         return _ROUNDS_OF_A_SCHEDULE // 2
 
 
 _BATCHES_A_ROUND = 12
-_MOST_ROUNDS = 400
+_MAX_ROUNDS = 400
 
 
-class _Plain(_Network):
-    """Rectified units and a steady rate. A round is 12 batches, however long the table is."""
+class _ReluNetwork(_Network):
+    """ReLU units and a constant learning rate. A round is 12 batches on a table of any size."""
 
     precision = np.float32
 
-    def _rounds(self, training: Training, effort: FitBudget) -> Iterator[int]:
-        two_epochs = math.ceil(2 * len(training.labels) / training.backprop.design.batch)
-        for done in range(1, (self.n_rounds or _MOST_ROUNDS) + 1):
+    def _rounds(self, training: Training, budget: FitBudget) -> Iterator[int]:
+        two_epochs = math.ceil(2 * len(training.labels) / training.backprop.architecture.batch)
+        for round_number in range(1, (self.n_rounds or _MAX_ROUNDS) + 1):
             for _ in range(min(_BATCHES_A_ROUND, two_epochs)):
-                training.step(1.0, min(1 / 4, 16 / done))
-            yield done
-            if effort.is_spent:
+                training.step(1.0, min(1 / 4, 16 / round_number))
+            yield round_number
+            if budget.is_spent:
                 return
 
 
@@ -260,7 +269,7 @@ _SHAPE = {
     family=DENSE,
     space={**_SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
 )
-class MLP(_Plain):
+class MLP(_ReluNetwork):
     """A perceptron, with `noise` on its inputs. Early stopping finds `n_rounds`."""
 
     alpha: float = 0.02
@@ -269,8 +278,8 @@ class MLP(_Plain):
     def _start(self, train: Rows, seed: int) -> Training:
         batch = min(self.batch_size, len(train.X))
         encoding = Encoding.within(Range.of(train.X), train.native)
-        rates = Rates(self.learning_rate, penalty=self.alpha / batch)
-        return self._training(train, encoding, rates, seed, batch=batch, noise=self.noise)
+        params = AdamParams(self.learning_rate, penalty=self.alpha / batch)
+        return self._training(train, encoding, params, seed, batch=batch, noise=self.noise)
 
 
 @component(
@@ -286,7 +295,7 @@ class MLP(_Plain):
         "weight_decay": loguniform(1e-3, 1.0),
     },
 )
-class TabularNetwork(_Plain):
+class TabularNetwork(_ReluNetwork):
     """A perceptron with dropout, and an embedding for each native category column."""
 
     dropout: float = 0.1
@@ -297,7 +306,7 @@ class TabularNetwork(_Plain):
         return self._training(
             train,
             Encoding.within(Range.of(train.X), train.native),
-            Rates(self.learning_rate, self.learning_rate * self.weight_decay, beta2=0.999),
+            AdamParams(self.learning_rate, self.learning_rate * self.weight_decay, beta2=0.999),
             seed,
             batch=min(self.batch_size, len(train.X)),
             vector_size=self.embedding_dim,

@@ -14,7 +14,7 @@ from autoflow.records import record
 
 
 class Inputs(NamedTuple):
-    """What a network reads: numbers near the unit's size, and rows of its `vectors`."""
+    """What a network reads: scaled numbers, and positions in its table of embeddings."""
 
     numbers: np.ndarray
     codes: np.ndarray | None = None
@@ -26,9 +26,13 @@ class Inputs(NamedTuple):
 @record("network")
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The first layer reads the numbers, their periodic embeddings, then the codes' vectors."""
+    """A multilayer perceptron.
 
-    # For each layer, inputs by outputs. They may be kept in half precision.
+    Its first layer reads the numbers, then their periodic embeddings, then the embeddings of the
+    categories, which are the rows of `vectors`.
+    """
+
+    # Each layer's matrix has the shape (inputs, outputs). They may be kept in half precision.
     matrices: tuple[np.ndarray, ...]
     biases: tuple[np.ndarray, ...]
     # A hidden unit gives z + bend * z² / sqrt(1 + z²). With no bends it gives max(z, 0).
@@ -40,7 +44,7 @@ class Network:
     vectors: np.ndarray | None = None
 
     def __call__(self, inputs: Inputs) -> np.ndarray:
-        """Scores, in single precision."""
+        """Compute the scores, of shape (rows, outputs), in single precision."""
         parts = [inputs.numbers]
         if self.frequencies is not None and self.mixes is not None:
             count, size, _ = self.mixes.shape
@@ -61,14 +65,14 @@ class Network:
         return hidden
 
     def halved(self) -> Network:
-        """With its matrices in half precision, but for those whose values do not suit that."""
+        """A copy whose matrices are in half precision, where their values are in its range."""
         matrices = (
             m.astype(np.float16) if 1e-2 < np.abs(m).max() < 1e3 else m for m in self.matrices
         )
         return replace(self, matrices=tuple(matrices))
 
     def check(self, numbers: int, codes: int, vectors: int, outputs: int) -> None:
-        """Raise ValueError unless its arrays lead from such inputs to so many scores."""
+        """Raise ValueError unless the arrays' shapes fit these numbers of inputs and outputs."""
         units = numbers
         expected: list[tuple[object, tuple[float, ...]]] = []
         if self.mixes is not None:

@@ -7,68 +7,69 @@ from collections.abc import Iterator
 import numpy as np
 
 from autoflow.components.base.learner import Link
-from autoflow.components.learners.neural.adam import Adam, Rates
-from autoflow.components.learners.neural.backprop import Backprop, Design
+from autoflow.components.learners.neural.adam import Adam, AdamParams
+from autoflow.components.learners.neural.backprop import Architecture, Backprop
 from autoflow.components.learners.neural.network import Inputs
 from autoflow.task.target import Target
 
-_LEAST_SHARE = 1e-4
+_MIN_CLASS_SHARE = 1e-4
 # Odds beyond exp(30) change nothing, and would lead to denormal numbers.
-_MOST_LOGIT = 30
+_MAX_LOGIT = 30
 
 
 class Training:
-    """`target` is in the link's units. Classes are learnt with `smoothing` spread over them all."""
+    """One run of training. `target` is `standardized`, and `smoothing` is label smoothing."""
 
     def __init__(
         self,
         inputs: Inputs,
         target: Target,
-        design: Design,
-        rates: Rates,
+        architecture: Architecture,
+        params: AdamParams,
         seed: int,
         smoothing: float = 0.0,
     ) -> None:
         random = np.random.default_rng(seed)
         self.inputs, self.task, self.smoothing = inputs, target.task, smoothing
         self.labels = target.values.astype(self.task.pick(int, np.float32))
-        self.batches = _batches(target, design.batch, random)
-        self.backprop = Backprop(design, random)
-        self.backprop.start(inputs.take(next(self.batches)), _prior(target))
-        self.adam = Adam(self.backprop, rates)
+        self.batches = _batches(target, architecture.batch, random)
+        self.backprop = Backprop(architecture, random)
+        self.backprop.initialize(inputs.take(next(self.batches)), _prior(target))
+        self.adam = Adam(self.backprop, params)
 
-    def step(self, pace: float, memory: float) -> None:
+    def step(self, rate_share: float, averaged_share: float) -> None:
         """Learn from the next batch. `Adam.step` explains the arguments."""
         rows = next(self.batches)
         batch = self.inputs.take(rows)
-        slope = self._slope(self.backprop.forward(batch), self.labels[rows])
-        self.backprop.backward(batch, np.divide(slope, len(rows), dtype=np.float32))
-        self.adam.step(pace, memory)
+        gradient = self._loss_gradient(self.backprop.forward(batch), self.labels[rows])
+        self.backprop.backward(batch, np.divide(gradient, len(rows), dtype=np.float32))
+        self.adam.step(rate_share, averaged_share)
 
-    def _slope(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Of each row's loss in its scores. Rows are columns here."""
+    def _loss_gradient(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The gradient of each row's loss in its scores. Both have the shape (outputs, batch)."""
         if not self.task.n_classes:
             return self.task.loss.gradient(labels, scores)
         if len(scores) == 1:
-            chances = 1 / (1 + np.exp(-scores.clip(-_MOST_LOGIT, _MOST_LOGIT)))
-            wanted = labels
+            probabilities = 1 / (1 + np.exp(-scores.clip(-_MAX_LOGIT, _MAX_LOGIT)))
+            one_hot = labels
         else:
-            chances = np.exp(np.maximum(scores - scores.max(axis=0), -_MOST_LOGIT))
-            chances /= chances.sum(axis=0)
-            wanted = labels == np.arange(len(scores))[:, None]
-        even = self.smoothing / self.task.n_classes
-        return chances - (wanted * np.float32(1 - self.smoothing) + even)
+            probabilities = np.exp(np.maximum(scores - scores.max(axis=0), -_MAX_LOGIT))
+            probabilities /= probabilities.sum(axis=0)
+            one_hot = labels == np.arange(len(scores))[:, None]
+        uniform = self.smoothing / self.task.n_classes
+        return probabilities - (one_hot * np.float32(1 - self.smoothing) + uniform)
 
 
-def in_units(target: Target, link: Link) -> Target:
+def standardized(target: Target, link: Link) -> Target:
+    """The target in the units that the network learns: see `Link.labels`."""
     return Target(link.labels(target), link.task, target.weights)
 
 
 def mean_loss(target: Target, scores: np.ndarray) -> float:
-    """`target` is in the link's units."""
+    """The weighted mean loss of `scores`, of shape (rows, outputs), on a `standardized` target."""
     y, predicted = target.values, target.task.from_scores(scores.astype(float))
-    own = predicted[np.arange(len(y)), y] + 1e-7 if target.n_classes else predicted[:, 0]
-    losses = target.task.loss.per_row(y, own)
+    of_truth = predicted[np.arange(len(y)), y] + 1e-7 if target.n_classes else predicted[:, 0]
+    losses = target.task.loss.per_row(y, of_truth)
     return float(np.mean(losses if target.weights is None else losses * target.weights))
 
 
@@ -78,19 +79,22 @@ def _prior(target: Target) -> np.ndarray:
     if not target.n_classes:
         loss = target.task.loss
         return loss.to_scores(np.maximum(constant, loss.floor(target.values)))
-    logits = np.log(np.maximum(constant, _LEAST_SHARE))
+    logits = np.log(np.maximum(constant, _MIN_CLASS_SHARE))
     return logits if target.n_classes > 2 else logits[1:] - logits[0]
 
 
 def _batches(target: Target, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Epoch after epoch. A row comes as often as its weight says, so batches need no weights."""
+    """Yield the rows of each batch, without end.
+
+    Rows are drawn in proportion to their weights, so the loss of a batch needs no weights.
+    """
     count, waiting = len(target.values), np.empty(0, int)
-    shares = None if target.weights is None else np.cumsum(target.weights, dtype=float)
+    cumulative_weights = None if target.weights is None else np.cumsum(target.weights, dtype=float)
     while True:
         rows = np.arange(count)
-        if shares is not None and shares[-1] > 0:
-            evenly = (rows + random.random()) * (shares[-1] / count)
-            rows = shares[:-1].searchsorted(evenly, "right")
+        if cumulative_weights is not None and cumulative_weights[-1] > 0:
+            positions = (rows + random.random()) * (cumulative_weights[-1] / count)
+            rows = cumulative_weights[:-1].searchsorted(positions, "right")
         waiting = np.append(waiting, random.permutation(rows))
         while len(waiting) >= size:
             yield waiting[:size]
