@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from autoflow.components.catalogue import register
     from autoflow.estimators import AutoFlowClassifier, AutoFlowRegressor, load
     from autoflow.hdl.hdl_constructor import HDL_Constructor
+    from autoflow.io.files import read_table
     from autoflow.manager.data_manager import DataManager
-    from autoflow.manager.files import read_table
 
 __version__ = "0.2.0"
 
@@ -34,7 +34,7 @@ _MODULES = {
     "DataManager": "manager.data_manager",
     "HDL_Constructor": "hdl.hdl_constructor",
     "load": "estimators",
-    "read_table": "manager.files",
+    "read_table": "io.files",
     "register": "components.catalogue",
 }
 

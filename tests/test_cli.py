@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import autoflow
 from autoflow.cli import app
 from autoflow.cli.terminal import plain_messages
-from autoflow.cli.writing import write_table
+from autoflow.io.writing import write_table
 
 QUICK = "--max-trials 1 --n-jobs 1"
 

@@ -192,7 +192,7 @@ def test_a_long_cell_matters_only_in_a_feature(tmp_path):
 
 def test_a_wide_parquet_file_is_refused_unread(tmp_path, monkeypatch):
     CLEAN.to_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr("autoflow.manager.limits.MAX_COLUMNS", 3)
+    monkeypatch.setattr("autoflow.io.limits.MAX_COLUMNS", 3)
     monkeypatch.delattr(pd, "read_parquet")
     with pytest.raises(ValueError, match="has 4 columns; the limit is 3"):
         read_table(tmp_path / "t.parquet")

@@ -14,7 +14,7 @@ from autoflow.cli.terminal import check_output, plain_messages, say, show
 if TYPE_CHECKING:
     import pandas as pd
 
-    from autoflow.manager.files import TableFile
+    from autoflow.io.files import TableFile
 
 
 @options.with_file_flags

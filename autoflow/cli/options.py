@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 import typer
 
 if TYPE_CHECKING:
-    from autoflow.manager.files import TableFile
+    from autoflow.io.files import TableFile
 
 
 class Task(StrEnum):
@@ -75,6 +75,10 @@ Quotes = Annotated[
     bool | None,
     typer.Option("--quotes/--no-quotes", help='Whether " encloses a cell, or is plain text.'),
 ]
+Sheet = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The workbook's sheet. By default the largest visible one."),
+]
 
 
 class FileFlags(NamedTuple):
@@ -85,10 +89,11 @@ class FileFlags(NamedTuple):
     encoding: Encoding = "utf-8-sig"
     header_line: HeaderLine = None
     quotes: Quotes = None
+    sheet: Sheet = None
 
     def file(self, path: Path) -> TableFile:
-        from autoflow.manager.files import TableFile
-        from autoflow.manager.sheets import Dialect
+        from autoflow.io.files import TableFile
+        from autoflow.io.sheets import Dialect
 
         return TableFile(path, Dialect(**self._asdict()))
 

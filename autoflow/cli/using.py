@@ -14,7 +14,7 @@ from autoflow.cli.terminal import check_output, plain_messages, say, show
 if TYPE_CHECKING:
     import pandas as pd
 
-    from autoflow.manager.files import TableFile
+    from autoflow.io.files import TableFile
 
 
 @options.with_file_flags
@@ -33,7 +33,7 @@ def predict(
 ) -> None:
     """Predict each row of a table, in order."""
     from autoflow.cli.predictions import prediction_table
-    from autoflow.cli.writing import SUFFIXES, write_table
+    from autoflow.io.writing import SUFFIXES, write_table
 
     with plain_messages():
         if output:
@@ -93,7 +93,7 @@ def leaderboard(
     untrusted: options.Untrusted = False,
 ) -> None:
     """List the trials, best first."""
-    from autoflow.cli.writing import SUFFIXES, write_table
+    from autoflow.io.writing import SUFFIXES, write_table
 
     with plain_messages():
         if output:
@@ -124,7 +124,7 @@ def explain(
 ) -> None:
     """Give each column's contribution to each row's prediction."""
     from autoflow.cli.predictions import contribution_table
-    from autoflow.cli.writing import SUFFIXES, write_table
+    from autoflow.io.writing import SUFFIXES, write_table
 
     with plain_messages():
         if output:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoflow.manager.files import TableFile
-from autoflow.manager.limits import check_width
+from autoflow.io.files import TableFile
+from autoflow.io.limits import check_width
 from hdl.errors import nearest
 
 # The roles and groups whose columns keep their spelling, though it be that of a number.

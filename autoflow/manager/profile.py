@@ -45,6 +45,8 @@ class Profile:
     group: str = ""
     # The mean number of characters of its distinct strings.
     length: float = 0.0
+    # Numbers such as -999 that stand for a missing value in this column.
+    missing_codes: tuple[float, ...] = ()
 
     def check_saved(self) -> None:
         if self.group and self.kind not in KIND_OF_GROUP.values():

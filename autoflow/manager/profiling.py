@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
+from autoflow.io.limits import check_cell_length
 from autoflow.manager.cells import as_texts, to_numbers, warn_of_odd_cells, what_is_read
 from autoflow.manager.codebook import factorize, spellings
 from autoflow.manager.dates import DateStyle, zone_name
-from autoflow.manager.limits import check_cell_length
 from autoflow.manager.numbers import DECIMAL_MARKS, GAP_MARKS, NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.styles import Reading, Style, best_readings, rival

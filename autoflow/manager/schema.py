@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.io.files import MEND_THE_CELLS
+from autoflow.io.limits import check_cell_length
 from autoflow.manager.cells import finite, to_number, to_numbers, warn_of_odd_cells
 from autoflow.manager.codebook import Codebook
-from autoflow.manager.files import MEND_THE_CELLS
 from autoflow.manager.frames import as_file, as_frame, as_row, has_names, positions_among
-from autoflow.manager.limits import check_cell_length
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import ID_MIN_ROWS

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
+from autoflow.io.limits import MAX_CLASSES
 from autoflow.manager.cells import to_numbers
 from autoflow.manager.codebook import Codebook, spellings
-from autoflow.manager.limits import MAX_CLASSES
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.table import LARGEST

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoflow.exceptions import DataWarning
-from autoflow.manager import layout
+from autoflow.io import layout
 from autoflow.manager.numbers import DECIMAL_MARKS
 
 _SAMPLE_CHARACTERS = 4_000_000
@@ -38,6 +38,7 @@ class Dialect:
     encoding: str = "utf-8-sig"
     header_line: int | None = None
     quotes: bool | None = None
+    sheet: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, *DECIMAL_MARKS):
@@ -102,7 +103,9 @@ def read_workbook(path: Path, dialect: Dialect, names: Collection[str]) -> Colum
     if not sheets:
         raise ValueError("the workbook is empty.")
     name = max(sheets, key=lambda name: sheets[name].size)
-    if len(sheets) > 1:
+    if dialect.sheet is not None:
+        name = dialect.sheet
+    elif len(sheets) > 1:
         _warn(path, f"there are several sheets. The largest, {name!r}, was read.")
     cells = sheets[name].map(str, na_action="ignore").to_numpy(object, na_value="")
     rows = cells[: layout.SAMPLE_ROWS].tolist()

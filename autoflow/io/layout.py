@@ -10,7 +10,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from autoflow.manager.limits import check_width
+from autoflow.io.limits import check_width
 
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 200

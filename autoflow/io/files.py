@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from autoflow.io.limits import check_width
+from autoflow.io.sheets import Columns, Dialect, read_text, read_workbook
 from autoflow.manager.cells import warn_of_odd_cells
-from autoflow.manager.limits import check_width
 from autoflow.manager.numbers import DECIMAL_MARKS, NumberStyle, without_gaps
-from autoflow.manager.sheets import Columns, Dialect, read_text, read_workbook
 from autoflow.manager.styles import Reading, best_readings, rival
 
 MEND_THE_CELLS = "Mend such cells."
@@ -35,6 +35,7 @@ def read_table(
     encoding: str = "utf-8-sig",
     header_line: int | None = None,
     quotes: bool | None = None,
+    sheet: str | int | None = None,
 ) -> pd.DataFrame:
     """Read a CSV or TSV (plain, .gz or .bz2), Parquet or xlsx file.
 
@@ -42,7 +43,7 @@ def read_table(
     ambiguous, a message names the argument that settles it. `header_line` counts from 1, and 0
     means that there is no header. With `quotes=False`, a quotation mark is text like any other.
     """
-    return TableFile(path, Dialect(sep, decimal, encoding, header_line, quotes)).read()
+    return TableFile(path, Dialect(sep, decimal, encoding, header_line, quotes, sheet)).read()
 
 
 class _Distinct(NamedTuple):

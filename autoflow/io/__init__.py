@@ -1,0 +1,1 @@
+"""Reads table files into DataFrames, and writes DataFrames to files."""
