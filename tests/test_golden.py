@@ -1,20 +1,23 @@
 """The files of each released format from 2 on still open, and predict what they did."""
 
+import json
 import pickle
 import sys
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from golden import cases
+from golden import cases, options
 from golden.cases import archive, assert_predicts
 
-from autoflow import load
+import hdl
+from autoflow import DataManager, HDL_Constructor, load
 
 NEW_ROWS = cases.rows()[2]
 FOLDERS = sorted(cases.HERE.glob("format[2-9]"))
 pytestmark = [
     pytest.mark.parametrize("folder", FOLDERS, ids=lambda path: path.name),
+    pytest.mark.filterwarnings("ignore::autoflow.exceptions.DataWarning"),
     pytest.mark.filterwarnings("ignore:.*other library versions", "ignore:Trying to unpickle"),
 ]
 
@@ -27,8 +30,9 @@ def entries(path, ending):
     return [(name, files[name + ending], files[f"{name}.npy"]) for name in names]
 
 
-def test_every_component(folder):
-    for name, data, expected in entries(folder / "workflows.tar.xz", ".pkl"):
+@pytest.mark.parametrize("kind", ["workflows", "upgraded"])
+def test_every_component(folder, kind):
+    for name, data, expected in entries(folder / f"{kind}.tar.xz", ".pkl"):
         assert_predicts(pickle.loads(data), NEW_ROWS, expected, name)
 
 
@@ -39,7 +43,7 @@ def test_pipelines_and_single_steps(folder):
         np.testing.assert_allclose(found, cases.array(expected), 1e-4, 1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["models", "jobs"])
+@pytest.mark.parametrize("kind", ["models", "jobs", "upgraded"])
 def test_models(folder, kind, tmp_path):
     tables = {name: table(NEW_ROWS) for name, (_, table, _) in cases.models().items()}
     for name, data, expected in entries(folder / f"{kind}.tar.xz", ".autoflow"):
@@ -56,3 +60,45 @@ def test_stores(folder, tmp_path):
         model.set_params(store=tmp_path / name, max_trials=4).fit(**arguments)
         assert np.isin(cases.array(files[f"{name}.npy"]), model.leaderboard_.score).all()
         assert len(model.leaderboard_) == 4
+
+
+@pytest.mark.parametrize("name", options.models())
+def test_models_with_each_option(folder, name, tmp_path, monkeypatch):
+    if name.startswith("sentence"):
+        pytest.importorskip("tokenizers")
+    files = archive(folder / "option_models.tar.xz")
+    needed = (f"{name}.", f"{options.ENCODER_FOLDER}/")
+    cases.unpack({path: data for path, data in files.items() if path.startswith(needed)}, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    is_code = name in options.NEED_TRUST or name == "metric_in_module"
+    if name == "metric_as_lambda" and sys.version_info[:2] != (3, 11):
+        pytest.skip("Its metric is bytecode of Python 3.11.")
+    model = load(f"{name}.autoflow", trusted=is_code or name == "metric_as_lambda")
+    found = options.observed(name, model, options.models()[name].table(NEW_ROWS))
+    for what, expected in options.arrays(files[f"{name}.npz"]).items():
+        np.testing.assert_allclose(found[what], expected, 1e-4, 1e-4, err_msg=what)
+
+
+@pytest.mark.parametrize("name", options.plain_objects())
+def test_plain_pickles_of_other_objects(folder, name):
+    files = archive(folder / "plain_objects.tar.xz")
+    describe = options.plain_objects()[name][1]
+    found = describe(pickle.loads(files[f"{name}.pkl"]))
+    assert json.loads(json.dumps(found)) == json.loads(files[f"{name}.json"])
+
+
+def test_hdl_files(folder, tmp_path):
+    cases.unpack(archive(folder / "plain_objects.tar.xz"), tmp_path)
+    X, y, _ = cases.rows()
+    for name, table in {"own.json": options.few_columns()[0], "portable.yaml": X}.items():
+        space = HDL_Constructor(tmp_path / "hdl" / name).build(DataManager(table, y))
+        assert list(space.to_dict()) == list(hdl.read(tmp_path / "hdl" / name))
+
+
+@pytest.mark.parametrize("name", options.stores())
+def test_stores_with_each_option(folder, name, tmp_path):
+    cases.unpack(files := archive(folder / "option_stores.tar.xz"), tmp_path)
+    model, arguments = options.stores()[name]
+    model.set_params(store=tmp_path / name, max_trials=3).fit(**arguments)
+    assert np.isin(cases.array(files[f"{name}.npy"]), model.leaderboard_.score).all()
+    assert len(model.leaderboard_) == 3

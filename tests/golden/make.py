@@ -1,9 +1,12 @@
 """Writes the golden files of a new format: PYTHONPATH=tests python tests/golden/make.py
 
-Run it with the extras catboost and xgboost. The folders of older formats are never written again.
+Run it with the extras catboost and xgboost. It writes only the archives that the
+current format lacks: an archive is never written again.
 """
 
+import contextlib
 import io
+import json
 import pickle
 import tarfile
 import tempfile
@@ -12,8 +15,10 @@ from pathlib import Path
 
 import joblib
 import numpy as np
-from golden import cases
+from golden import cases, options
+from tiny_encoder import write_encoder
 
+from autoflow import DataManager, HDL_Constructor
 from autoflow.components import catalogue
 from autoflow.pipeline import component
 from autoflow.saving.document import FORMAT
@@ -68,8 +73,54 @@ def steps():
             yield f"{name}.npy", _written(np.save, cases.numbers_from(step, new))
 
 
+def option_models():
+    X, y, new = cases.rows()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_encoder(Path(options.ENCODER_FOLDER))
+        for path in sorted(filter(Path.is_file, Path(options.ENCODER_FOLDER).rglob("*"))):
+            yield path.as_posix(), path.read_bytes()
+        for name, case in options.models().items():
+            model = case.fit(case.table(X), y)
+            yield f"{name}.autoflow", _saved(model)
+            seen = options.observed(name, model, case.table(new))
+            yield f"{name}.npz", _written(lambda file, arrays: np.savez(file, **arrays), seen)
+
+
+def plain_objects():
+    """Plain pickles of everything else that is public, and HDL files."""
+    for name, (make, describe) in options.plain_objects().items():
+        yield f"{name}.pkl", pickle.dumps(made := make())
+        yield f"{name}.json", json.dumps(describe(made)).encode()
+    X, y, _ = cases.rows()
+    with tempfile.TemporaryDirectory() as folder:
+        for name, space in {"own.json": options.SPACE, "portable.yaml": "portable"}.items():
+            table = options.few_columns()[0] if name == "own.json" else X
+            HDL_Constructor(space).build(DataManager(table, y)).save(Path(folder, name))
+            yield f"hdl/{name}", Path(folder, name).read_bytes()
+
+
+def upgraded():
+    """Files of format 1 that were opened and written again. They hold records that no fit makes."""
+    old = cases.archive(cases.HERE / "format1" / "workflows.tar.xz")
+    for step in ("encode.gap", "encode.min_hash", "encode.tfidf", "encode.target"):
+        name = f"{step}-0-regression"
+        yield f"{name}.pkl", pickle.dumps(pickle.loads(old[f"{name}.pkl"]))
+        yield f"{name}.npy", old[f"{name}.npy"]
+    old = cases.archive(cases.HERE / "format1" / "models.tar.xz")
+    yield "scorer.autoflow", _saved(pickle.loads(old["scorer.pkl"]))
+    yield "scorer.npy", old["scorer.npy"]
+
+
 def stores():
-    for name, (model, arguments) in cases.stores().items():
+    return _stores(cases.stores())
+
+
+def option_stores():
+    return _stores(options.stores())
+
+
+def _stores(searches):
+    for name, (model, arguments) in searches.items():
         with tempfile.TemporaryDirectory() as folder:
             model.set_params(store=folder).fit(**arguments)
             for path in sorted(filter(Path.is_file, Path(folder).rglob("*"))):
@@ -89,8 +140,11 @@ def _written(write, value):
 
 
 def main(folder):
-    folder.mkdir()
-    for make in (workflows, models, jobs, steps, stores):
+    folder.mkdir(exist_ok=True)
+    makers = workflows, models, jobs, steps, stores, option_models, plain_objects, option_stores
+    for make in (*makers, upgraded):
+        if (folder / f"{make.__name__}.tar.xz").exists():
+            continue
         with warnings.catch_warnings(action="ignore"):
             files = dict(make())
         with tarfile.open(folder / f"{make.__name__}.tar.xz", "x:xz") as archive:
