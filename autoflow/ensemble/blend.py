@@ -10,6 +10,7 @@ import numpy as np
 
 from autoflow.ensemble.stack import Stack
 from autoflow.records import record
+from autoflow.task import decision
 from autoflow.task.task import softmax
 
 
@@ -22,9 +23,11 @@ class Blend:
     class_scales: np.ndarray | None = None
     # Whether the user set the threshold, which `refit` then keeps.
     is_set_by_hand: bool = False
+    # Among two classes, the position of the one that the threshold is about.
+    positive: int = 1
 
     def with_threshold(self, threshold: Any) -> Blend:
-        scales = np.array([float(threshold), 1 - float(threshold)])
+        scales = decision.scales_at(threshold, 2, self.positive)
         return replace(self, class_scales=scales, is_set_by_hand=True)
 
     def combine(self, members: Sequence[np.ndarray], shifts: Any = None) -> np.ndarray:
@@ -38,18 +41,15 @@ class Blend:
         return self.stack(mean, members) if self.stack else mean
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each row's position in the classes."""
-        if probabilities.shape[1] == 2:
-            threshold = 0.5 if self.threshold is None else self.threshold
-            return (probabilities[:, 1] > threshold).astype(np.int64)
-        scaled = probabilities if self.class_scales is None else probabilities * self.class_scales
-        return np.argmax(scaled, axis=1)
+        """Return each row's position in the classes."""
+        return decision.decide(probabilities, self.class_scales, self.positive)
 
     @property
     def threshold(self) -> float | None:
-        """The probability of the second of two classes above which it is predicted, if set."""
-        scales = self.class_scales
-        return float(scales[0] / scales.sum()) if scales is not None and len(scales) == 2 else None
+        """The probability of the positive class above which it is predicted, if one is set."""
+        if self.class_scales is None or len(self.class_scales) != 2:
+            return None
+        return decision.threshold_of(self.class_scales, 2, self.positive)
 
     def describe(self) -> list[str]:
         lines = ["weighted mean"]
@@ -62,6 +62,8 @@ class Blend:
 
     def check_saved(self) -> None:
         inputs = len(self.stack.coefficients) if self.stack else 2
+        if self.positive not in (0, 1):
+            raise ValueError("The positive class is not one of two.")
         if self.weights.ndim != 1 or inputs not in (2, 2 + len(self.weights)):
             raise ValueError("The blend's second level does not fit its weights.")
 

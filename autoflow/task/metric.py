@@ -63,16 +63,6 @@ class Metric:
         """
         return self._recognised[1]
 
-    def check_domain(self) -> None:
-        """For rows to learn from. Rows to be scored later may lie outside it."""
-        outside, what = self.loss.outside(self.target.values)
-        if outside.any():
-            raise ValueError(
-                f"The metric {self.name} is a {self.loss.name}, which is not defined where the "
-                f"target is {what}, as it is in {outside.sum():,} rows. Choose another metric, or "
-                "drop those rows."
-            )
-
     def check_can_score(self, rows: np.ndarray) -> None:
         """`rows` are all that the folds validate on."""
         target = self.target.take(rows)

@@ -14,6 +14,8 @@ from autoflow.task.losses import LogLoss, Loss, SquaredError
 
 CLASSIFICATION = "classification"
 REGRESSION = "regression"
+# The keys of the argument `costs`.
+FALSE_POSITIVE, FALSE_NEGATIVE = "false_positive", "false_negative"
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -22,7 +24,10 @@ B = TypeVar("B")
 @record("task")
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A prediction is a matrix: a column of probabilities for each class, or one of numbers."""
+    """What is predicted and how it is judged. `building.build_task` makes one for a user's fit.
+
+    A prediction is a matrix: a column of probabilities for each class, or one column of numbers.
+    """
 
     classes: np.ndarray | None = None
     loss: Loss = field(default_factory=SquaredError)
@@ -30,7 +35,13 @@ class Task:
     floor: float = -math.inf
     # Columns go by their names in the schema. With a time column, later rows are to be predicted.
     time_column: str | None = None
+    # Whether the prediction rises (1) or falls (-1) with a column. For two classes it is the
+    # probability of the second, which is what learners fit, whichever class is the positive one.
     monotonic: Mapping[str, int] = field(default_factory=dict)
+    # The position of the positive class among two. Where it is unset, that is the second.
+    pos_label_index: int | None = None
+    # What a false positive and a false negative cost.
+    costs: Mapping[str, float] | None = None
 
     @classmethod
     def of_classes(cls, classes: np.ndarray) -> Task:
@@ -43,6 +54,31 @@ class Task:
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def positive(self) -> int:
+        """The position of the class that thresholds, constraints and explanations are about."""
+        return 1 if self.pos_label_index is None else self.pos_label_index
+
+    @property
+    def pos_label(self) -> Any:
+        """The label of the positive class, or None unless there are two classes."""
+        if self.classes is None or self.n_classes != 2:
+            return None
+        return self.classes.tolist()[self.positive]
+
+    @property
+    def monotonic_cst(self) -> dict[str, int]:
+        """The constraints as the user states them: for two classes, about the positive one."""
+        direction = 1 if self.positive == 1 else -1
+        return {name: direction * sign for name, sign in self.monotonic.items()}
+
+    @property
+    def cost_threshold(self) -> float | None:
+        """The probability above which flagging a row costs less than passing it, under `costs`."""
+        if self.costs is None:
+            return None
+        return self.costs[FALSE_POSITIVE] / sum(self.costs.values())
 
     @property
     def n_outputs(self) -> int:
@@ -87,7 +123,12 @@ class Task:
             ),
             "catboost": ({"loss_function": "Logloss"}, {"loss_function": "MultiClass"}),
         }
-        return objectives[library][count > 2]
+        binary, multiclass = objectives[library]
+        return multiclass if count > 2 else binary
+
+    def check_saved(self) -> None:
+        if self.pos_label_index not in (None, 0, 1):
+            raise ValueError("The positive class is not one of two.")
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:

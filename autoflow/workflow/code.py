@@ -16,9 +16,9 @@ from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
 from autoflow.records import LAYOUTS
+from autoflow.task.decision import threshold_of
 from autoflow.task.losses import LogLoss, SquaredError
 from autoflow.task.task import Task
-from autoflow.workflow.decision import threshold_of
 from hdl.candidates import Step
 from hdl.space import Space
 
@@ -54,9 +54,11 @@ def write_code(
             **vars(task.loss),
         ),
         "time_column": task.time_column,
-        "monotonic_cst": task.monotonic,
+        "monotonic_cst": task.monotonic_cst,
     }
     options: dict[str, Any] = {key: value for key, value in asked.items() if value}
+    if task.positive == 0:
+        options["pos_label"] = task.pos_label
     read = writer.own("ReadTable", groups, **options, task=task.kind, random_state=seed)
     stages = [("read", read)]
     for edge in workflow.feature_edges:
@@ -69,7 +71,7 @@ def write_code(
     last, on_target = workflow.learner_edge, workflow.target_edge
     options = {"target": list(on_target.candidates[0].steps)} if on_target else {}
     if class_scales is not None and task.n_classes == 2:
-        options["threshold"] = threshold_of(class_scales, 2)
+        options["threshold"] = threshold_of(class_scales, 2, task.positive)
     elif class_scales is not None:
         options["class_scales"] = class_scales
     kind, steps = task.pick("Classifier", "Regressor"), list(last.candidates[0].steps)

@@ -18,9 +18,9 @@ from autoflow.manager.table import Table
 from autoflow.manager.target import read_target
 from autoflow.records import record
 from autoflow.saving.pickles import PickledAsData
+from autoflow.task.decision import decide, scales_at, threshold_of
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
 from autoflow.workflow.code import write_code
-from autoflow.workflow.decision import decide, scales_at, threshold_of
 from autoflow.workflow.fitted import FoldModel, gather
 from autoflow.workflow.fitter import Fitter
 from autoflow.workflow.plan import Plan, Ref, plan_of
@@ -187,7 +187,7 @@ class Workflow(PickledAsData, BaseEstimator):
         for key in notes.keys() & remarks.keys():
             notes[key].append(remarks[key])
         shown = {group: listed for group, listed in columns.items() if listed or group in drawn}
-        shown = marked(shown, self._fitted.head.task.monotonic)
+        shown = marked(shown, self._fitted.head.task.monotonic_cst)
         return drawing.draw(edges, list(self.schema.groups), shown, notes)
 
     def _is_turned_off(self, edge: Any) -> bool:
@@ -228,20 +228,24 @@ class WorkflowClassifier(ClassifierMixin, Workflow):
 
     @property
     def threshold_(self) -> float:
-        """Two classes: `predict` gives `classes_[1]` where its probability is above this."""
-        return threshold_of(self._scales, len(self.classes_))
+        """Two classes: `predict` gives the positive class where its probability is above this."""
+        return threshold_of(self._scales, len(self.classes_), self._positive)
 
     @threshold_.setter
     def threshold_(self, value: float) -> None:
-        self.class_scales = scales_at(value, len(self.classes_))
+        self.class_scales = scales_at(value, len(self.classes_), self._positive)
         self.task = self._fitted.head.task
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = decide(self._predict(X), self._scales)
-        return self.classes_[best]
+        decided = decide(self._predict(X), self._scales, self._positive)
+        return self.classes_[decided]
+
+    @property
+    def _positive(self) -> int:
+        return self._fitted.head.task.positive
 
 
 @record("regressor workflow", _SAVED)
