@@ -29,7 +29,7 @@ TARGETS = {
     "multiclass": lambda y: np.digitize(y, [-1, 1]),
     "regression": lambda y: y,
 }
-# It needs a download, so tests/test_text.py holds it to the contract on a small model.
+# It needs a download, so tests/test_sentences.py holds it to the contract on a small model.
 COMPONENTS = {name: c for name, c in catalogue.BUILT_IN.items() if c.extra != "text"}
 READS_TARGET = [n for n, c in COMPONENTS.items() if c.reads_target or c.role == LEARNER]
 TELLING = ["size", "age", "colour", "port"]
@@ -84,12 +84,9 @@ def check_saving_and_serving(name, fitted):
     alone = model.predict(fitted.schema_.read(new[3:4]))
     np.testing.assert_allclose(alone, served[3:4], rtol=1e-5, atol=1e-6)
     assert fitted._predict(new[:0]).shape == (0, expected.shape[1])
-    if COMPONENTS[name].portable:
-        exported = run_onnx(to_onnx(loaded), new)[0].reshape(len(new), -1)
-        np.testing.assert_allclose(exported, expected, rtol=1e-4, atol=1e-4)
-    else:
-        with pytest.raises(ValueError, match=rf'{name} has no ONNX form.*"portable"'):
-            to_onnx(loaded)
+    assert COMPONENTS[name].portable
+    exported = run_onnx(to_onnx(loaded), new)[0].reshape(len(new), -1)
+    np.testing.assert_allclose(exported, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)
@@ -165,7 +162,7 @@ def test_splines_are_those_of_scipy(degree):
     )
 
 
-def test_gaps_are_filled_from_the_neighbours_that_scikit_learn_finds():
+def test_missing_values_are_imputed_from_the_neighbours_that_scikit_learn_finds():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(80, 4))).mask(random.random((80, 4)) < 0.3)
     X = (X - X.mean()) / X.std()

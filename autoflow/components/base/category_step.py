@@ -1,4 +1,4 @@
-"""What steps on categories share. They work on codes, so encoding is one look-up."""
+"""The base class of steps on categories. They work on integer codes, so encoding is a look-up."""
 
 from __future__ import annotations
 
@@ -20,13 +20,18 @@ from autoflow.task.target import Target
 
 
 def categories(kind: str, profile: Profile | None) -> bool:
+    """Whether a column holds categories: strings, or numbers that are labels."""
     return kind == STRING or (kind == NUMBER and profile is not None and profile.is_own_category)
 
 
 @record("look-up")
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """For each column, a table with a row for gaps, for each level, and for unseen levels."""
+    """Maps category codes to values.
+
+    Each column has its own rows of `table`: one for missing values, one for each level, and one for
+    unseen levels.
+    """
 
     # The columns' tables, one after another.
     table: np.ndarray
@@ -46,13 +51,17 @@ class Lookup:
             raise ValueError("A look-up points outside its table.")
 
     def __call__(self, codes: np.ndarray) -> np.ndarray:
+        """Map codes of shape (rows, columns) to values of shape (rows, columns * table width)."""
         found = onnx.take(self.table, np.minimum(codes, self.unseen) + self.first)
         return found.reshape(codes.shape[0], int(np.prod(found.shape[1:])))
 
 
 @dataclass(frozen=True, eq=False)
 class TracedLevels:
-    """A traced column's levels: their count and, for an ONNX file, their names and the cells."""
+    """Stands for a column's levels while it is traced to ONNX.
+
+    An exported file also needs the levels' `names`, and the column's raw strings as `cells`.
+    """
 
     count: int
     names: Sequence[str] = ()
@@ -63,7 +72,7 @@ class TracedLevels:
 
 
 def strings_of(block: Block, at: int) -> onnx.Tensor:
-    """A traced column's cells as they are spelled, with "" for gaps."""
+    """Return a traced column's raw strings, with "" for missing values."""
     levels = block.levels[at]
     if not isinstance(levels, TracedLevels):
         return onnx.take(np.array([*map(str, levels), ""], object), block.values[:, at])
@@ -73,21 +82,23 @@ def strings_of(block: Block, at: int) -> onnx.Tensor:
 
 
 def row_counts(block: Block, at: int) -> np.ndarray:
-    """How many rows fall on each row of a column's look-up table."""
+    """Count a column's rows in the layout of a `Lookup`: missing, each level, unseen."""
     return np.bincount(block.values[:, at] + 1, minlength=len(block.levels[at]) + 2)
 
 
 def commonest(block: Block, at: int, most: int, min_count: float = 1) -> np.ndarray:
-    """The codes of a column's most frequent levels, in order."""
+    """Return the sorted codes of a column's `most` most frequent levels."""
     counts = row_counts(block, at)[1:-1]
     top = np.argsort(-counts, kind="stable")[:most]
     return np.sort(top[counts[top] >= min_count])
 
 
-def renumbering(size: int, kept: Any, gap: float, other: float, first: int = 0) -> np.ndarray:
-    """A look-up table that numbers the `kept` codes from `first`."""
-    table = np.full(size + 2, other, np.float32 if np.isnan(gap) else np.int32)
-    table[0] = gap
+def renumbering(size: int, kept: Any, missing: float, other: float, first: int = 0) -> np.ndarray:
+    """Make a look-up table that numbers the `kept` codes from `first`, and maps the rest to
+    `other`.
+    """
+    table = np.full(size + 2, other, np.float32 if np.isnan(missing) else np.int32)
+    table[0] = missing
     table[np.asarray(kept, int) + 1] = np.arange(first, first + len(kept))
     return table
 
@@ -108,8 +119,8 @@ class NumberCoder:
         )
 
     @cached_property
-    def levels(self) -> tuple[_Spelled, ...]:
-        return tuple(map(_Spelled, self.known.each))
+    def levels(self) -> tuple[_NumberLevels, ...]:
+        return tuple(map(_NumberLevels, self.known.each))
 
     def __call__(self, block: Block) -> Block:
         codes = codes_in(self.known.each, block.values.astype(self.known.values.dtype))
@@ -118,7 +129,7 @@ class NumberCoder:
 
 
 def codes_in(known: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
-    """Each value's position in its column's sorted `known`, or the position after the last."""
+    """Find each value in its column's sorted `known`. An unknown value gets len(known)."""
     counts = np.array([len(own) for own in known], np.int32)
     at = onnx.ranks(known, values).astype(np.int32)
     padded = np.concatenate([*known, np.zeros(1, values.dtype)])
@@ -126,8 +137,8 @@ def codes_in(known: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
     return np.where(found == values, at, counts)
 
 
-class _Spelled(Sequence[str]):
-    """The levels of coded numbers, spelled only when asked for. The last stands for all unseen."""
+class _NumberLevels(Sequence[str]):
+    """The level names of coded numbers, made on demand. The last stands for unseen values."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
@@ -140,7 +151,7 @@ class _Spelled(Sequence[str]):
 
 
 class CategoryStep(TableStep):
-    """Gets all its columns as one coded block."""
+    """A step that receives all its columns as one block of codes."""
 
     learnt = {
         "coders_": "for each block of numbers that it takes, their known values",
@@ -149,7 +160,7 @@ class CategoryStep(TableStep):
     }
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block | None:
-        """Learn. Return the training rows' output only if it differs from `_encode`'s."""
+        """Learn from `block`. Return the training rows' output if it differs from `_encode`'s."""
         raise NotImplementedError
 
     def _encode(self, block: Block) -> Block:

@@ -1,4 +1,4 @@
-"""A list of numbers for each column, such as its knots, kept as two arrays."""
+"""A ragged array: a list of numbers for each column, such as its knots."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from autoflow.records import record
 @record("ragged")
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """The lists one after another, and the length of each."""
+    """Lists of different lengths, stored as their concatenation and their lengths."""
 
     values: np.ndarray
     counts: np.ndarray

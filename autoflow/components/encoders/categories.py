@@ -58,7 +58,7 @@ class LabelEncoder(CategoryStep):
         }
 
     def inverse_transform(self, X: Any) -> pd.DataFrame:
-        """The categories again; unknown ones come back as gaps."""
+        """Map numbers back to categories. Unknown ones become missing values."""
         frame = as_frame(X).copy()
         for column, names in self.categories_.items():
             frame[column] = frame[column].map(dict(enumerate(names, 1)))
@@ -88,7 +88,7 @@ class OneHotEncoder(CategoryStep):
         for at, column in enumerate(block.columns):
             kept = commonest(block, at, most, self.min_count)
             names = self.categories_[column.name] = _names(block, at, kept)
-            # All else points past the last column, which is cut off.
+            # Missing and other levels point to a spare last column, which `_encode` drops.
             tables.append(renumbering(len(block.levels[at]), kept, -1, -1, first=len(columns)))
             columns += [self._made(f"{column.name}={name}", column) for name in names]
         self.columns_, self.lookup_ = tuple(columns), Lookup.of(tables)
@@ -98,7 +98,7 @@ class OneHotEncoder(CategoryStep):
         return Block(UNIT, self.columns_, hot[:, :-1])
 
     def inverse_transform(self, X: Any) -> pd.DataFrame:
-        """The categories again; a row of zeros comes back as a gap."""
+        """Map indicators back to categories. A row of zeros becomes a missing value."""
         frame = as_frame(X).copy()
         for column, names in self.categories_.items():
             hot = frame[[f"{column}={name}" for name in names]]
@@ -109,7 +109,7 @@ class OneHotEncoder(CategoryStep):
 
 
 class _Regrouper(CategoryStep):
-    """Keeps some levels, and gives all others, seen or not, one level behind them."""
+    """Keeps the frequent levels, and merges all others, seen or not, into one last level."""
 
     learnt = {"levels_": "each column's levels that are kept, and last the one for all others"}
 

@@ -198,7 +198,7 @@ def _by_kind(table: Table) -> tuple[Block, Block]:
 
 
 def by_entropy(block: Block) -> np.ndarray:
-    """The columns' positions, the most varied first."""
+    """Return the columns' positions, in falling order of entropy."""
     from scipy.special import entr
 
     rows = len(block.values)

@@ -16,29 +16,29 @@ from autoflow.components.base.component import STEP, component, uniform
 from autoflow.components.base.step import TableStep, own_numbers, sample_rows
 from autoflow.components.feature_generation.screening import (
     Screen,
-    dense,
-    first_model,
+    base_model,
     inner_folds,
-    outcomes,
+    is_dense,
     sums_by,
-    weighted,
+    target_columns,
+    weighted_targets,
 )
 from autoflow.components.learners.trees.tree_arrays import Nodes, Trees, compact
 from autoflow.manager.table import NUMBER, Block, Column, Table, merge
 from autoflow.records import record
 from autoflow.task.target import Target
 
-_FIRST_ROUNDS = 40
-_MOST_COLUMNS = 8
-_LEAST_VALUES = 20
+_BASE_MODEL_ROUNDS = 40
+_MAX_COLUMNS = 8
+_MIN_DISTINCT_VALUES = 20
 _SCREENED_ROWS = 4_000
 _SCREENED_NEIGHBOURS = 6
-# In standard errors, and high since the best of 28 pairs is taken.
-_LEAST_AGREEMENT = 3.5
+# This z-score is high because the best of 28 pairs is taken.
+_MIN_AUTOCORRELATION = 3.5
 _POINTS_A_CELL = 12
 _NEIGHBOURS = 48
 _ROWS_AT_ONCE = 2_000
-_REACHES = ("wide", "near", "next")
+_RADII = ("wide", "near", "next")
 # A weight is halved at a squared distance of the span, a fifth of it, and a fortieth.
 _STEEPNESS = 0.41 * np.array([[1.0], [5.0], [40.0]])
 _FAR = 1e4
@@ -47,12 +47,16 @@ _FAR = 1e4
 @record("neighbourhoods")
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """A tree finds a row's cell, which lists the points around it. No row meets every point."""
+    """Averages the targets of nearby training points.
+
+    A tree finds a row's cell, and each cell lists the points around it. So no row is compared with
+    every point.
+    """
 
     cells: Trees
     neighbours: np.ndarray
     points: np.ndarray
-    # For each point: its rows' weighted outcomes, and then their weight.
+    # For each point: its rows' weighted targets, and then their weight.
     sums: np.ndarray
 
     @classmethod
@@ -85,23 +89,23 @@ class Neighbourhoods:
             raise ValueError("A neighbourhood lists points that it lacks.")
 
     def __call__(self, places: Any, sums: np.ndarray | None = None) -> Any:
-        """For each reach the outcomes' means, and then the squared distance that they span."""
+        """Return the mean targets within each radius, then the mean squared distance."""
         cell = self.cells(places)[:, 0].astype(np.int64)
         around = onnx.take(self.neighbours.astype(np.int32), cell)
         x, y = (onnx.take(self.points[:, at], around) - places[:, at : at + 1] for at in (0, 1))
         squared = x * x + y * y
         span = squared.mean(axis=1, keepdims=True) + 1e-12
-        falling = 1 + (squared / span)[:, None, :] * _STEEPNESS
+        denominators = 1 + (squared / span)[:, None, :] * _STEEPNESS
         sums = self.sums if sums is None else sums
-        near = (1 / (falling * falling)) @ onnx.take(sums, around).astype(float)
+        near = (1 / (denominators * denominators)) @ onnx.take(sums, around).astype(float)
         means = near[:, :, :-1] / (near[:, :, -1:] + 0.5)
-        return np.hstack([means.reshape(-1, len(_REACHES) * (sums.shape[1] - 1)), span])
+        return np.hstack([means.reshape(-1, len(_RADII) * (sums.shape[1] - 1)), span])
 
 
 @component(
     "feature.places",
     STEP,
-    takes=dense,
+    takes=is_dense,
     emits=NUMBER,
     reads_target=True,
     space={"rotations": uniform(1, 5)},
@@ -123,24 +127,24 @@ class Places(TableStep):
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         assert target is not None
-        pair = self._coordinates(table, Screen.of(table, target, _FIRST_ROUNDS, seed))
+        pair = self._coordinates(table, Screen.of(table, target, _BASE_MODEL_ROUNDS, seed))
         self.pair_ = table.where(lambda _, column: any(column is own for own in pair))
         if not self.pair_:
             return []
         block = merge(table.select(self.pair_).blocks)
-        self.origin_, self.scale_ = _frame_of(block.values)
+        self.origin_, self.scale_ = _origin_and_scale(block.values)
         angles = np.pi / 2 * np.arange(1, self.rotations + 1) / (self.rotations + 1)
         angles = np.append(angles, -angles)
         self.turns_ = np.array([np.cos(angles), np.sin(angles)])
-        places, has_gap = self._places(table)
-        rows = np.flatnonzero(~has_gap)
+        places, has_missing = self._places(table)
+        rows = np.flatnonzero(~has_missing)
         rows = rows[sample_rows(len(rows), self.max_rows, seed)]
-        sums = self._outcomes(table.take(rows), target.take(rows), pair, seed)
+        sums = self._targets_to_average(table.take(rows), target.take(rows), pair, seed)
         points, point_of = np.unique(places[rows].astype(np.float32), axis=0, return_inverse=True)
         point_of = point_of.ravel()
         total = sums_by(point_of, sums, len(points))
         self.neighbourhoods_ = near = Neighbourhoods.of(points, total)
-        names = [f"{reach}{at}" for reach in _REACHES for at in range(sums.shape[1] - 1)]
+        names = [f"{radius}{at}" for radius in _RADII for at in range(sums.shape[1] - 1)]
         found = np.empty((table.rows, len(names) + 1))
         for held in inner_folds(table.rows, seed):
             others = total - sums_by(point_of[held[rows]], sums[held[rows]], len(points))
@@ -148,66 +152,68 @@ class Places(TableStep):
         names = [f"turned{angle:+.0f}" for angle in np.degrees(angles)] + names + ["span"]
         stem = "&".join(column.name for column in block.columns)
         self.columns_ = tuple(self._made(f"{stem}_{name}", *block.columns) for name in names)
-        return self._blocks(places, has_gap, found)
+        return self._blocks(places, has_missing, found)
 
     def _apply(self, table: Table) -> Sequence[Block]:
         if not self.pair_:
             return []
-        places, has_gap = self._places(table)
+        places, has_missing = self._places(table)
         found = onnx.in_batches(self.neighbourhoods_, places, _ROWS_AT_ONCE)
-        return self._blocks(places, has_gap, found)
+        return self._blocks(places, has_missing, found)
 
     def _places(self, table: Table) -> tuple[Any, Any]:
         places = (merge(table.select(self.pair_).blocks).values - self.origin_) / self.scale_
-        gaps = np.isnan(places)
-        return np.clip(np.where(gaps, 0.0, places), -_FAR, _FAR), gaps.any(axis=1)
+        missing = np.isnan(places)
+        return np.clip(np.where(missing, 0.0, places), -_FAR, _FAR), missing.any(axis=1)
 
-    def _blocks(self, places: Any, has_gap: Any, found: Any) -> Sequence[Block]:
+    def _blocks(self, places: Any, has_missing: Any, found: Any) -> Sequence[Block]:
         # Unlike a matrix product, this gives the same last digit in any batch.
-        turned = places[:, :1] * self.turns_[0] + places[:, 1:] * self.turns_[1]
-        values = np.where(has_gap[:, None], np.nan, np.hstack([turned, found]))
+        rotated = places[:, :1] * self.turns_[0] + places[:, 1:] * self.turns_[1]
+        values = np.where(has_missing[:, None], np.nan, np.hstack([rotated, found]))
         return [Block(NUMBER, self.columns_, values.astype(np.float32))]
 
     def _coordinates(self, table: Table, screen: Screen) -> Sequence[Column]:
-        """The pair in which neighbours share the first model's errors most, if any is clear."""
+        """Find the pair of numbers in which the residuals are most clearly autocorrelated."""
         from scipy.spatial import KDTree
 
         sample = table.take(screen.rows[:_SCREENED_ROWS])
         residuals = screen.residuals.T[:_SCREENED_ROWS]
         each = [(b.kind, *pair) for b in sample.blocks for pair in zip(b.columns, b.values.T)]
-        able = [
+        eligible = [
             (column, values)
             for kind, column, values in map(each.__getitem__, np.argsort(-screen.importance))
-            if own_numbers(kind, column.profile) and len(np.unique(values)) >= _LEAST_VALUES
+            if own_numbers(kind, column.profile) and len(np.unique(values)) >= _MIN_DISTINCT_VALUES
         ]
-        best: tuple[float, Sequence[Column]] = _LEAST_AGREEMENT, ()
-        for (first, x), (second, y) in itertools.combinations(able[:_MOST_COLUMNS], 2):
+        best: tuple[float, Sequence[Column]] = _MIN_AUTOCORRELATION, ()
+        for (first, x), (second, y) in itertools.combinations(eligible[:_MAX_COLUMNS], 2):
             known = ~np.isnan(x + y)
             if known.sum() < 10 * _SCREENED_NEIGHBOURS or time.monotonic() > self.deadline:
                 continue
             places = np.column_stack([x, y])[known]
-            places = places / _frame_of(places)[1]
+            places = places / _origin_and_scale(places)[1]
             around = KDTree(places).query(places, _SCREENED_NEIGHBOURS + 1)[1]
             is_other = around != np.arange(len(around))[:, None]
             own = residuals[known]
             products = np.einsum("rk,rnk->rn", own, own[around]) * is_other
             # Most pairs of neighbours are met twice.
-            agreement = products.sum() / np.sqrt(2 * (products**2).sum() or 1)
-            best = max(best, (agreement, (first, second)), key=lambda found: found[0])
+            autocorrelation = products.sum() / np.sqrt(2 * (products**2).sum() or 1)
+            best = max(best, (autocorrelation, (first, second)), key=lambda found: found[0])
         return best[1]
 
     @staticmethod
-    def _outcomes(table: Table, target: Target, pair: Sequence[Column], seed: int) -> np.ndarray:
-        """The target, and what the other columns leave of it: a house's price for its size."""
-        Y, sources = outcomes(target)[:, :3], {s for column in pair for s in column.sources}
+    def _targets_to_average(
+        table: Table, target: Target, pair: Sequence[Column], seed: int
+    ) -> np.ndarray:
+        """The target and its residual given the other columns, such as a price given the size."""
+        Y, sources = target_columns(target)[:, :3], {s for column in pair for s in column.sources}
         others = table.select(table.where(lambda _, column: sources.isdisjoint(column.sources)))
         if others.blocks:
-            Y = np.hstack([Y, first_model(others, Y, _FIRST_ROUNDS, seed)[0]])
-        return weighted(Y, target)
+            Y = np.hstack([Y, base_model(others, Y, _BASE_MODEL_ROUNDS, seed)[0]])
+        return weighted_targets(Y, target)
 
 
-def _frame_of(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An origin and a scale. Spreads of like size may be in one unit, and so share a scale."""
+def _origin_and_scale(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two columns of similar spread may be in the same unit, so they share a scale."""
     spread = np.nanstd(places, axis=0, dtype=float)
     spread = np.where(spread > 0, spread, 1)
     shared = spread.max() < 3 * spread.min()

@@ -1,7 +1,8 @@
 """Features from a formula such as "a + C(b) + a:b".
 
-formulaic parses it, says which terms need all their levels, and finds the splines' knots. What is
-kept is data, and no term is ever run as Python.
+formulaic parses it, says which terms need all their levels, and finds the splines' knots. It does
+not compute the features, because it would run each term as Python: that is unsafe in a file from
+someone else, and cannot be traced to ONNX. So the terms are kept as data.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from autoflow.components.feature_generation.formula_expressions import (
     as_numbers,
     is_text,
 )
-from autoflow.components.feature_generation.formula_terms import Code, Factor, extrapolation
+from autoflow.components.feature_generation.formula_terms import Factor, ParsedFactor, extrapolation
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST, NUMBER, SPARSE, Block, Table, unique_names
 from autoflow.records import record
@@ -46,7 +47,7 @@ class Term(NamedTuple):
     scale: float = 1.0
 
 
-class _Learnt(NamedTuple):
+class _FittedFactor(NamedTuple):
     factor: Factor
     # What follows the factor's text in its columns' names: in full, and beside an intercept.
     labels: list[str]
@@ -82,7 +83,7 @@ class Formula(TableStep):
         try:
             for token in tokenize(self.formula):
                 if token.kind is token.Kind.PYTHON:
-                    Code(token.token)
+                    ParsedFactor(token.token)
         except (FormulaicError, SyntaxError) as error:
             raise ValueError(f"the formula cannot be read: {str(error).splitlines()[0]}") from None
 
@@ -149,7 +150,10 @@ def _products(fast: Any, slow: Any) -> Any:
 
 
 def _column_reader(table: Table) -> ColumnOf:
-    """From a name to a matrix of one column: numbers, or strings with "" for gaps."""
+    """Return a function from a column's name to its values, of shape (rows, 1).
+
+    Categories come as strings, with "" for missing values.
+    """
     places = [(block, at) for block in table.blocks for at in range(len(block.columns))]
     place_of = dict(zip(unique_names(column.name for column in table.columns), places))
 
@@ -167,12 +171,12 @@ def _column_reader(table: Table) -> ColumnOf:
     return column
 
 
-def _learn_factor(text: str, is_column: bool, column: ColumnOf) -> _Learnt:
+def _learn_factor(text: str, is_column: bool, column: ColumnOf) -> _FittedFactor:
     try:
         function, options, expression = "", {}, Expression(COLUMN, (), {"name": text})
         with np.errstate(all="ignore"):
             if not is_column:
-                code = Code(text)
+                code = ParsedFactor(text)
                 function, options = code.function, code.options
                 expression = code.expression(partial(_learn_state, column))
             values = expression(column)
@@ -185,7 +189,9 @@ def _learn_factor(text: str, is_column: bool, column: ColumnOf) -> _Learnt:
     first = 0 if options.get("raw") or options.get("include_intercept") else 1
     several = function in ("bs", "cc", "cr", "poly") or values.shape[1] > 1
     labels = [f"[{first + at}]" for at in range(values.shape[1])] if several else [""]
-    return _Learnt(Factor(expression), labels, labels[1:], bool(options.get("include_intercept")))
+    return _FittedFactor(
+        Factor(expression), labels, labels[1:], bool(options.get("include_intercept"))
+    )
 
 
 def _learn_state(
@@ -204,21 +210,23 @@ def _learn_state(
     return state
 
 
-def _categorical(expression: Expression, values: np.ndarray, options: dict[str, Any]) -> _Learnt:
+def _categorical(
+    expression: Expression, values: np.ndarray, options: dict[str, Any]
+) -> _FittedFactor:
     present = values != "" if is_text(values) else ~np.isnan(values)
     levels = tuple(options.get("levels") or sorted(set(values[present].tolist())))
     spans_intercept = options.get("spans_intercept", True)
     if options.get("contrasts") is None:
         labels, reduced = [f"[{x}]" for x in levels], [f"[T.{x}]" for x in levels[1:]]
-        return _Learnt(Factor(expression, levels), labels, reduced, spans_intercept)
+        return _FittedFactor(Factor(expression, levels), labels, reduced, spans_intercept)
     contrasts = np.array(options["contrasts"], float)
     if contrasts.ndim != 2 or len(contrasts) != len(levels):
         raise ValueError(f"formula: contrasts need a row for each of the {len(levels)} levels.")
     labels = [f"[{at + 1}]" for at in range(contrasts.shape[1])]
-    return _Learnt(Factor(expression, levels, contrasts), labels, labels, spans_intercept)
+    return _FittedFactor(Factor(expression, levels, contrasts), labels, labels, spans_intercept)
 
 
-def _scoped_terms(parsed: Any, learnt: dict[str, _Learnt]) -> list[Any]:
+def _scoped_terms(parsed: Any, learnt: dict[str, _FittedFactor]) -> list[Any]:
     """formulaic's choice of terms that keeps the matrix of full rank, made on stand-in columns."""
     import formulaic
     from formulaic.parser import types

@@ -21,7 +21,7 @@ def _standardized(x: Any, center: Any, scale: Any) -> Any:
 
 
 def _polynomials(x: Any, shifts: np.ndarray, pulls: np.ndarray, sizes: np.ndarray) -> Any:
-    """Each is (x - shift) times the last, less `pull` times the one before."""
+    """Orthogonal polynomials by their recurrence: p[n + 1] = (x - shift) p[n] - pull p[n - 1]."""
     made = [0.0, 1.0]
     for shift, pull in zip(shifts.tolist(), pulls.tolist()):
         made.append((x - shift) * made[-1] - pull * made[-2])
@@ -29,7 +29,7 @@ def _polynomials(x: Any, shifts: np.ndarray, pulls: np.ndarray, sizes: np.ndarra
 
 
 def _b_splines(x: Any, knots: np.ndarray, degree: int, first: int, beyond: str) -> Any:
-    """By the recursion of Cox and de Boor."""
+    """A B-spline basis, by the recursion of Cox and de Boor."""
     held = x if beyond == "extend" else np.clip(x, knots[0], knots[-1])
     starts, ends = knots[:-1].copy(), knots[1:].copy()
     starts[degree], ends[-degree - 1] = -np.inf, np.inf
@@ -42,7 +42,10 @@ def _b_splines(x: Any, knots: np.ndarray, degree: int, first: int, beyond: str) 
 
 
 def _cubics(x: Any, knots: np.ndarray, pieces: np.ndarray, cyclic: bool, beyond: str) -> Any:
-    """`pieces` are below the knots, between them and above them: by power, for each output."""
+    """Piecewise cubics. `pieces` has the shape (piece, power, output).
+
+    The first piece lies below the knots, and the last one above them.
+    """
     low, high = knots[0], knots[-1]
     held = x if beyond == "extend" else np.clip(x, low, high)
     if cyclic:
@@ -147,7 +150,7 @@ class Expression:
             raise ValueError(f"A formula has the unknown operator {self.operator!r}.")
 
     def __call__(self, column: Callable[[str], Any]) -> Any:
-        """A constant, or a matrix with a row for each row. `column` gives one such by its name."""
+        """Evaluate to a constant or a matrix. `column` maps a column's name to its values."""
         if self.operator == COLUMN:
             return column(self.settings["name"])
         if self.operator == CONSTANT:

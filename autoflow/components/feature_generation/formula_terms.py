@@ -24,9 +24,9 @@ from autoflow.components.feature_generation.formula_expressions import (
 from autoflow.records import record
 
 # The functions that learn from the training rows.
-LEARNING = frozenset({"bs", "cc", "center", "cr", "poly", "scale"})
+STATEFUL = frozenset({"bs", "cc", "center", "cr", "poly", "scale"})
 _NUMPY = ("abs", "cos", "exp", "log", "log1p", "maximum", "minimum", "sin", "sqrt")
-FUNCTIONS = LEARNING | {"C", "I", "exp", "log", "log10", "log2"} | {f"np.{f}" for f in _NUMPY}
+FUNCTIONS = STATEFUL | {"C", "I", "exp", "log", "log10", "log2"} | {f"np.{f}" for f in _NUMPY}
 _SYMBOLS = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -82,8 +82,8 @@ class Factor:
         return indicators if self.contrasts is None else indicators @ self.contrasts
 
 
-class Code:
-    """A factor's text. Making one checks that it holds nothing but arithmetic."""
+class ParsedFactor:
+    """The syntax tree of one factor. The constructor refuses anything but allowed functions."""
 
     def __init__(self, text: str) -> None:
         if "`" in text and re.search("['\"#\\\\]", text):
@@ -103,13 +103,13 @@ class Code:
 
     @property
     def function(self) -> str:
-        """The outermost one, or ""."""
+        """The name of the outermost function, or "" if the factor is no call."""
         return _function(self.root)
 
     @property
     def options(self) -> dict[str, Any]:
         """The outermost function's arguments after the first."""
-        known = isinstance(self.root, ast.Call) and self.function in LEARNING | {"C"}
+        known = isinstance(self.root, ast.Call) and self.function in STATEFUL | {"C"}
         return self._arguments(self.root)[1] if known else {}  # type: ignore[arg-type]
 
     def expression(self, state_of: StateOf | None) -> Expression:
@@ -137,11 +137,13 @@ class Code:
                 return operation(_SYMBOLS[type(sign)], [operand])
             case ast.Call(args=[operand, *_]) if _function(node) in ("C", "I"):
                 return self._compiled(operand, state_of)
-            case ast.Call() if _function(node) in LEARNING and state_of:
+            case ast.Call() if _function(node) in STATEFUL and state_of:
                 first, options = self._arguments(node)
                 inner = self._compiled(first, state_of)
-                return _learnt(_function(node), inner, options, state_of(node, inner, options))
-            case ast.Call(args=operands, keywords=[]) if _function(node) not in LEARNING:
+                return _stateful_expression(
+                    _function(node), inner, options, state_of(node, inner, options)
+                )
+            case ast.Call(args=operands, keywords=[]) if _function(node) not in STATEFUL:
                 return operation(_function(node).removeprefix("np."), operands)
         raise self._not_allowed()
 
@@ -175,7 +177,9 @@ def _function(node: ast.AST) -> str:
     return ast.unparse(node.func) if isinstance(node, ast.Call) else ""
 
 
-def _learnt(function: str, inner: Expression, options: dict[str, Any], state: Any) -> Expression:
+def _stateful_expression(
+    function: str, inner: Expression, options: dict[str, Any], state: Any
+) -> Expression:
     settings: dict[str, Any]
     if function in ("center", "scale"):
         center, scale = state["center"], state["scale"]

@@ -1,4 +1,4 @@
-"""The kinds of feature that the search generates. Each kind computes all its features at once."""
+"""The kinds of feature that `feature.search` generates. Each computes all of its kind at once."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SMOOTHING_ROWS = 4.0
 
 
 class Term(NamedTuple):
-    """What is done next to a value. In a sum, the column is multiplied by `factor`."""
+    """One operation on a running value and a column. A sum multiplies the column by `factor`."""
 
     operation: int
     column: int
@@ -32,7 +32,7 @@ class Term(NamedTuple):
             return value + self.factor * other
         return value * other if self.operation == PRODUCT else value / _not_zero(other)
 
-    def written(self, value: str, other: str) -> str:
+    def as_text(self, value: str, other: str) -> str:
         if self.operation != SUM:
             return f"{value}{'*' if self.operation == PRODUCT else '/'}{other}"
         times = "" if abs(self.factor) == 1 else f"{abs(self.factor):.3g}*"
@@ -46,7 +46,11 @@ def _not_zero(values: Any) -> Any:
 @record("arithmetic features")
 @dataclass(frozen=True, eq=False)
 class Formulas:
-    """Each feature is its `first` column, and then a term from each row of the matrices."""
+    """Arithmetic features.
+
+    Feature j starts as the column `first[j]`. Row i of the other arrays, of shape (terms,
+    features), is its i-th `Term`.
+    """
 
     first: np.ndarray
     operations: np.ndarray
@@ -75,7 +79,7 @@ class Formulas:
 @record("crossed features")
 @dataclass(frozen=True, eq=False)
 class Crosses:
-    """For each combination of a few categories, the target's mean there."""
+    """Target encodings of combinations of categories."""
 
     # A cross's key is the sum over these rows of its column's code, from 0, times its `radix`.
     columns: np.ndarray
@@ -88,7 +92,7 @@ class Crosses:
     def learn(
         cls, crosses: Sequence[tuple[int, ...]], codes: np.ndarray, sums: np.ndarray, seed: int
     ) -> tuple[Crosses, np.ndarray]:
-        """With the training rows' own output, to which no row's label has added."""
+        """Also return the training rows' output, cross-fitted so that no row sees its own label."""
         columns, radix = np.zeros((2, max(map(len, crosses)), len(crosses)), np.int64)
         # One more for the levels that only later rows hold.
         sizes = codes.max(axis=0) + 2
@@ -101,9 +105,9 @@ class Crosses:
             total = sums_by(groups, sums, len(keys) + 1)
             for held in folds:
                 others = total - sums_by(groups[held], sums[held], len(total))
-                crossed[held, at] = _shrunk(others[groups[held]])
+                crossed[held, at] = _smoothed_means(others[groups[held]])
             known.append(keys)
-            means.append(_shrunk(total))
+            means.append(_smoothed_means(total))
         made = cls(compact(columns), radix, Ragged.of(known), np.concatenate(means))
         return made, crossed.reshape(len(codes), -1)
 
@@ -118,7 +122,7 @@ class Crosses:
         return found.reshape(-1, len(rows) * self.means.shape[1]).astype(np.float32)
 
 
-def _shrunk(sums: np.ndarray) -> np.ndarray:
+def _smoothed_means(sums: np.ndarray) -> np.ndarray:
     return (sums[:, :-1] / (sums[:, -1:] + _SMOOTHING_ROWS)).astype(np.float16)
 
 
@@ -141,7 +145,7 @@ class Groups:
 
 
 def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """For each code and for one more, drawn by one row towards the mean of all."""
+    """The mean of `values` for each code and for unseen codes, smoothed toward the overall mean."""
     known, size = ~np.isnan(values), codes.max() + 2
     overall = values[known].mean() if known.any() else 0.0
     sums = np.bincount(codes[known], values[known], size)

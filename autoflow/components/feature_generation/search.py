@@ -1,8 +1,9 @@
-"""Generates hundreds of features, screens them against a first model's errors, and keeps few."""
+"""Generates hundreds of features, screens them on a base model's residuals, and keeps a few."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -27,9 +28,9 @@ from autoflow.components.feature_generation.generators import (
 from autoflow.components.feature_generation.screening import (
     Screen,
     binned,
-    dense,
-    outcomes,
-    weighted,
+    is_dense,
+    target_columns,
+    weighted_targets,
 )
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import NUMBER, NUMERIC, STRING, Block, Column, Selection, Table, merge
@@ -38,21 +39,20 @@ from autoflow.task.target import Target
 Candidate = TypeVar("Candidate")
 Formula = tuple[int, tuple[Term, ...]]
 
-# The best features of one order are the only ones that the next order builds on.
-_BEAM = 8
-# So many of the best are screened again each time that one is kept.
+_BEAM_WIDTH = 8
+# The greedy selection looks at this many times as many candidates as it keeps.
 _SHORT_LIST = 4
-_MOST_KEYS = 12
-_MOST_GROUPED = 8
-# In standard errors. A feature by categories must show more, since it keeps a table.
-_LEAST_GAIN = 1.0
-_LEAST_TABLE_GAIN = 2.0
+_MAX_KEYS = 12
+_MAX_GROUPED = 8
+# Gains are z-scores. A feature of categories must gain more, since it stores a look-up table.
+_MIN_GAIN = 1.0
+_MIN_LOOKUP_GAIN = 2.0
 
 
 @component(
     "feature.search",
     STEP,
-    takes=dense,
+    takes=is_dense,
     emits=NUMBER,
     reads_target=True,
     space={
@@ -95,7 +95,7 @@ class FeatureSearch(TableStep):
         screen = Screen.of(table, target, self.first_rounds, seed)
         number_columns, key_columns = self._choose_columns(table, screen)
         numbers, codes = self._numbers(table), self._codes(table)
-        sums = weighted(outcomes(target), target)
+        sums = weighted_targets(target_columns(target), target)
         most = MAX_CELLS // 16 // table.rows
         self.formulas_ = self.groups_ = self.crosses_ = None
         columns: list[Column] = []
@@ -107,11 +107,12 @@ class FeatureSearch(TableStep):
             number_at, key_at, kinds = map(np.array, zip(*grouped))
             self.groups_ = Groups(number_at, key_at, kinds, means)
             for n, k, is_distance in grouped:
-                number, key, what = number_columns[n], key_columns[k], "above_" * is_distance
-                columns.append(self._made(f"{number.name}_{what}mean_by_{key.name}", number, key))
+                number, key = number_columns[n], key_columns[k]
+                what = "above_mean" if is_distance else "mean"
+                columns.append(self._made(f"{number.name}_{what}_by_{key.name}", number, key))
         parts = self._computed(numbers, codes)
         outputs = sums.shape[1] - 1
-        most = min(-(-2 * self.max_crosses // (outputs + 1)), most // outputs)
+        most = min(math.ceil(2 * self.max_crosses / (outputs + 1)), most // outputs)
         if crosses := self._best_crosses(codes, screen, most):
             self.crosses_, crossed = Crosses.learn(crosses, codes, sums, seed)
             parts.append(crossed)
@@ -133,20 +134,25 @@ class FeatureSearch(TableStep):
         return parts + ([self.crosses_(codes)] if self.crosses_ else [])
 
     def _choose_columns(self, table: Table, screen: Screen) -> tuple[list[Column], list[Column]]:
-        """Those that the first model leant on. A category counts as much as its encodings."""
-        worth: dict[str, float] = {}
+        """Pick the numbers and the categories that matter most to the base model.
+
+        A category is credited with the importance of its encodings.
+        """
+        importance_of: dict[str, float] = {}
         for column, gain in zip(table.columns, screen.importance):
             for source in column.sources:
-                worth[source] = worth.get(source, 0) + gain / len(column.sources)
+                importance_of[source] = importance_of.get(source, 0) + gain / len(column.sources)
 
         def best(count: int, keep: Callable[[str, Any], bool]) -> Callable[[Block, Column], bool]:
-            able = table.select(table.where(lambda b, c: keep(b.kind, c.profile))).columns
-            able.sort(key=lambda column: -sum(worth[source] for source in column.sources))
-            lineages = {column.lineage for column in able[:count]}
+            eligible = table.select(table.where(lambda b, c: keep(b.kind, c.profile))).columns
+            eligible.sort(
+                key=lambda column: -sum(importance_of[source] for source in column.sources)
+            )
+            lineages = {column.lineage for column in eligible[:count]}
             return lambda b, c: keep(b.kind, c.profile) and c.lineage in lineages
 
         self.numbers_ = table.where(best(self.max_columns, own_numbers))
-        is_key = best(_MOST_KEYS, _is_key)
+        is_key = best(_MAX_KEYS, _is_key)
         self.strings_: Selection = table.where(lambda b, c: b.kind == STRING and is_key(b, c))
         self.codes_: Selection = table.where(lambda b, c: b.kind in NUMERIC and is_key(b, c))
         strings, codes = table.select(self.strings_), table.select(self.codes_)
@@ -155,6 +161,11 @@ class FeatureSearch(TableStep):
         if self.strings_ or self.codes_:
             self.sizes_ = self._coded(table).max(axis=0) + 1
         return table.select(self.numbers_).columns, strings.columns + codes.columns
+
+    @property
+    def _beam_width(self) -> int:
+        """How many of the best pairs are extended by a third column."""
+        return _BEAM_WIDTH if self.order > 2 else 0
 
     def _forget_categories(self) -> None:
         self.strings_, self.codes_, self.coder_, self.sizes_ = (), (), None, np.zeros(0, int)
@@ -166,7 +177,7 @@ class FeatureSearch(TableStep):
         return np.minimum(self._coded(table), self.sizes_) if len(self.sizes_) else None
 
     def _coded(self, table: Table) -> Any:
-        """From 0, which stands for a gap."""
+        """Return the categories' codes, shifted so that 0 stands for a missing value."""
         blocks = list(table.select(self.strings_).blocks)
         if self.coder_:
             blocks.append(self.coder_(merge(table.select(self.codes_).blocks)))
@@ -184,7 +195,7 @@ class FeatureSearch(TableStep):
                 value = term(value, columns[term.column])
             return value
 
-        def longer(formula: Formula, others: Iterable[int]) -> Iterator[Formula]:
+        def extensions(formula: Formula, others: Iterable[int]) -> Iterator[Formula]:
             first, terms = formula
             spread = _spread(value_of(formula))
             for at in others:
@@ -198,13 +209,13 @@ class FeatureSearch(TableStep):
             return binned(value_of(formula))
 
         every = range(len(columns))
-        pairs = (f for at in every for f in longer((at, ()), range(at)))
+        pairs = (f for at in every for f in extensions((at, ()), range(at)))
         with np.errstate(all="ignore"):
             gains = self._screened(pairs, groups_of, screen)
-            for pair in _chosen(gains, groups_of, screen, _BEAM * (self.order > 2), _LEAST_GAIN):
+            for pair in _select_greedily(gains, groups_of, screen, self._beam_width, _MIN_GAIN):
                 others = (at for at in every if at not in (pair[0], pair[1][0].column))
-                gains |= self._screened(longer(pair, others), groups_of, screen)
-            return _chosen(gains, groups_of, screen, most, _LEAST_GAIN)
+                gains |= self._screened(extensions(pair, others), groups_of, screen)
+            return _select_greedily(gains, groups_of, screen, most, _MIN_GAIN)
 
     def _best_groups(self, numbers: Any, codes: Any, screen: Screen) -> list[tuple[int, int, bool]]:
         if numbers is None or codes is None or not self.max_grouped:
@@ -219,10 +230,10 @@ class FeatureSearch(TableStep):
             means = group_means(values, keys)[keys]
             return binned(values - means if feature[2] else means)
 
-        keys = np.argsort(-self.sizes_, kind="stable")[:_MOST_GROUPED].tolist()
+        keys = np.argsort(-self.sizes_, kind="stable")[:_MAX_GROUPED].tolist()
         features = itertools.product(range(numbers.shape[1]), keys, (True, False))
         gains = self._screened(features, groups_of, screen)
-        return _chosen(gains, groups_of, screen, self.max_grouped, _LEAST_TABLE_GAIN)
+        return _select_greedily(gains, groups_of, screen, self.max_grouped, _MIN_LOOKUP_GAIN)
 
     def _best_crosses(self, codes: Any, screen: Screen, most: int) -> list[tuple[int, ...]]:
         if codes is None or not most:
@@ -237,12 +248,12 @@ class FeatureSearch(TableStep):
         crosses = itertools.chain(*(itertools.combinations(every, order) for order in (1, 2)))
         gains = self._screened(crosses, groups_of, screen)
         pairs = {cross: gain for cross, gain in gains.items() if len(cross) == 2}
-        beam = _chosen(pairs, groups_of, screen, _BEAM * (self.order > 2), _LEAST_TABLE_GAIN)
+        beam = _select_greedily(pairs, groups_of, screen, self._beam_width, _MIN_LOOKUP_GAIN)
         triples = {tuple(sorted((*pair, at))) for pair in beam for at in every if at not in pair}
         # Keys are compared in double precision.
         exact = (own for own in sorted(triples) if sizes[list(own)].prod(dtype=float) < 2**52)
         gains |= self._screened(exact, groups_of, screen)
-        return _chosen(gains, groups_of, screen, most, _LEAST_TABLE_GAIN)
+        return _select_greedily(gains, groups_of, screen, most, _MIN_LOOKUP_GAIN)
 
     def _screened(
         self,
@@ -256,24 +267,24 @@ class FeatureSearch(TableStep):
     def _formula_column(self, first: int, terms: Sequence[Term], columns: list[Column]) -> Column:
         name = columns[first].name
         for at, term in enumerate(terms):
-            name = term.written(f"({name})" if at else name, columns[term.column].name)
+            name = term.as_text(f"({name})" if at else name, columns[term.column].name)
         return self._made(name, columns[first], *(columns[term.column] for term in terms))
 
 
-def _chosen(
+def _select_greedily(
     gains: dict[Candidate, float],
     groups_of: Callable[[Candidate], np.ndarray],
     screen: Screen,
     most: int,
-    least: float,
+    min_gain: float,
 ) -> list[Candidate]:
-    """One by one, each for what those before it leave unexplained."""
+    """Pick candidates one by one, each for what the earlier ones leave unexplained."""
     best = sorted(gains, key=gains.__getitem__, reverse=True)[: _SHORT_LIST * most]
-    waiting = {own: gains[own] for own in best if gains[own] > least}
+    waiting = {own: gains[own] for own in best if gains[own] > min_gain}
     groups = {own: groups_of(own) for own in waiting}
     kept: list[Candidate] = []
     while waiting and len(kept) < most:
-        # Gains seldom grow, so only the leader's need be brought up to date.
+        # Gains seldom grow, so only the leader's gain is recomputed.
         leader = max(waiting, key=waiting.__getitem__)
         gain = waiting[leader] = screen.gain(groups[leader])
         if gain >= max(waiting.values()):

@@ -1,4 +1,4 @@
-"""Steps that fill gaps."""
+"""Steps that impute missing values."""
 
 from __future__ import annotations
 
@@ -15,20 +15,20 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, NUMBER, SPARSE, UNIT, Block, Table, merge
 from autoflow.task.target import Target
 
-FLAGS = {"add_indicator": choice(True, False)}
+_INDICATOR_SPACE = {"add_indicator": choice(True, False)}
 _SAMPLE = 50_000
 _FAR = 1e200
 
 
-def may_have_gaps(kind: str, profile: Profile | None) -> bool:
+def may_have_missing(kind: str, profile: Profile | None) -> bool:
     return kind != SPARSE
 
 
 class _Imputer(TableStep):
     learnt = {
-        "fills_": "for each block, what fills each column's gaps",
+        "fills_": "for each block, the value that is imputed in each column",
         "columns_": "for each block, its columns once filled",
-        "flagged_": "for each block, the positions of the columns whose gaps are flagged",
+        "flagged_": "for each block, the positions of the columns with a missing-value indicator",
         "flags_": "for each block, the columns of those flags",
     }
 
@@ -36,20 +36,27 @@ class _Imputer(TableStep):
         raise NotImplementedError
 
     def _filled(self, block: Block, fill: np.ndarray) -> Block:
-        gaps = _gaps(block)
-        if isinstance(gaps, np.ndarray) and not gaps.any():
+        missing = _is_missing(block)
+        if isinstance(missing, np.ndarray) and not missing.any():
             return block  # A search's cache then holds the values once.
-        return block._replace(values=np.where(gaps, fill.astype(block.values.dtype), block.values))
+        return block._replace(
+            values=np.where(missing, fill.astype(block.values.dtype), block.values)
+        )
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self.fills_ = [self._fill_for(block, seed) for block in table.blocks]
-        gapped = [np.atleast_1d(_gaps(block).any(axis=0)) for block in table.blocks]
+        missing_by_column = [
+            np.atleast_1d(_is_missing(block).any(axis=0)) for block in table.blocks
+        ]
         self.columns_ = [
-            tuple(self._changed(c) if has_gaps else c for c, has_gaps in zip(block.columns, mask))
-            for block, mask in zip(table.blocks, gapped)
+            tuple(
+                self._changed(c) if has_missing else c
+                for c, has_missing in zip(block.columns, mask)
+            )
+            for block, mask in zip(table.blocks, missing_by_column)
         ]
         flagged = getattr(self, "add_indicator", False)
-        self.flagged_ = [np.flatnonzero(mask & flagged) for mask in gapped]
+        self.flagged_ = [np.flatnonzero(mask & flagged) for mask in missing_by_column]
         self.flags_ = [
             tuple(self._made(f"{b.columns[at].name}_missing", b.columns[at]) for at in positions)
             for b, positions in zip(table.blocks, self.flagged_)
@@ -69,13 +76,13 @@ class _Imputer(TableStep):
 @component(
     "impute.fill_cat",
     STEP,
-    takes=may_have_gaps,
+    takes=may_have_missing,
     fills_gaps=True,
     keeps_order=True,
     space={"strategy": choice("constant", "most_frequent")},
 )
 class FillCategories(_Imputer):
-    """Makes gaps a category of their own, `fill_value`, or gives them the most frequent one."""
+    """Makes missing values a category of their own, `fill_value`, or the most frequent one."""
 
     strategy: str = "constant"
     fill_value: str = "<missing>"
@@ -83,11 +90,13 @@ class FillCategories(_Imputer):
     def _fill_for(self, block: Block, seed: int) -> np.ndarray:
         if not block.levels:
             return _statistic(block, "most_frequent", seed)
-        self_named = [
+        existing_codes = [
             np.flatnonzero(np.asarray(names, object) == self.fill_value) for names in block.levels
         ]
         if self.strategy == "constant":
-            return np.array([found[0] if len(found) else MISSING for found in self_named], np.int32)
+            return np.array(
+                [found[0] if len(found) else MISSING for found in existing_codes], np.int32
+            )
         counts = (row_counts(block, at)[1:] for at in range(len(block.columns)))
         return np.array([c.argmax() if c.any() else MISSING for c in counts], np.int32)
 
@@ -119,10 +128,10 @@ class FillCategories(_Imputer):
     takes=numbers,
     fills_gaps=True,
     keeps_order=True,
-    space={"strategy": choice("median", "mean", "constant"), **FLAGS},
+    space={"strategy": choice("median", "mean", "constant"), **_INDICATOR_SPACE},
 )
 class FillNumbers(_Imputer):
-    """Fills gaps with the median, the mean or `fill_value`, and can flag where they were."""
+    """Imputes the median, the mean or `fill_value`, and can add missing-value indicators."""
 
     strategy: str = "median"
     fill_value: float = 0.0
@@ -139,10 +148,10 @@ class FillNumbers(_Imputer):
     STEP,
     takes=numbers,
     fills_gaps=True,
-    space={"n_neighbors": loguniform(1, 30), **FLAGS},
+    space={"n_neighbors": loguniform(1, 30), **_INDICATOR_SPACE},
 )
 class FillFromNeighbours(_Imputer):
-    """Fills gaps from the most similar of up to `max_rows` training rows, which it keeps."""
+    """Imputes from the most similar of up to `max_rows` training rows, which it keeps."""
 
     n_neighbors: int = 5
     add_indicator: bool = True
@@ -150,7 +159,7 @@ class FillFromNeighbours(_Imputer):
 
     learnt = {
         "scale_": "what each column is divided by, after its mean in `fills_` is taken from it",
-        "rows_": "the kept rows on that scale, with their gaps",
+        "rows_": "the kept rows on that scale, with their missing values",
         "loose_ties_": "whether NumPy's partition picks among equally near rows, not their order",
     }
 
@@ -183,20 +192,22 @@ class FillFromNeighbours(_Imputer):
         return block._replace(values=onnx.put(values, cells.ravel(), found.ravel()))
 
     def _estimated(self, scaled: np.ndarray) -> np.ndarray:
-        """Each gap gets the mean of the nearest rows that have its column, or else 0."""
-        has, kept = ~np.isnan(self.rows_.T), np.nan_to_num(self.rows_.T.astype(float))
-        (width, count), gaps = kept.shape, np.isnan(scaled)
-        x, present = np.clip(np.nan_to_num(scaled), -1e6, 1e6), (~gaps).astype(float)
-        squares = np.hstack([x * x, x, present]) @ np.vstack([has, -2 * kept, kept * kept])
-        shared = present @ has.astype(float)
+        """Impute each missing cell by the mean of the nearest rows that have it, or else 0."""
+        is_known, kept = ~np.isnan(self.rows_.T), np.nan_to_num(self.rows_.T.astype(float))
+        (width, count), missing = kept.shape, np.isnan(scaled)
+        x, present = np.clip(np.nan_to_num(scaled), -1e6, 1e6), (~missing).astype(float)
+        squares = np.hstack([x * x, x, present]) @ np.vstack([is_known, -2 * kept, kept * kept])
+        shared = present @ is_known.astype(float)
         # Rounded, so that rows which are equally near stay so whichever library multiplies.
         distances = np.where(shared > 0, np.rint(squares / np.maximum(shared, 1) * 1e6), _FAR)
-        cells = np.flatnonzero(gaps)
+        cells = np.flatnonzero(missing)
         column = cells % width
-        offered = distances[cells // width] + onnx.take(np.where(has, 0, _FAR), column)
-        # With a spare row, as there may be no gap, and ONNX Runtime has died on no rows here.
-        offered = np.concatenate([offered, np.zeros((1, count))])
-        nearest, at = (part[:-1] for part in onnx.smallest(offered, min(self.n_neighbors, count)))
+        donor_distances = distances[cells // width] + onnx.take(np.where(is_known, 0, _FAR), column)
+        # A spare row is added because ONNX Runtime crashes here if no value is missing.
+        donor_distances = np.concatenate([donor_distances, np.zeros((1, count))])
+        nearest, at = (
+            part[:-1] for part in onnx.smallest(donor_distances, min(self.n_neighbors, count))
+        )
         counted = (nearest < _FAR).astype(float)
         sums = (onnx.take(kept.ravel(), column[:, None] * count + at) * counted).sum(axis=1)
         return onnx.put(scaled, cells, sums / np.maximum(counted.sum(axis=1), 1))
@@ -214,7 +225,7 @@ def _as_one_block(table: Table) -> Table:
     return Table((merge(table.blocks)._replace(kind=NUMBER),), table.rows)
 
 
-def _gaps(block: Block) -> np.ndarray:
+def _is_missing(block: Block) -> np.ndarray:
     return block.values == MISSING if block.levels else np.isnan(block.values)
 
 

@@ -25,11 +25,12 @@ _SAMPLE = 10_000
 
 
 def column_means(values: np.ndarray) -> np.ndarray:
+    """Each column's mean without its missing values, or 0 if it has no others."""
     return np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
 
 
 def relevance(values: np.ndarray, target: Target, seed: int) -> np.ndarray:
-    """How much a small forest leans on each column."""
+    """Each column's importance in a small forest of extra trees."""
     from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
     rows = sample_rows(len(values), 3_000, seed)
@@ -55,7 +56,7 @@ class Splines(NumberStep):
     degree: int = 1
 
     learnt = {
-        "means_": "what fills each column's gaps",
+        "means_": "what is imputed for each column's missing values",
         "knots_": "the knots of the first columns; the others pass unexpanded",
     }
 
@@ -65,12 +66,12 @@ class Splines(NumberStep):
         sample = block.values[sample_rows(len(block.values), _SAMPLE, seed)]
         self.means_ = column_means(sample)
         sample = np.where(np.isnan(sample), self.means_, sample)
-        each = []
+        all_knots = []
         for values, column in zip(sample.T[:expanded], block.columns):
             knots = np.unique(np.quantile(values, np.linspace(0, 1, self.n_knots)))
-            each.append(np.append(knots, 2 * abs(knots[0]) + 1) if len(knots) == 1 else knots)
-            yield from self._numbered(column, "spline", len(each[-1]) + self.degree - 1)
-        self.knots_ = Ragged.of(each)
+            all_knots.append(np.append(knots, 2 * abs(knots[0]) + 1) if len(knots) == 1 else knots)
+            yield from self._numbered(column, "spline", len(all_knots[-1]) + self.degree - 1)
+        self.knots_ = Ragged.of(all_knots)
         self.__dict__.pop("_polynomials", None)
         yield from block.columns[expanded:]
 
@@ -80,7 +81,10 @@ class Splines(NumberStep):
 
     @cached_property
     def _polynomials(self) -> np.ndarray:
-        """Between two knots, `degree + 1` splines are not 0. Each is a polynomial over (0, 1)."""
+        """The coefficients of the `degree + 1` splines that are not zero between each two knots.
+
+        Each is a polynomial over (0, 1). The shape is (power, piece, spline).
+        """
         from scipy.interpolate import BSpline
 
         order = self.degree + 1
@@ -102,7 +106,10 @@ class Splines(NumberStep):
         knots, counts = self.knots_.values, self.knots_.counts
         first, expanded = np.cumsum(counts) - counts, len(counts)
         x = np.clip(values[:, :expanded], knots[first], knots[first + counts - 1])
-        piece = onnx.ranks([own[1:-1] for own in self.knots_.each], x, "right") + first
+        piece = (
+            onnx.ranks([column_knots[1:-1] for column_knots in self.knots_.each], x, "right")
+            + first
+        )
         along = (x - onnx.take(knots, piece)) / onnx.take(np.diff(knots), piece)
         heights = onnx.take(self._polynomials[0], piece)
         for coefficients in self._polynomials[1:]:
@@ -129,7 +136,7 @@ class PrincipalComponents(NumberStep):
     whiten: bool = False
 
     learnt = {
-        "means_": "what is taken from each column, and fills its gaps",
+        "means_": "what is subtracted from each column, and imputed for its missing values",
         "axes_": "the matrix that the columns are then multiplied by",
     }
 
@@ -144,11 +151,11 @@ class PrincipalComponents(NumberStep):
             return []
         spread[spread == 0] = 1
         pca = PCA(min(self.n_components, *sample.shape), random_state=seed).fit(centered / spread)
-        real = pca.explained_variance_ratio_ > 1e-8
-        self.axes_ = pca.components_[real].T / spread[:, None]
+        has_variance = pca.explained_variance_ratio_ > 1e-8
+        self.axes_ = pca.components_[has_variance].T / spread[:, None]
         if self.whiten:
-            self.axes_ /= np.sqrt(pca.explained_variance_[real])
-        return [self._made(f"pca{at}", *block.columns) for at in range(real.sum())]
+            self.axes_ /= np.sqrt(pca.explained_variance_[has_variance])
+        return [self._made(f"pca{at}", *block.columns) for at in range(has_variance.sum())]
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
         return np.nan_to_num(values - self.means_) @ self.axes_

@@ -19,7 +19,11 @@ class KeepGoing(Algorithm):
 
 
 class Split(Algorithm):
-    """Decides by the columns' profiles, which describe the whole training table, not a fold."""
+    """Sends each column to one of two groups.
+
+    It decides by the columns' profiles, which describe the whole training table, so all folds
+    agree.
+    """
 
     learnt = {"sides_": "the columns of each side: for each block its position, and theirs in it"}
 
@@ -38,7 +42,7 @@ class Split(Algorithm):
 
 @component("operate.split.nan", SPLIT)
 class SplitByMissing(Split):
-    """Splits into (high, low) by the ratio of gaps; by default at `highR_nan_threshold`."""
+    """Splits into (high, low) by the share of missing values, at `highR_nan_threshold`."""
 
     threshold: float = 0.5
 

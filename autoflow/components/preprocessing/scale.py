@@ -1,4 +1,4 @@
-"""Scalers. Each maps a column by a rising function of that column alone."""
+"""Scalers. Each maps a column by an increasing function of that column alone."""
 
 from __future__ import annotations
 
@@ -15,27 +15,30 @@ from autoflow.manager.table import DATE, NUMBER, Block, Column
 from autoflow.task.target import Target
 
 _SAMPLE = 20_000
-_LEAST_POWER = 1e-8
+_MIN_POWER = 1e-8
 
 
 def unscaled(kind: str, profile: Profile | None) -> bool:
-    """One-hot columns, flags and the like are left alone."""
+    """Whether a column needs scaling. One-hot columns and indicators do not."""
     return kind in (NUMBER, DATE)
 
 
 class _Scaler(NumberStep):
-    def _measure(self, values: np.ndarray) -> None:
+    def _fit_statistics(self, values: np.ndarray) -> None:
         raise NotImplementedError
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
         values = block.values[sample_rows(len(block.values), _SAMPLE, seed)].astype(float)
         values[:, np.isnan(values).all(axis=0)] = 0
-        self._measure(values)
+        self._fit_statistics(values)
         return map(self._changed, block.columns)
 
 
 class _AffineScaler(_Scaler):
-    learnt = {"center_": "what is taken from each column", "scale_": "what it is then divided by"}
+    learnt = {
+        "center_": "what is subtracted from each column",
+        "scale_": "what it is then divided by",
+    }
 
     def _standardize(self, values: np.ndarray) -> None:
         from sklearn.preprocessing import StandardScaler
@@ -49,15 +52,15 @@ class _AffineScaler(_Scaler):
 
 @component("scale.standard", STEP, takes=unscaled, keeps_order=True)
 class StandardScaler(_AffineScaler):
-    """Mean 0 and variance 1."""
+    """Scales to mean 0 and variance 1."""
 
-    def _measure(self, values: np.ndarray) -> None:
+    def _fit_statistics(self, values: np.ndarray) -> None:
         self._standardize(values)
 
 
 @component("scale.min_max", STEP, takes=unscaled, keeps_order=True)
 class MinMaxScaler(_AffineScaler):
-    """From 0 to 1 over the training rows."""
+    """Scales the training rows to between 0 and 1."""
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Iterable[Column]:
         self.center_ = np.nan_to_num(np.fmin.reduce(block.values))
@@ -70,16 +73,16 @@ class MinMaxScaler(_AffineScaler):
     "scale.robust", STEP, takes=unscaled, keeps_order=True, space={"squash": choice(3.0, 6.0, None)}
 )
 class RobustScaler(_AffineScaler):
-    """Median 0 and a quartile range of 1, with outliers bent smoothly to within `squash`."""
+    """Scales to median 0 and interquartile range 1, and softly clips outliers to `squash`."""
 
     squash: float | None = 3.0
 
-    def _measure(self, values: np.ndarray) -> None:
-        least, low, self.center_, high, most = np.nanquantile(
+    def _fit_statistics(self, values: np.ndarray) -> None:
+        minimum, low, self.center_, high, maximum = np.nanquantile(
             values, [0, 0.25, 0.5, 0.75, 1], axis=0
         )
         self.scale_ = np.where(
-            high > low, high - low, np.where(most > least, (most - least) / 2, 1)
+            high > low, high - low, np.where(maximum > minimum, (maximum - minimum) / 2, 1)
         )
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
@@ -95,14 +98,14 @@ class RobustScaler(_AffineScaler):
     space={"output_distribution": choice("normal", "uniform")},
 )
 class QuantileScaler(_Scaler):
-    """Each value's rank among the training rows, as a normal or a uniform variable."""
+    """Maps each value's rank among the training rows to a normal or uniform distribution."""
 
     output_distribution: str = "normal"
     n_quantiles: int = 64
 
-    learnt = {"knots_": "each column's quantiles", "ranks_": "what they become, with lines between"}
+    learnt = {"knots_": "each column's quantiles", "ranks_": "what they are mapped to"}
 
-    def _measure(self, values: np.ndarray) -> None:
+    def _fit_statistics(self, values: np.ndarray) -> None:
         from scipy import special
 
         levels = np.linspace(0, 1, self.n_quantiles)
@@ -121,28 +124,28 @@ class QuantileScaler(_Scaler):
 
 @component("scale.power", STEP, takes=unscaled, keeps_order=True)
 class PowerScaler(_AffineScaler):
-    """A Yeo-Johnson power that makes each column more normal, then mean 0 and variance 1."""
+    """Applies a Yeo-Johnson transform, then scales to mean 0 and variance 1."""
 
     learnt = {
         "before_": "the centres and scales before the power",
         "powers_": "each column's power",
     }
 
-    def _measure(self, values: np.ndarray) -> None:
+    def _fit_statistics(self, values: np.ndarray) -> None:
         from sklearn.preprocessing import PowerTransformer
 
         self._standardize(values)
         self.before_ = self.center_, self.scale_
         standard = super()._compute(values[:: 1 + len(values) // 2_000])
         self.powers_ = np.clip(PowerTransformer().fit(standard).lambdas_, -4, 4)
-        self._standardize(self._bent(values))
+        self._standardize(self._yeo_johnson(values))
 
-    def _bent(self, values: np.ndarray) -> np.ndarray:
+    def _yeo_johnson(self, values: np.ndarray) -> np.ndarray:
         standard = np.clip((values - self.before_[0]) / self.before_[1], -1e3, 1e3)
         powers = np.where(standard >= 0, self.powers_, 2 - self.powers_)
         # The curve tends to a logarithm as the power tends to 0.
-        powers = np.where(np.abs(powers) < _LEAST_POWER, _LEAST_POWER, powers)
+        powers = np.where(np.abs(powers) < _MIN_POWER, _MIN_POWER, powers)
         return np.sign(standard) * np.expm1(powers * np.log1p(np.abs(standard))) / powers
 
     def _compute(self, values: np.ndarray) -> np.ndarray:
-        return super()._compute(self._bent(values))
+        return super()._compute(self._yeo_johnson(values))

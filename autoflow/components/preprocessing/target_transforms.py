@@ -1,4 +1,4 @@
-"""Steps on the target. The learner learns what they make of it, and they are undone at predict."""
+"""Steps that transform the target for the learner, and are inverted at prediction."""
 
 from __future__ import annotations
 
@@ -23,23 +23,27 @@ class TargetStep(Algorithm):
         raise NotImplementedError
 
     def apply(self, target: Target) -> Target:
-        """What to learn in the target's place: other values, other weights or another loss."""
+        """Return what the learner should learn: other values, other weights or another loss."""
         raise NotImplementedError
 
     def restore(self, predicted: np.ndarray, times: Any) -> np.ndarray:
-        """Undo `apply` on a matrix of predictions. `times` is a matrix of one column."""
+        """Invert `apply` on predictions (rows, outputs), given their `times` (rows, 1)."""
         raise NotImplementedError
 
 
 def with_values(target: Target, values: np.ndarray, loss: Loss | None = None) -> Target:
-    """After a rising map a quantile is still that quantile, but a link's domain is gone."""
+    """Replace the target's values by an increasing function of them.
+
+    A quantile loss stays, since quantiles follow such a function. A loss for means, whose link may
+    not suit the new values, becomes squared error.
+    """
     own = target.task.loss
     loss = loss or (SquaredError() if own.is_mean else own)
     return replace(target, values=values, task=replace(target.task, loss=loss))
 
 
-class _RisingMap(TargetStep):
-    def fit(self, y: np.ndarray) -> _RisingMap:
+class _IncreasingMap(TargetStep):
+    def fit(self, y: np.ndarray) -> _IncreasingMap:
         raise NotImplementedError
 
     def transform(self, y: np.ndarray) -> np.ndarray:
@@ -59,7 +63,7 @@ class _RisingMap(TargetStep):
 
 
 @component("target.log", TARGET_STEP, keeps_order=True)
-class LogTarget(_RisingMap):
+class LogTarget(_IncreasingMap):
     """Learns the logarithm of the target, shifted first if it is not above zero."""
 
     learnt = {
@@ -81,7 +85,7 @@ class LogTarget(_RisingMap):
 
 
 @component("target.standardize", TARGET_STEP, keeps_order=True)
-class StandardTarget(_RisingMap):
+class StandardTarget(_IncreasingMap):
     """Learns the target at mean 0 and variance 1."""
 
     learnt = {"mean_": "the target's mean", "scale_": "its standard deviation"}

@@ -19,10 +19,10 @@ PERIODS = {"day_of_year": 365.25, "weekday": 7, "hour": 24}
 _DAYS_BEFORE_1970 = 719_162
 _MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _LEAP_DAY = 59
-# For each day of a leap year.
+# These give the month and the day of the month for each day of a leap year.
 _MONTH = np.repeat(np.arange(1.0, 13), _MONTH_LENGTHS)
 _DAY = np.concatenate([np.arange(1.0, length + 1) for length in _MONTH_LENGTHS])
-# All that a part with waves can be.
+# These are all values that a cyclic part can take.
 _PHASES = np.append(np.arange(367.0), np.nan)
 
 
@@ -32,12 +32,12 @@ def dates(kind: str, profile: Profile | None) -> bool:
 
 @component("encode.datetime", STEP, takes=dates, emits=NUMBER, space={"harmonics": uniform(0, 4)})
 class DatetimeEncoder(TableStep):
-    """Elapsed days, calendar parts, and `harmonics` waves over the day, the week and the year."""
+    """Elapsed days, calendar parts, and `harmonics` sine and cosine pairs for each cycle."""
 
     harmonics: int = 1
 
     learnt = {
-        "kept_": "the calendar parts that vary, among all columns' first part, their second...",
+        "kept_": "the positions of the calendar parts that vary, counted part by part",
         "parts_": "the columns of those parts",
         "waved_": "for each wave, the position of its part among the kept",
         "rates_": "for each wave, its radians for one step of its part",
@@ -68,7 +68,7 @@ class DatetimeEncoder(TableStep):
 
     def _apply(self, table: Table) -> Sequence[Block]:
         parts = _parts(merge(table.blocks).values)[:, self.kept_]
-        # Looked up, as a tree may split on a sine's last digit, in which libraries differ.
+        # Sines come from a table, as a tree may split on their last digit, where libraries differ.
         angles = self.rates_[:, None] * _PHASES
         sines = np.vstack([np.sin(angles), np.cos(angles)])
         phases = np.clip(parts[:, self.waved_ * 2], 0, 366)
@@ -78,7 +78,10 @@ class DatetimeEncoder(TableStep):
 
 
 def _parts(seconds: np.ndarray) -> np.ndarray:
-    """All columns' first part, then their second, and so on."""
+    """Compute `PARTS` from seconds since 1970, in arithmetic that can be traced to ONNX.
+
+    The result holds the first part of every column, then the second part, and so on.
+    """
     elapsed = seconds / 86_400
     days, hours = np.floor(elapsed), np.floor(seconds / 3_600)
     number = days + _DAYS_BEFORE_1970
@@ -86,14 +89,14 @@ def _parts(seconds: np.ndarray) -> np.ndarray:
     years = np.floor((number + 2) / 365.2425)
     years = years - (_days_in(years) > number)
     day = number - _days_in(years)
-    skips = (day >= _LEAP_DAY) & (_days_in(years + 1) - _days_in(years) == 365)
-    place = np.clip(np.nan_to_num(day + skips), 0, 365).astype(np.int32)
-    gaps = days * 0
+    skips_leap_day = (day >= _LEAP_DAY) & (_days_in(years + 1) - _days_in(years) == 365)
+    leap_year_day = np.clip(np.nan_to_num(day + skips_leap_day), 0, 365).astype(np.int32)
+    nan_if_missing = days * 0
     parts = [
         elapsed,
         years + 1,
-        onnx.take(_MONTH, place) + gaps,
-        onnx.take(_DAY, place) + gaps,
+        onnx.take(_MONTH, leap_year_day) + nan_if_missing,
+        onnx.take(_DAY, leap_year_day) + nan_if_missing,
         day + 1,
         number - 7 * np.floor(number / 7),
         hours - 24 * days,
@@ -103,5 +106,5 @@ def _parts(seconds: np.ndarray) -> np.ndarray:
 
 
 def _days_in(years: np.ndarray) -> np.ndarray:
-    """The days in the calendar's first so many years."""
+    """The number of days in the first `years` years of the Gregorian calendar."""
     return 365 * years + np.floor(years / 4) - np.floor(years / 100) + np.floor(years / 400)

@@ -1,4 +1,4 @@
-"""Features from the target's past. A row's come only from rows of earlier times."""
+"""Features from the target's history. A row's features come only from earlier rows."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from autoflow.task.target import Target
 
 FROM_THE_PAST = {"emits": NUMBER, "fills_gaps": True, "reads_target": True, "needs_time": True}
 _PERIODS = 120
-_MOST_CLASSES = 4
+_MAX_CLASSES = 4
 _DAY = 86_400
 _DAYS_AHEAD = 10 * 366
-_MOST_DAYS_BACK = 30 * 366
+_MAX_DAYS_BACK = 30 * 366
 
 
 @component(
@@ -32,10 +32,11 @@ _MOST_DAYS_BACK = 30 * 366
     space={"half_life": loguniform(0.01, 0.3), "horizon": uniform(0.0, 0.2)},
 )
 class RecentLevel(CategoryStep):
-    """Each category's recent target beside that of all rows, and how far that is from its usual.
+    """Each category's recent mean target, and how far that is from its long-run mean.
 
-    Rows to predict get the level at the end of the history, however late they are. So a training
-    row gets a level that is up to `horizon` old. That and `half_life` are shares of the history.
+    Both are relative to the mean of all rows at that time. Rows to predict get the level at the end
+    of the history, however late they are. To match, a training row gets a level that is up to
+    `horizon` old. `horizon` and `half_life` are shares of the history's length.
     """
 
     half_life: float = 0.03
@@ -47,7 +48,7 @@ class RecentLevel(CategoryStep):
             raise ValueError("half_life and smooth must be above 0, and horizon not below it.")
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> Block:
-        times, signal, weights = _past(self.component.name, target)
+        times, signal, weights = _time_target_weight(self.component.name, target)
         share = (times - times.min()) / (np.ptp(times) or 1)
         period = np.minimum(share * _PERIODS, _PERIODS - 1).astype(int)
         # What all rows of a period share is season or trend, and says nothing of one category.
@@ -71,16 +72,16 @@ class RecentLevel(CategoryStep):
 
 
 class _History:
-    """For each category, its rows' weight and weighted signal: of all time, and fading."""
+    """Sums of weights and of weighted targets for each category: in total, and with decay."""
 
     def __init__(self, size: int, width: int, half_life: float, smooth: float) -> None:
         self.whole, self.recent = np.zeros((2, size, 1 + width))
-        self.fading, self.smooth = 0.5 ** (1 / (half_life * _PERIODS)), smooth
+        self.decay, self.smooth = 0.5 ** (1 / (half_life * _PERIODS)), smooth
 
     def add(self, keys: np.ndarray, signal: np.ndarray, weights: np.ndarray) -> None:
-        """One period's rows."""
+        """Add the rows of one period."""
         sums = np.column_stack([weights, signal * weights[:, None]])
-        self.recent *= self.fading
+        self.recent *= self.decay
         np.add.at(self.recent, keys, sums)
         np.add.at(self.whole, keys, sums)
 
@@ -93,7 +94,7 @@ class _History:
 
 @component("feature.holidays", STEP, takes=dates, keeps_input=True, **FROM_THE_PAST)
 class Holidays(TableStep):
-    """How far the time column's day stood out in earlier years. It needs no country's calendar.
+    """How unusual the target was on this day in earlier years. It needs no holiday calendar.
 
     One column matches days by their date. The other matches them by a rule, such as the fourth
     Thursday of November, the last Monday of May, or the day after Easter.
@@ -108,18 +109,18 @@ class Holidays(TableStep):
     }
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
-        times, signal, weights = _past(self.component.name, target)
+        times, signal, weights = _time_target_weight(self.component.name, target)
         assert target is not None
         self.read_ = table.where(lambda _, column: column.name == target.task.time_column)
         if not self.read_ or np.ptp(times) < 365 * _DAY:
             self.read_ = ()
             return []
         days = np.floor(times / _DAY).astype(np.int64)
-        self.first_day_ = int(max(days.min(), days.max() - _MOST_DAYS_BACK))
+        self.first_day_ = int(max(days.min(), days.max() - _MAX_DAYS_BACK))
         day, kept = days - self.first_day_, days >= self.first_day_
         count = int(day.max()) + 1 + _DAYS_AHEAD
         daily = _means(day[kept], signal[kept, :1], weights[kept], count, np.nan)[:, 0]
-        effects = _in_earlier_years(_standing_out(daily), self.first_day_)
+        effects = _in_earlier_years(_daily_anomalies(daily), self.first_day_)
         self.effects_ = np.pad(effects, ((1, 1), (0, 0))).astype(np.float16)
         column = table.select(self.read_).columns[0]
         self.columns_ = tuple(
@@ -136,8 +137,8 @@ class Holidays(TableStep):
         return [Block(NUMBER, self.columns_, effects)]
 
 
-def _standing_out(daily: np.ndarray) -> np.ndarray:
-    """Each day beside the same weekday in the weeks around it, in units of the usual spread."""
+def _daily_anomalies(daily: np.ndarray) -> np.ndarray:
+    """Each day's distance from the same weekday in nearby weeks, in standard deviations."""
     series = pd.Series(daily)
     around = pd.concat([series.shift(7 * weeks) for weeks in (-3, -2, -1, 1, 2, 3)], axis=1)
     spread = series.expanding().std().where(lambda std: std > 0)
@@ -151,7 +152,7 @@ def _in_earlier_years(effect: np.ndarray, first_day: int) -> np.ndarray:
     known = pd.DataFrame({"sum": np.nan_to_num(effect), "count": ~np.isnan(effect) * 1.0})
 
     def earlier(*rule: pd.Index) -> np.ndarray:
-        """No rule holds twice in a year."""
+        """The mean effect of the earlier days that match the rule, at most one a year."""
         before = known.groupby([part.to_numpy() for part in rule]).cumsum() - known
         return (before["sum"] / (before["count"] + 1)).to_numpy()
 
@@ -166,15 +167,17 @@ def _in_earlier_years(effect: np.ndarray, first_day: int) -> np.ndarray:
     return np.column_stack([earlier(days.month, days.day), strongest])
 
 
-def _past(name: str, target: Target | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's time, its target as a few columns that can be averaged, and its weight."""
+def _time_target_weight(
+    name: str, target: Target | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's time, its target as columns that can be averaged, and its weight."""
     if target is None or target.times is None:
         raise ValueError(f"{name} needs a time_column.")
     y = target.values
     weights = np.ones(len(y)) if target.weights is None else target.weights / target.weights.mean()
     if not target.n_classes:
         return target.times, (np.log(y) if y.min() > 0 else y)[:, None], weights
-    commonest = np.argsort(-np.bincount(y), kind="stable")[:_MOST_CLASSES]
+    commonest = np.argsort(-np.bincount(y), kind="stable")[:_MAX_CLASSES]
     shown = commonest if target.n_classes > 2 else [1]
     return target.times, (y[:, None] == shown).astype(float), weights
 

@@ -14,10 +14,10 @@ from autoflow.task.target import Target
 
 _YEAR = 365.25 * 86_400
 _GROWTHS = ("auto", "linear", "percent")
-# Further than so many histories away, a trend stays where it is.
-_FARTHEST = 5.0
-# The steepest growth over one history, as a logarithm.
-_STEEPEST = 10.0
+# A trend is extrapolated for at most this many times the length of the history.
+_MAX_EXTRAPOLATION = 5.0
+# This bounds the logarithm of the growth over the history.
+_MAX_LOG_GROWTH = 10.0
 
 
 class _Timed(TargetStep):
@@ -30,9 +30,11 @@ class _Timed(TargetStep):
         self.end_, self.span_ = float(target.times.max()), float(np.ptp(target.times)) or 1.0
 
     def _position(self, times: Any) -> np.ndarray:
-        """-1 at the start of the history and 0 at its end, which stands in for a gap."""
+        """Map times so that the history runs from -1 to 0. A missing time becomes 0."""
         position = (times - self.end_) / self.span_
-        return np.clip(np.where(np.isnan(position), 0.0, position), -1 - _FARTHEST, _FARTHEST)
+        return np.clip(
+            np.where(np.isnan(position), 0.0, position), -1 - _MAX_EXTRAPOLATION, _MAX_EXTRAPOLATION
+        )
 
 
 @component(
@@ -124,7 +126,7 @@ class Trend(_Timed):
         return self.slope_ * (np.minimum(position, 0) + self.carry * np.maximum(position, 0))
 
     def _seasons(self, position: np.ndarray) -> list[np.ndarray]:
-        """Waves over the year, or a history from winter to summer would look like growth."""
+        """Yearly sines and cosines. Without them, a season's rise would be taken for growth."""
         phase = position * self.span_ / _YEAR % 1
         months = len(np.unique(np.floor(phase * 12)))
         if self.span_ < 1.2 * _YEAR or months < 8:
@@ -142,15 +144,15 @@ def _solve(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _least_squares(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The first term's coefficient, and the spread of what all of them leave."""
+    """Return the first term's coefficient, and the standard deviation of the residuals."""
     y = y - y.mean()
     coefficients = _solve(terms, y, weights)
-    left = np.average(np.square(y - terms @ coefficients), weights=weights)
-    return float(coefficients[0]), float(np.sqrt(left))
+    variance = np.average(np.square(y - terms @ coefficients), weights=weights)
+    return float(coefficients[0]), float(np.sqrt(variance))
 
 
 def _growth_rate(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
-    """The first coefficient of a Poisson regression, which bears zeros and follows the total."""
+    """The first coefficient of a Poisson regression, which allows zeros and follows totals."""
     y, coefficients = y / y.mean(), np.zeros(terms.shape[1])
     for _ in range(25):
         mean = np.exp(np.clip(terms @ coefficients, -30, 30))
@@ -158,4 +160,4 @@ def _growth_rate(terms: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float
         coefficients += change / max(1, np.abs(change).max())
         if np.abs(change).max() < 1e-7:
             break
-    return float(np.clip(coefficients[0], -_STEEPEST, _STEEPEST))
+    return float(np.clip(coefficients[0], -_MAX_LOG_GROWTH, _MAX_LOG_GROWTH))
