@@ -1,5 +1,9 @@
-"""Writes the two references and the manual's pictures: python docs/make.py"""
+"""Writes the two generated references: python docs/make.py [--pictures]
 
+With --pictures it also fits a model, and draws the manual's pictures again.
+"""
+
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +28,7 @@ whose extra is not installed drops out of `"auto"`.
 """
 FAMILIES = {
     "operate": "Moving columns",
-    "impute": "Gaps",
+    "impute": "Missing values",
     "encode": "Categories, strings and dates",
     "scale": "Numbers",
     "expand": "Numbers",
@@ -82,4 +86,5 @@ if __name__ == "__main__":
 
     (DOCS / "components.md").write_text(reference(), encoding="utf-8")
     (DOCS / "format-reference.md").write_text(format_tables.reference(), encoding="utf-8")
-    draw_pictures()
+    if "--pictures" in sys.argv:
+        draw_pictures()
