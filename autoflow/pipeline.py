@@ -29,8 +29,9 @@ from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, first_groups
 from autoflow.workflow.retargeting import under_task
 from hdl.candidates import Step
-from hdl.edges import Groups, parse_key
+from hdl.edges import parse_key
 from hdl.errors import nearest
+from hdl.traversal import Groups
 
 __all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component", "loss"]
 
@@ -75,8 +76,8 @@ class _Grouped:
 
     def after(self, key: str, outputs: Sequence[Table]) -> _Grouped:
         groups = Groups(self.held)
-        groups.deliver(parse_key(key, {}), [[output] for output in outputs])
-        return replace(self, held=groups.held)
+        groups.traverse([parse_key(key, {})], lambda *_: [[output] for output in outputs])
+        return replace(self, held=groups.contents)
 
 
 class _Stage(PickledAsData, TransformerMixin, BaseEstimator):

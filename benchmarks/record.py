@@ -94,12 +94,14 @@ class RecordedTable:
 
     def run(self, trial: Trial, scratch: str) -> Failure | None:
         # A job of its own, so that no step comes from a cache and seems free.
-        job = SharedData(
+        shared_data = SharedData(
             self.table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch
         )
         fits = []
         for fold in range(len(self.cuts)):
-            fits.append(job.run(FoldTask(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS)))
+            fits.append(
+                shared_data.run(FoldTask(sendable(trial.workflow), fold, None, MOST_FOLD_SECONDS))
+            )
             if isinstance(fits[-1], Failure):
                 return fits[-1]
         steps: dict[str, Any] = {}

@@ -51,7 +51,7 @@ START_UP_SECONDS = 1.8
 SECONDS_AROUND_A_FOLD = 0.015
 
 
-class RecordedIdeas(Proposer):
+class RecordedProposer(Proposer):
     def __init__(self, context: SearchContext, runs: dict[str, Run]) -> None:
         super().__init__(context)
         self._runs = runs
@@ -81,12 +81,12 @@ class RecordedExecutor:
     def running(self) -> dict[Any, float]:
         return {key: started for key, (_, started, _) in self._work.items()}
 
-    def submit(self, key: Any, order: FoldTask, worker: int) -> None:
+    def submit(self, key: Any, fold_task: FoldTask, worker: int) -> None:
         proposal = self._state.proposals[key[0]]
         run, trial, rows = self._runs[proposal.key], proposal.trial, self._parts[key[1]]
         seconds = run.seconds * self._scale / proposal.speed_up
         if trial.works_in_rounds:
-            seconds = min(seconds, order.learner_seconds, max(order.seconds, 0.02))
+            seconds = min(seconds, fold_task.learner_seconds, max(fold_task.seconds, 0.02))
         to_predict = run.one_row_seconds + run.predict_seconds * len(rows)
         model = Packed((), (), range(run.size))
         fit = FoldResult(
@@ -123,7 +123,7 @@ def replay(
     )
     state, metric = State(context), Metric(None, target, table.frame)
     executor = RecordedExecutor(state, runs, parts, context.shape.rows / table.shape.rows)
-    policy = Policy(context, RecordedIdeas(context, runs))
+    policy = Policy(context, RecordedProposer(context, runs))
     loop = Loop(policy, state, executor, Scoring(plan, metric))
     loop.run()
     loop.wind_up()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import networkx as nx
 
@@ -13,8 +13,6 @@ from hdl.errors import HDLError
 
 SOURCE = "data"
 TARGET = "target"
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -38,20 +36,6 @@ class Edge:
     def to_dict(self) -> Any:
         written = [candidate.to_dict() for candidate in self.candidates]
         return written[0] if len(written) == 1 else written
-
-
-class Groups(Generic[Item]):
-    """What has arrived in each group while the edges run in order."""
-
-    def __init__(self, first: Mapping[str, Iterable[Item]]) -> None:
-        self.held = {group: list(items) for group, items in first.items()}
-
-    def entering(self, edge: Edge) -> list[Item]:
-        return [item for tail in edge.tails for item in self.held.get(tail, ())]
-
-    def deliver(self, edge: Edge, outputs: Sequence[Iterable[Item]]) -> None:
-        for head, items in zip(edge.heads, outputs, strict=True):
-            self.held[head] = [*([] if edge.in_place else self.held.get(head, [])), *items]
 
 
 def parse_key(key: Any, aliases: Mapping[str, str]) -> Edge:

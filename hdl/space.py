@@ -8,7 +8,7 @@ from typing import Any
 
 import networkx as nx
 
-from hdl.candidates import parse_candidates
+from hdl.candidates import Step, parse_candidates
 from hdl.edges import TARGET, Edge, group_graph, in_running_order, parse_key
 from hdl.errors import HDLError, located, nearest
 from hdl.limits import MAX_EDGES, check_size
@@ -37,6 +37,11 @@ class Space:
     def target_edge(self) -> Edge | None:
         return next((edge for edge in self.edges if TARGET in edge.tails), None)
 
+    @property
+    def steps(self) -> list[Step]:
+        """Every step of every candidate."""
+        return [step for edge in self.edges for c in edge.candidates for step in c.steps]
+
     def to_dict(self) -> dict[str, Any]:
         return {edge.key: edge.to_dict() for edge in self.edges}
 
@@ -50,8 +55,8 @@ def parse(
     if not isinstance(description, Mapping):
         raise HDLError(f"A space is a dict of edges, not a {type(description).__name__}.")
     check_size(description)
-    if len(description) > MAX_EDGES:
-        raise HDLError(f"The space has {len(description):,} edges; the limit is {MAX_EDGES}.")
+    if (n_edges := len(description.keys() - {"_extends"})) > MAX_EDGES:
+        raise HDLError(f"The space has {n_edges:,} edges; the limit is {MAX_EDGES}.")
     own = _parse_edges(description, aliases or {})
     inherited = _inherit(description, own, presets or {}, aliases or {})
     edges = [edge for edge in own if edge.candidates] + inherited

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from support import (
     mixed_table,
+    numbers,
     output_of,
     pipeline_of,
     python,
@@ -12,6 +13,8 @@ from support import (
     random_workflow,
     workflow_for,
 )
+
+from hdl.limits import MAX_EDGES
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -100,3 +103,24 @@ def test_a_picture_leaves_out_what_is_turned_off(table):
         # The one drop that is left takes a whole group away.
         assert picture.source.count("operate.drop") == 1
         assert "\textra [" not in picture.source
+
+
+def test_a_chain_of_as_many_edges_as_are_allowed_fits_and_predicts():
+    X, y = numbers(40)
+    chain = {f"g{n}->g{n + 1}": "scale.standard" for n in range(MAX_EDGES - 3)}
+    # The user's step runs outside ONNX Runtime, and so does the whole chain that leads to it.
+    ends = {f"g{MAX_EDGES - 3}->last": StandardScaler(), "last->target": "linear"}
+    space = {"num->g0": "scale.standard", **chain, **ends}
+    assert len(space) == MAX_EDGES
+    short = {"num->last": StandardScaler(), "last->target": "linear"}
+    long, short = (quick(one, cv=2).fit(X, y).predict_proba(X) for one in (space, short))
+    np.testing.assert_allclose(long, short, atol=1e-4)
+
+
+def test_forks_and_joins_do_not_multiply_the_columns():
+    X, y = numbers(40)
+    space = {"num->g0": "operate.keep_going", "g60->target": "linear"}
+    for n in range(60):
+        edges = (f"g{n}->a{n}", f"g{n}->b{n}", f"a{n},b{n}->g{n + 1}")
+        space |= dict.fromkeys(edges, "operate.keep_going")
+    assert workflow_for(space, X, y).fit(X, y).steps_["g60->target"].coef_.shape == (1, 3)

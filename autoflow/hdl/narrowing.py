@@ -29,8 +29,8 @@ def narrowed(space: Space, schema: Schema, task: Task | None) -> Space:
     elif not any(p.name == task.time_column and p.style for p in schema.profiles):
         space = _without(space, lambda edge, c: _cannot_read_times(c, task))
     if task is not None and task.monotonic:
-        flow = ColumnPropagation(space, schema, not task.n_classes, task.monotonic)
-        space = _without(space, lambda edge, c: _loses_order(edge, c, flow, task))
+        propagation = ColumnPropagation(space, schema, not task.n_classes, task.monotonic)
+        space = _without(space, lambda edge, c: _loses_order(edge, c, propagation, task))
         space = _without_orphans(space, before.learner_edge.candidates)
     return space
 
@@ -87,9 +87,11 @@ def _reads_times(step: Step) -> bool:
     return step.component.needs_time and getattr(step.component.factory, "reads_times", False)
 
 
-def _loses_order(edge: Edge, candidate: Candidate, flow: ColumnPropagation, task: Task) -> str:
+def _loses_order(
+    edge: Edge, candidate: Candidate, propagation: ColumnPropagation, task: Task
+) -> str:
     if TARGET in edge.tails:
-        return _target_loses_order(candidate, task) if flow.serves_target(candidate) else ""
+        return _target_loses_order(candidate, task) if propagation.suits_target(candidate) else ""
     for position, step in enumerate(candidate.steps):
         component = step.component
         if edge.is_learner and position == len(candidate.steps) - 1:
@@ -98,8 +100,12 @@ def _loses_order(edge: Edge, candidate: Candidate, flow: ColumnPropagation, task
                 return f"{step.name} cannot keep monotonic_cst. These can: {', '.join(able)}."
         elif component.role == USER:
             # A built-in step lets a constrained column pass by. A user's is meant to get them all.
-            given = flow.through(candidate.steps[:position], flow.entering[edge.key])[0]
-            if names := [p.name for p in flow.profiles(filter(flow.is_constrained, given))]:
+            given = propagation.through(candidate.steps[:position], propagation.entering[edge.key])[
+                0
+            ]
+            if names := [
+                p.name for p in propagation.profiles(filter(propagation.is_constrained, given))
+            ]:
                 return (
                     f"{step.name} may not keep the order of {names}, which monotonic_cst "
                     "constrains. Put those columns in a group that does not pass this step."

@@ -27,7 +27,7 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
     problems: dict[str, str] = {}
 
     def is_ready(edge: Edge, candidate: Candidate) -> bool:
-        for name, step, _ in _at_work(space._flow, edge, candidate):
+        for name, step, _ in _at_work(space._propagation, edge, candidate):
             if name in problems and edge.key in space._space.inherited:
                 return False
             try:
@@ -51,24 +51,24 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
 
 def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
     """About how long the workflow's steps take on one core, once for all folds, by their names."""
-    flow = ColumnPropagation(workflow, schema, is_regression=True)
+    propagation = ColumnPropagation(workflow, schema, is_regression=True)
     seconds: dict[str, float] = {}
     for edge in workflow.feature_edges:
-        for name, step, profiles in _at_work(flow, edge, edge.candidates[0]):
+        for name, step, profiles in _at_work(propagation, edge, edge.candidates[0]):
             if own := step.setup_seconds(profiles):
                 seconds[name] = seconds.get(name, 0.0) + own
     return seconds
 
 
 def _at_work(
-    flow: ColumnPropagation, edge: Edge, candidate: Candidate
+    propagation: ColumnPropagation, edge: Edge, candidate: Candidate
 ) -> Iterator[tuple[str, Algorithm, list[Profile]]]:
     """The candidate's built-in steps that get columns, at their defaults, with those columns."""
-    strands = flow.entering.get(edge.key, frozenset())
+    states = propagation.entering.get(edge.key, frozenset())
     for position, step in enumerate(candidate.steps):
         if step.component.role == STEP:
-            given = flow.through(candidate.steps[:position], strands)[0]
-            if profiles := flow.profiles(s for s in given if flow.takes(step, s)):
+            given = propagation.through(candidate.steps[:position], states)[0]
+            if profiles := propagation.profiles(s for s in given if propagation.takes(step, s)):
                 values = step.parameters.items()
                 defaults = {k: v.default if isinstance(v, Parameter) else v for k, v in values}
                 yield step.name, step.component.factory(**defaults), profiles

@@ -13,7 +13,8 @@ import networkx as nx
 
 import hdl
 from autoflow.components import catalogue
-from autoflow.hdl.propagation import ColumnPropagation, Guide, Routes
+from autoflow.hdl.propagation import ColumnPropagation
+from autoflow.hdl.routes import Routes
 from autoflow.manager.schema import Schema
 from autoflow.records import record
 from autoflow.task.task import CLASSIFICATION
@@ -36,7 +37,7 @@ class WorkflowSpace:
     ) -> None:
         self._space, self._schema, self._task = space, schema, task
         self._monotonic = dict(monotonic or {})
-        self._flow.reach()
+        self._propagation.reached_groups()
         usable = tuple(c for c in space.learner_edge.candidates if c.label in self._routes)
         last = replace(space.learner_edge, candidates=usable)
         self._space = replace(space, edges=(*space.edges[:-1], last))
@@ -45,7 +46,7 @@ class WorkflowSpace:
     def graph(self) -> nx.DiGraph:
         """The groups that columns reach, from `data` to `target`, with a `label` on each edge."""
         graph = drawing.to_graph(self._reached_edges(), list(self._schema.groups))
-        return graph.subgraph({"data", TARGET, *self._flow.reach()}).copy()
+        return graph.subgraph({"data", TARGET, *self._propagation.reached_groups()}).copy()
 
     def to_dict(self) -> dict[str, Any]:
         """The whole space as HDL, with every range. It can be edited and passed back."""
@@ -58,7 +59,10 @@ class WorkflowSpace:
     def draw(self) -> Picture:
         """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
         first = self._schema.groups
-        columns = {group: [p.name for p in first.get(group, [])] for group in self._flow.reach()}
+        columns = {
+            group: [p.name for p in first.get(group, [])]
+            for group in self._propagation.reached_groups()
+        }
         return drawing.draw(self._reached_edges(), list(first), marked(columns, self._monotonic))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
@@ -68,19 +72,21 @@ class WorkflowSpace:
         return {name: getattr(self, name) for name in ("_space", "_schema", "_task", "_monotonic")}
 
     def _pick(self, chooser: walk.Chooser) -> hdl.Space:
-        return walk.pick(self._space, chooser, lambda learner: Guide(self._routes[learner.label]))
+        return walk.pick(self._space, chooser, lambda learner: self._routes[learner.label])
 
     def _reached_edges(self) -> list[Edge]:
-        reached, edges = self._flow.reach(), []
+        reached, edges = self._propagation.reached_groups(), []
         for edge in self._space.edges:
-            if TARGET in edge.tails and (serving := self._flow.on_target(edge.candidates)):
+            if TARGET in edge.tails and (
+                serving := self._propagation.target_candidates(edge.candidates)
+            ):
                 edges.append(replace(edge, candidates=tuple(serving)))
             elif edge.is_learner or reached.keys() & edge.tails:
                 edges.append(edge)
         return edges
 
     @cached_property
-    def _flow(self) -> ColumnPropagation:
+    def _propagation(self) -> ColumnPropagation:
         return ColumnPropagation(
             self._space, self._schema, self._task != CLASSIFICATION, self._monotonic
         )
@@ -90,13 +96,15 @@ class WorkflowSpace:
         """An inherited learner may drop out; one that the user wrote must have a way."""
         edge, found, problems = self._space.learner_edge, {}, []
         for learner in edge.candidates:
-            cautious, hopeful = (Routes(self._flow, learner, hope) for hope in (False, True))
+            cautious, optimistic = (
+                Routes(self._propagation, learner, hope) for hope in (False, True)
+            )
             if not cautious.obstacle():
                 found[learner.label] = cautious
-            elif obstacle := hopeful.obstacle():
+            elif obstacle := optimistic.obstacle():
                 problems.append(f"Edge {edge.key!r}: {learner.label} cannot run. {obstacle}")
             else:
-                found[learner.label] = hopeful
+                found[learner.label] = optimistic
         if problems and not (found and edge.key in self._space.inherited):
             raise hdl.HDLError(problems[0])
         return found

@@ -13,7 +13,7 @@ from autoflow.components.base.category_step import TracedLevels
 from autoflow.components.base.learner import Learner
 from autoflow.manager.table import SPARSE, Block, Table
 from autoflow.model.tracing import UNKNOWN_ROWS, member_means
-from autoflow.workflow.fitted import FoldModel, first_groups, gather
+from autoflow.workflow.fitted import FoldModel
 
 # A call gets as many rows as keep its widest value this small, within these bounds.
 _CELLS_A_CALL = 1_000_000
@@ -74,7 +74,7 @@ class _Outside:
 
     def step(self, fold: FoldModel, position: int, why: onnx.NoOnnxForm) -> list[Table]:
         # Only splits have two outputs, and they can always be traced.
-        return [self._table(lambda table, memo: _outputs(fold, position, table, memo)[0])]
+        return [self._table(lambda table, memo: fold.outputs_of(position, table, memo)[0])]
 
     def head(self, fold: FoldModel, why: onnx.NoOnnxForm) -> Any:
         return self._input(fold.predict)
@@ -94,14 +94,3 @@ class _Outside:
         sample = feed(self._sample, self._memo)
         self.inputs.append((onnx.Tensor.input(self.graph, sample.dtype, sample.shape[1]), feed))
         return self.inputs[-1][0]
-
-
-def _outputs(fold: FoldModel, position: int, table: Table, memo: dict[Any, Any]) -> list[Table]:
-    """One step's outputs in NumPy, for which only the steps that lead to it run."""
-    if not position:
-        return memo[""] if "" in memo else memo.setdefault("", first_groups(table))
-    node = fold.nodes[position - 1]
-    if node.id not in memo:
-        before: Any = {at: _outputs(fold, at, table, memo) for at, _ in node.inputs}
-        memo[node.id] = node.step.apply(gather(before, node.inputs, table.rows))
-    return memo[node.id]

@@ -10,7 +10,7 @@ import numpy as np
 from autoflow import onnx
 from autoflow.components.base.component import Algorithm
 from autoflow.manager.table import Table
-from autoflow.workflow.fitted import FoldModel, first_groups, gather
+from autoflow.workflow.fitted import FoldModel, gather
 
 # What a table of tensors has for its number of rows.
 UNKNOWN_ROWS: Any = None
@@ -30,7 +30,7 @@ def member_means(
     members: Sequence[Sequence[FoldModel]], table: Table, elsewhere: Elsewhere
 ) -> list[Any]:
     """For each member, the mean of its folds' predictions. A step that they share runs once."""
-    memo: dict[Any, Any] = {"": first_groups(table)}
+    memo: dict[Any, Any] = {}
     means = []
     for folds in members:
         predicted = [_trace(fold, table, memo, elsewhere).astype(float) for fold in folds]
@@ -46,17 +46,16 @@ def name_of(part: Any) -> str:
 
 
 def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], elsewhere: Elsewhere) -> np.ndarray:
-    outputs = [memo[""]]
-    for position, node in enumerate(fold.nodes, 1):
-        if node.id not in memo:
-            given = gather(outputs, node.inputs, table.rows)
-            try:
-                if getattr(node.step.step, "taken_", True):
-                    _admit(node.step.step, given, elsewhere)
-                memo[node.id] = node.step.apply(given)
-            except onnx.NoOnnxForm as why:
-                memo[node.id] = elsewhere.step(fold, position, why)
-        outputs.append(memo[node.id])
+    def apply(position: int, given: Table) -> list[Table]:
+        fitted = fold.nodes[position - 1].step
+        try:
+            if getattr(fitted.step, "taken_", True):
+                _admit(fitted.step, given, elsewhere)
+            return fitted.apply(given)
+        except onnx.NoOnnxForm as why:
+            return elsewhere.step(fold, position, why)
+
+    outputs = fold.outputs(table, memo, apply)
     try:
         if fold.head.constant is None:
             given = gather(outputs, fold.learner_inputs, table.rows)

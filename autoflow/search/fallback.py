@@ -27,8 +27,8 @@ PATIENCE_SECONDS = 10.0
 class QuickModel:
     """It runs none of the user's code, on few rows, in a thread that can be left behind."""
 
-    def __init__(self, space: WorkflowSpace, job: SharedData) -> None:
-        schema, task = space._schema, job.target.task
+    def __init__(self, space: WorkflowSpace, shared: SharedData) -> None:
+        schema, task = space._schema, shared.target.task
         last = {"_chain": ["encode.datetime", "encode.label", "lightgbm"]}
         plain = bind(
             hdl.parse({f"{','.join(schema.groups) or 'num'}->target": last}), {}, task.kind
@@ -37,16 +37,16 @@ class QuickModel:
         rows = _MOST_CELLS // max(1, len(schema.profiles))
         self._trial.train_rows = max(_LEAST_ROWS, min(_MOST_ROWS, rows))
         pool = InlinePool(detached=True)
-        pool.install(replace(job))
-        order = FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
-        self._future: Future[Any] = pool.submit(order)
+        pool.install(replace(shared))
+        fold_task = FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
+        self._future: Future[Any] = pool.submit(fold_task)
 
     def trial(self, scoring: Scoring) -> Trial | None:
         if not wait([self._future], PATIENCE_SECONDS).done:
             return None
-        if not isinstance(fit := self._future.result(), FoldResult):
+        if not isinstance(result := self._future.result(), FoldResult):
             return None
-        scoring.enter(self._trial, 0, fit)
+        scoring.enter(self._trial, 0, result)
         self._trial.status = STOPPED
         scoring.close(self._trial)
         return self._trial

@@ -77,8 +77,8 @@ class Loop:
                 if number not in self._payloads:
                     self._payloads[number] = sendable(trial.workflow)
                 payload = self._payloads[number]
-                order = FoldTask(payload, fold, trial.train_rows, learner_seconds, seconds)
-                self._executor.submit((number, fold), order, worker)
+                fold_task = FoldTask(payload, fold, trial.train_rows, learner_seconds, seconds)
+                self._executor.submit((number, fold), fold_task, worker)
             case Stop(number, status, why, killed_after):
                 trial = state.trials[number]
                 logger.debug("Trial %d is %s: %s", number, status, why)

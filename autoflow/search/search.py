@@ -62,11 +62,11 @@ class SearchConfig:
 class Search(ExitStack):
     """A context manager, which ends the workers and frees the store."""
 
-    def __init__(self, request: SearchConfig) -> None:
+    def __init__(self, config: SearchConfig) -> None:
         super().__init__()
         # Libraries swap the warning filters, and in a thread of ours may put back the wrong ones.
         self.enter_context(warnings.catch_warnings())
-        self._request, self._limits = request, request.limits
+        self._config, self._limits = config, config.limits
         self._executor: PoolExecutor | None = None
         self._quick: QuickModel | None = None
         # Why the search was cut short, if it was.
@@ -81,38 +81,38 @@ class Search(ExitStack):
             return
         edges = space._space.edges if space else ()
         steps = (step for edge in edges for c in edge.candidates for step in c.steps)
-        is_foreign = any(step.component.role == USER for step in steps)
+        has_user_code = any(step.component.role == USER for step in steps)
         self._executor, self._workers = executor_for(
-            self._limits, self._request.client, cells, is_foreign, self._request.started
+            self._limits, self._config.client, cells, has_user_code, self._config.started
         )
         self.callback(self._executor.pool.close)
 
     def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
-        request, limits, target = self._request, self._limits, problem.target
+        config, limits, target = self._config, self._limits, problem.target
         self.start_workers(problem.frame.size, space)
         # A download does not count against the time.
         before, space = self.executor.now(), preparing.prepare(space)
         self.executor.started += self.executor.now() - before
         core_seconds = limits.time * self._workers if limits.is_timed else UNTIMED_CORE_SECONDS
         plan = plan_folds(
-            request.cv, problem.frame, target, problem.groups, core_seconds, request.seed
+            config.cv, problem.frame, target, problem.groups, core_seconds, config.seed
         )
         metric.check_can_score(plan.rows(range(len(plan))))
         self.table = space._schema.read(problem.frame, training=True)
         context = SearchContext(
-            space, target, plan, limits, self._workers, request.seed, request.earlier
+            space, target, plan, limits, self._workers, config.seed, config.earlier
         )
         self.state = State(context)
-        if request.store is not None:
-            self._resume(request.store, problem, metric)
+        if config.store is not None:
+            self._resume(config.store, problem, metric)
         space, plan = self.state.context.space, self.state.context.plan
         self._scoring = Scoring(plan, metric)
         if any(profile.kind == "text" for profile in space._schema.profiles):
             self._scratch = self.enter_context(embedding_cache.kept())
-        self._job = SharedData(
-            self.table, tuple(space._schema.groups), target, plan.cuts, request.seed, self._scratch
+        self._shared = SharedData(
+            self.table, tuple(space._schema.groups), target, plan.cuts, config.seed, self._scratch
         )
-        self.executor.pool.install(self._job)
+        self.executor.pool.install(self._shared)
 
     @property
     def executor(self) -> PoolExecutor:
@@ -125,7 +125,7 @@ class Search(ExitStack):
         loop = Loop(Policy(state.context), state, self.executor, self._scoring, self._keepers)
         with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
             self._progress = None
-            if self._request.verbose:
+            if self._config.verbose:
                 shown = SearchProgress(state, self._scoring.metric.name)
                 self._progress = stack.enter_context(closing(shown))
             try:
@@ -144,10 +144,10 @@ class Search(ExitStack):
         may_fit = is_needed or budget.refit_seconds(self.state, trial) < left + _GRACE_SECONDS
         if not self._trouble and may_fit and trial.number not in self._refits:
             self._refits[trial.number] = None
-            order = FoldTask(
+            fold_task = FoldTask(
                 sendable(trial.settled()), None, trial.train_rows, seconds=max(left, 0.1)
             )
-            self.executor.submit((trial.number, None), order)
+            self.executor.submit((trial.number, None), fold_task)
 
     def refitted(self, spare_seconds: float = 0) -> dict[int, Packed]:
         """By trial: those fits on all rows that end while so many seconds are still left."""
@@ -171,10 +171,10 @@ class Search(ExitStack):
         from autoflow.search.storage.resuming import resumed
         from autoflow.search.storage.store import Store, Stored
 
-        context, request = self.state.context, self._request
+        context, config = self.state.context, self._config
         store = self.enter_context(closing(Store(folder)))
-        given = as_given(request.description, context.space)
-        identity = identity_of(self.table, context.target, problem.groups, given, request.cv)
+        given = as_given(config.description, context.space)
+        identity = identity_of(self.table, context.target, problem.groups, given, config.cv)
         search = Stored(identity, context.space, context.plan)
         if stored := store.read(context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)
@@ -190,7 +190,7 @@ class Search(ExitStack):
             self._progress.update(now)
         is_late = now > _SHARE_BEFORE_QUICK_MODEL * self._limits.time
         if is_late and not self._quick and not self.state.shortlist():
-            self._quick = QuickModel(self.state.context.space, self._job)
+            self._quick = QuickModel(self.state.context.space, self._shared)
 
     def _fall_back(self) -> None:
         state = self.state
@@ -202,7 +202,7 @@ class Search(ExitStack):
             raise RuntimeError(f"No trial finished a fold. {self._trouble}{causes}")
         if errors and errors.total() == len(state.trials):
             raise ValueError(f"All {errors.total()} trials failed. The commonest errors:{causes}")
-        quick = self._quick or QuickModel(state.context.space, self._job)
+        quick = self._quick or QuickModel(state.context.space, self._shared)
         if (trial := quick.trial(self._scoring)) is None:
             raise ValueError(f"No trial finished a fold. Raise time_limit.{causes}")
         trial.finish_time = self.executor.now()

@@ -103,7 +103,7 @@ class Trial:
         return {step.name for edge in self.workflow.edges for step in edge.candidates[0].steps}
 
     @cached_property
-    def foreign_choices(self) -> set[Choice]:
+    def user_choices(self) -> set[Choice]:
         """Those that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
         return {

@@ -103,7 +103,7 @@ class _Trainer:
 
     def validated(self, old: Trial) -> Trial:
         trial = _settled(old)
-        for fold in range(len(self._job.cuts)):
+        for fold in range(len(self._job.folds)):
             self._scoring.enter(trial, fold, self.fit(trial, fold))
         trial.status = COMPLETE
         self._scoring.close(trial)

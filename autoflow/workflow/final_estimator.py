@@ -65,7 +65,7 @@ class FinalEstimator:
             [step if isinstance(step, TargetStep) else UserTargetStep(step) for step in steps],
         )
 
-    def learn(self, train: Sample, holdout: Sample | None, effort: FitBudget) -> None:
+    def learn(self, train: Sample, holdout: Sample | None, budget: FitBudget) -> None:
         """The holdout's labels serve to stop early. Follow it with `validate`."""
         self.task, self.distinct = train.target.task, train.table.distinct()
         _refuse_strings(train.table)
@@ -83,9 +83,9 @@ class FinalEstimator:
         del train  # Its table is as large as the matrix, and the learner needs the room.
         # Later rows would tell a correction their level, which no model of the past can know.
         if is_biased and (not holdout or wanted.times is not None):
-            self._correct_by_rehearsal(rows, wanted, effort)
+            self._correct_by_rehearsal(rows, wanted, budget)
         watched = self._rows(holdout) if holdout and self.learner.stops_early else None
-        self._train(rows, watched if watched and len(watched.X) else None, effort)
+        self._train(rows, watched if watched and len(watched.X) else None, budget)
 
     def validate(self, holdout: Sample) -> np.ndarray:
         """Predictions to be scored. If a correction is still due, it is learnt from these rows."""
@@ -132,27 +132,27 @@ class FinalEstimator:
         if self.present is not None and not np.isin(self.present, range(self.task.width)).all():
             raise ValueError("A head names classes that its task lacks.")
 
-    def _train(self, rows: Rows, watched: Rows | None, effort: FitBudget) -> None:
+    def _train(self, rows: Rows, watched: Rows | None, budget: FitBudget) -> None:
         if watched or not self.learner.stops_early:
-            self.learner.learn(rows, watched, effort)
+            self.learner.learn(rows, watched, budget)
             return
-        kept, held = _split_off(rows.target, effort.seed, latest=True)
+        kept, held = _split_off(rows.target, budget.seed, latest=True)
         if rows.target.times is None:
-            self.learner.learn(rows.take(kept), rows.take(held), effort)
+            self.learner.learn(rows.take(kept), rows.take(held), budget)
             return
         # The latest rows tell when to stop, and are also the last that a model can do without.
-        self.learner.learn(rows.take(kept), rows.take(held), _first_of_two(effort))
+        self.learner.learn(rows.take(kept), rows.take(held), _first_of_two(budget))
         rounds = {self.learner.rounds_parameter: self.learner.rounds_}
-        self.learner = prepared(self.learner, effort.seed).set_params(**rounds)
-        self.learner.learn(rows, None, effort)
+        self.learner = prepared(self.learner, budget.seed).set_params(**rounds)
+        self.learner.learn(rows, None, budget)
 
-    def _correct_by_rehearsal(self, rows: Rows, wanted: Target, effort: FitBudget) -> None:
+    def _correct_by_rehearsal(self, rows: Rows, wanted: Target, budget: FitBudget) -> None:
         """A learner's errors on its own rows are too small, so a copy goes without some."""
-        kept, held = _split_off(rows.target, effort.seed, latest=False)
+        kept, held = _split_off(rows.target, budget.seed, latest=False)
         if len(held) < _LEAST_ROWS_TO_CORRECT:
             return
-        copy, unseen = prepared(self.learner, effort.seed), rows.take(held)
-        copy.learn(rows.take(kept), unseen if copy.stops_early else None, _first_of_two(effort))
+        copy, unseen = prepared(self.learner, budget.seed), rows.take(held)
+        copy.learn(rows.take(kept), unseen if copy.stops_early else None, _first_of_two(budget))
         predicted = self._restored(copy, unseen.X, _times(unseen.target))
         self.factor, self.shift = _correction(predicted, wanted.take(held))
 
@@ -212,10 +212,10 @@ class FinalEstimator:
         return rows if known.all() else rows.take(np.flatnonzero(known))
 
 
-def _first_of_two(effort: FitBudget) -> FitBudget:
+def _first_of_two(budget: FitBudget) -> FitBudget:
     """The first of two fits has fewer rows, and gets a little under half of the time."""
     now = time.monotonic()
-    return replace(effort, deadline=now + 0.45 * (effort.deadline - now))
+    return replace(budget, deadline=now + 0.45 * (budget.deadline - now))
 
 
 def _times(target: Target) -> np.ndarray | None:

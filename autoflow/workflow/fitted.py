@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from autoflow.workflow.final_estimator import FinalEstimator
 from autoflow.workflow.plan import Ref
 
 Outputs = list[list[Table]]
+# From a node's position, counted from 1, and its joined inputs, to its outputs.
+ApplyNode = Callable[[int, Table], list[Table]]
 
 
 @record("fitted step")
@@ -89,15 +91,37 @@ class FoldModel:
     learner_inputs: tuple[Ref, ...]
     head: FinalEstimator
 
-    def outputs(self, table: Table, memo: dict[Any, Any]) -> Outputs:
-        """Every node's output. `memo` holds what other models computed from the same table."""
+    def outputs(
+        self, table: Table, memo: dict[Any, Any], apply: ApplyNode | None = None
+    ) -> Outputs:
+        """Return the groups of the schema's `table`, and then the outputs of each node.
+
+        `memo` holds what other models have computed from the same table. `apply`, if given, runs
+        each node in place of its step.
+        """
+        computed = self._run(range(1, len(self.nodes) + 1), table, memo, apply)
+        return list(computed.values())
+
+    def outputs_of(self, position: int, table: Table, memo: dict[Any, Any]) -> list[Table]:
+        """Return the outputs of one node, for which only the nodes that lead to it run."""
+        needed = {position}
+        for at in range(position, 0, -1):
+            if at in needed and self.nodes[at - 1].id not in memo:
+                needed.update(source for source, _ in self.nodes[at - 1].inputs)
+        return self._run(sorted(needed - {0}), table, memo, None)[position]
+
+    def _run(
+        self, positions: Iterable[int], table: Table, memo: dict[Any, Any], apply: ApplyNode | None
+    ) -> dict[int, list[Table]]:
         if "" not in memo:
             memo[""] = first_groups(table)
-        outputs = [memo[""]]
-        for node in self.nodes:
+        outputs = {0: memo[""]}
+        for position in positions:
+            node = self.nodes[position - 1]
             if node.id not in memo:
-                memo[node.id] = node.step.apply(gather(outputs, node.inputs, table.rows))
-            outputs.append(memo[node.id])
+                given = gather(outputs, node.inputs, table.rows)
+                memo[node.id] = apply(position, given) if apply else node.step.apply(given)
+            outputs[position] = memo[node.id]
         return outputs
 
     def matrix(self, table: Table, memo: dict[Any, Any]) -> Any:
@@ -153,7 +177,7 @@ def first_groups(table: Table) -> list[Table]:
     return [Table(tuple(held), table.rows) for held in blocks.values()]
 
 
-def gather(outputs: Outputs, refs: Sequence[Ref], rows: int) -> Table:
+def gather(outputs: Outputs | Mapping[int, list[Table]], refs: Sequence[Ref], rows: int) -> Table:
     return concatenate([outputs[position][output] for position, output in refs], rows)
 
 

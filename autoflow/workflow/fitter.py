@@ -48,7 +48,7 @@ class FoldResult:
     one_row_time: float
 
 
-class _Made(NamedTuple):
+class _StepResult(NamedTuple):
     """A step's outputs: for the whole table if `valid` is None, else for the two sides of a cut."""
 
     id: str
@@ -66,82 +66,90 @@ class Fitter:
         self, table: Table, groups: Sequence[str], target: Target, seed: int, cache_bytes: int = 0
     ) -> None:
         self.table, self.groups, self.target, self.seed = table, groups, target, seed
-        self.cache: LRUCache[Hashable, _Made] = LRUCache(cache_bytes, lambda made: made.size)
+        self.cache: LRUCache[Hashable, _StepResult] = LRUCache(cache_bytes, lambda made: made.size)
         self.spent: dict[str, float] = {}
         # Learners keep what they derive from a fold's rows, so no two tables may share a key.
         self._name = uuid.uuid4().hex
 
-    def fit(self, workflow: Space, cut: FoldIndices | None, effort: FitBudget) -> FoldResult:
+    def fit(self, workflow: Space, fold: FoldIndices | None, budget: FitBudget) -> FoldResult:
         """With no cut, fit on all rows."""
         self.spent = dict.fromkeys(("shared", "fold", "predict", "one row"), 0.0)
         plan = plan_of(workflow, self.groups)
-        made = [_Made("", None, b"", first_groups(self.table), None)]
+        made = [_StepResult("", None, b"", first_groups(self.table), None)]
         for operation in plan.operations:
-            in_fold = cut is not None and (cut.strict or operation.after_target)
-            made.append(self._run(operation, made, cut if in_fold else None, effort))
+            in_fold = fold is not None and (fold.strict or operation.depends_on_target)
+            made.append(self._run(operation, made, fold if in_fold else None, budget))
         on_target = list(map(catalogue.build, plan.target_steps))
-        head = FinalEstimator.of(catalogue.build(plan.learner), on_target, effort.seed)
-        holdout = cut and self._sample(made, plan.learner_inputs, cut, "valid")
+        final = FinalEstimator.of(catalogue.build(plan.learner), on_target, budget.seed)
+        holdout = fold and self._sample(made, plan.learner_inputs, fold, "valid")
         with self._timed("fold"):
-            head.learn(
-                self._sample(made, plan.learner_inputs, cut, "train"), holdout, effort.from_now()
+            final.learn(
+                self._sample(made, plan.learner_inputs, fold, "train"), holdout, budget.from_now()
             )
         nodes = tuple(Node(m.id, op.inputs, m.step) for m, op in zip(made[1:], plan.operations))
         predicted = None
-        if cut and holdout:
+        if fold and holdout:
             with self._timed("predict"):
-                predicted = head.validate(holdout)
+                predicted = final.validate(holdout)
             if not np.isfinite(predicted).all():
                 raise ValueError("The learner predicted values that are not finite.")
             with self._timed("one row"):
-                FoldModel(nodes, plan.learner_inputs, head).predict(self.table.take(cut.valid[:1]))
+                FoldModel(nodes, plan.learner_inputs, final).predict(
+                    self.table.take(fold.valid[:1])
+                )
         packed = tuple(node._replace(step=m.packed) for node, m in zip(nodes, made[1:]))
         shared, fold, predict, one_row = self.spent.values()
-        model = Packed(packed, plan.learner_inputs, codec.dumps(head))
+        model = Packed(packed, plan.learner_inputs, codec.dumps(final))
         return FoldResult(
-            model, predicted, head.rounds, shared + fold, fold + predict, predict, one_row
+            model, predicted, final.rounds, shared + fold, fold + predict, predict, one_row
         )
 
     def _run(
-        self, operation: Operation, made: list[_Made], cut: FoldIndices | None, effort: FitBudget
-    ) -> _Made:
+        self,
+        operation: Operation,
+        made: list[_StepResult],
+        fold: FoldIndices | None,
+        budget: FitBudget,
+    ) -> _StepResult:
         parents = [(made[position].id, output) for position, output in operation.inputs]
-        key = (operation.key, cut and cut.key, tuple(parents))
+        key = (operation.key, fold and fold.key, tuple(parents))
         if key in self.cache:
             return self.cache[key]
         step = FittedStep.of(catalogue.build(operation.step))
-        table, valid = self._side(made, operation.inputs, cut, "train"), None
-        target = self.target.take(cut.train) if cut else self.target
-        with self._timed("fold" if cut else "shared"):
-            train = step.learn(table, target, effort.seed if cut else self.seed, effort.deadline)
+        table, valid = self._side(made, operation.inputs, fold, "train"), None
+        target = self.target.take(fold.train) if fold else self.target
+        with self._timed("fold" if fold else "shared"):
+            train = step.learn(table, target, budget.seed if fold else self.seed, budget.deadline)
         packed = codec.dumps(step)
-        if cut is not None:
-            entering = self._side(made, operation.inputs, cut, "valid")
+        if fold is not None:
+            entering = self._side(made, operation.inputs, fold, "valid")
             with self._timed("predict"):
                 valid = step.apply(entering)
         blocks = {id(b.values): b for output in train + (valid or []) for b in output.blocks}
-        held = set() if cut else {id(block.values) for block in table.blocks}
+        held = set() if fold else {id(block.values) for block in table.blocks}
         size = 3 * len(packed) + sum(b.nbytes for at, b in blocks.items() if at not in held)
-        result = _Made(digest(packed, parents), step, packed, train, valid, size, uuid.uuid4().hex)
+        result = _StepResult(
+            digest(packed, parents), step, packed, train, valid, size, uuid.uuid4().hex
+        )
         # A step that met the deadline may have made do with less.
-        if size <= self.cache.maxsize and not effort.is_spent:
+        if size <= self.cache.maxsize and not budget.is_spent:
             self.cache[key] = result
         return result
 
     def _sample(
-        self, made: list[_Made], refs: Sequence[Ref], cut: FoldIndices | None, side: str
+        self, made: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
     ) -> Sample:
-        target = self.target.take(getattr(cut, side)) if cut else self.target
+        target = self.target.take(getattr(fold, side)) if fold else self.target
         inputs = tuple((made[at].run, output) for at, output in refs)
-        key = (self._name, cut and cut.key, side, inputs)
-        return Sample(self._side(made, refs, cut, side), target, key)
+        key = (self._name, fold and fold.key, side, inputs)
+        return Sample(self._side(made, refs, fold, side), target, key)
 
     def _side(
-        self, made: list[_Made], refs: Sequence[Ref], cut: FoldIndices | None, side: str
+        self, made: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
     ) -> Table:
-        if cut is None:
+        if fold is None:
             return concatenate([made[at].train[output] for at, output in refs], self.table.rows)
-        rows = getattr(cut, side)
+        rows = getattr(fold, side)
         # A side branch passes on the very blocks of the main one. Their rows are copied once.
         copies: dict[int, Any] = {}
         blocks: list[Block] = []

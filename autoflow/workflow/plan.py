@@ -10,22 +10,24 @@ from autoflow.components.base.component import ROUTE
 from autoflow.components.base.step import digest
 from autoflow.saving import codec
 from hdl.candidates import Step
-from hdl.edges import Edge, Groups
+from hdl.edges import SOURCE, Edge
 from hdl.space import Space
+from hdl.traversal import Groups
 
-# An operation's position, counted from 1, and which of its outputs. Position 0 is the table itself,
-# with an output for each first group.
+# A reference to an output: an operation's position, counted from 1, and which of its outputs.
+# Position 0 is the input table, which has an output for each of its groups.
 Ref = tuple[int, int]
 
 
 class Operation(NamedTuple):
-    """Operations of equal `key` make the same output from the same rows."""
+    """One step on its inputs. Operations of equal `key` make the same output from the same rows."""
 
     key: str
     edge: str
     step: Step
     inputs: tuple[Ref, ...]
-    after_target: bool
+    # Whether it or an earlier step reads the target, so that it must be fitted in each fold.
+    depends_on_target: bool
 
 
 @dataclass(frozen=True)
@@ -34,44 +36,57 @@ class Plan:
     learner: Step
     learner_inputs: tuple[Ref, ...]
     target_steps: tuple[Step, ...]
-    # After each edge: what the groups that are still to be read hold.
+    # For "data" and after each edge, the contents of the groups that a later edge will read.
     snapshots: dict[str, dict[str, list[Ref]]]
 
 
 def plan_of(workflow: Space, first_groups: Sequence[str]) -> Plan:
+    """List a workflow's operations. `first_groups` are the input table's groups, in order."""
     groups: Groups[Ref] = Groups({group: [(0, at)] for at, group in enumerate(first_groups)})
     operations: list[Operation] = []
-    snapshots = {"data": dict(groups.held)}
+    snapshots = {SOURCE: dict(groups.contents)}
 
-    def run(edge: Edge, steps: Sequence[Step]) -> list[list[Ref]]:
-        outputs = [groups.entering(edge)]
-        for step in steps:
-            if step.component.role == ROUTE:
-                outputs = outputs if step.component.keeps_input else [[]]
-                continue
-            before = [operations[position - 1] for position, _ in outputs[0] if position]
-            # An instance cannot be compared, but its place in the space tells which it is.
-            place = (
-                None
-                if step.instance is None
-                else (edge.key, edge.candidates[0].label, steps.index(step))
-            )
-            inputs = [(operations[at - 1].key if at else "", output) for at, output in outputs[0]]
-            key = digest(step.name, place, codec.dumps(dict(step.parameters)), inputs)
-            after_target = step.component.reads_target or any(op.after_target for op in before)
-            operations.append(Operation(key, edge.key, step, tuple(outputs[0]), after_target))
-            outputs = [[(len(operations), at)] for at in range(len(edge.heads))]
-        return outputs
+    def run_edge(edge: Edge, entering: list[Ref]) -> list[list[Ref]]:
+        return _add_operations(operations, edge, edge.candidates[0].steps, entering)
 
-    for position, edge in enumerate(workflow.feature_edges, 1):
-        groups.deliver(edge, run(edge, edge.candidates[0].steps))
-        later = (*workflow.feature_edges[position:], workflow.learner_edge)
-        awaited = {tail for other in later for tail in other.tails}
+    edges, learner_edge = workflow.feature_edges, workflow.learner_edge
+    last_read = {tail: at for at, edge in enumerate([*edges, learner_edge]) for tail in edge.tails}
+    for position, edge in enumerate(edges):
+        groups.traverse([edge], run_edge)
         snapshots[edge.key] = {
-            group: held for group, held in groups.held.items() if group in awaited
+            group: refs
+            for group, refs in groups.contents.items()
+            if last_read.get(group, -1) > position
         }
-    *before_learner, learner = workflow.learner_edge.candidates[0].steps
-    inputs = run(workflow.learner_edge, before_learner)[0]
+    *before_learner, learner = learner_edge.candidates[0].steps
+    entering = groups.entering(learner_edge)
+    learner_inputs = _add_operations(operations, learner_edge, before_learner, entering)[0]
     on_target = workflow.target_edge.candidates[0].steps if workflow.target_edge else ()
     target_steps = tuple(step for step in on_target if step.component.role != ROUTE)
-    return Plan(tuple(operations), learner, tuple(inputs), target_steps, snapshots)
+    return Plan(tuple(operations), learner, tuple(learner_inputs), target_steps, snapshots)
+
+
+def _add_operations(
+    operations: list[Operation], edge: Edge, steps: Sequence[Step], entering: Sequence[Ref]
+) -> list[list[Ref]]:
+    """Append an operation for each step of a chain, and return the outputs for each head."""
+    # An output that arrives by two paths is read once. Else each fork and join would double it.
+    outputs = [list(dict.fromkeys(entering))]
+    for step in steps:
+        if step.component.role == ROUTE:
+            if not step.component.keeps_input:
+                outputs = [[]]
+            continue
+        inputs = outputs[0]
+        # A user's instance cannot be compared, but its place in the space tells which it is.
+        place = None
+        if step.instance is not None:
+            place = (edge.key, edge.candidates[0].label, steps.index(step))
+        input_keys = [(operations[at - 1].key if at else "", output) for at, output in inputs]
+        key = digest(step.name, place, codec.dumps(dict(step.parameters)), input_keys)
+        depends_on_target = step.component.reads_target or any(
+            operations[at - 1].depends_on_target for at, _ in inputs if at
+        )
+        operations.append(Operation(key, edge.key, step, tuple(inputs), depends_on_target))
+        outputs = [[(len(operations), output)] for output in range(len(edge.heads))]
+    return outputs

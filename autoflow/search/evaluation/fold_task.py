@@ -55,40 +55,45 @@ class SharedData:
     table: Table
     groups: tuple[str, ...]
     target: Target
-    cuts: tuple[FoldIndices, ...]
+    folds: tuple[FoldIndices, ...]
     seed: int
     # Where the workers of one machine share the texts that they have embedded.
     scratch: str | None = None
 
-    def run(self, order: FoldTask) -> FoldResult | Failure:
-        seed = self.seed + (order.fold or 0)
-        deadline = time.monotonic() + order.seconds
-        effort = FitBudget(seed, order.threads, deadline, order.learner_seconds)
+    def run(self, fold_task: FoldTask) -> FoldResult | Failure:
+        seed = self.seed + (fold_task.fold or 0)
+        deadline = time.monotonic() + fold_task.seconds
+        budget = FitBudget(seed, fold_task.threads, deadline, fold_task.learner_seconds)
         try:
             with np.errstate(all="ignore"), embedding_cache.using(self.scratch):
-                workflow = cloudpickle.loads(order.workflow)
-                fit = self._fitter_for(order).fit(workflow, self._cut(order, seed), effort)
+                workflow = cloudpickle.loads(fold_task.workflow)
+                result = self._fitter_for(fold_task).fit(
+                    workflow, self._indices(fold_task, seed), budget
+                )
         except MemoryError as error:
             return Failure(f"MemoryError: it ran out of memory. {error}", fatal=True)
         except (Exception, SystemExit) as error:
             return Failure(f"{type(error).__name__}: {error}", traceback=traceback.format_exc())
-        if fit.predicted is None:
-            return fit
+        if result.predicted is None:
+            return result
         precision = self.target.task.pick(np.float32, float)
-        return replace(fit, predicted=fit.predicted.astype(precision, copy=False))
+        return replace(result, predicted=result.predicted.astype(precision, copy=False))
 
-    def _cut(self, order: FoldTask, seed: int) -> FoldIndices | None:
+    def _indices(self, fold_task: FoldTask, seed: int) -> FoldIndices | None:
         """With fewer training rows, the steps too are fitted on those alone."""
-        cut, rows = None if order.fold is None else self.cuts[order.fold], order.train_rows
-        if cut is None or rows is None or rows >= len(cut.train):
-            return cut
-        kept = cut.train[sample_rows(len(cut.train), rows, seed)]
-        return FoldIndices((cut.key, rows), kept, cut.valid, strict=True)
+        fold, rows = (
+            None if fold_task.fold is None else self.folds[fold_task.fold],
+            fold_task.train_rows,
+        )
+        if fold is None or rows is None or rows >= len(fold.train):
+            return fold
+        kept = fold.train[sample_rows(len(fold.train), rows, seed)]
+        return FoldIndices((fold.key, rows), kept, fold.valid, strict=True)
 
-    def _fitter_for(self, order: FoldTask) -> Fitter:
-        if order.fold is not None or (order.train_rows or math.inf) >= self.table.rows:
+    def _fitter_for(self, fold_task: FoldTask) -> Fitter:
+        if fold_task.fold is not None or (fold_task.train_rows or math.inf) >= self.table.rows:
             return self._fitter
-        some = sample_rows(self.table.rows, order.train_rows or 0, self.seed)
+        some = sample_rows(self.table.rows, fold_task.train_rows or 0, self.seed)
         rows = np.union1d(some, self.target.firsts())
         return Fitter(self.table.take(rows), self.groups, self.target.take(rows), self.seed)
 

@@ -33,8 +33,8 @@ class DaskPool:
                 "client.wait_for_workers(1) first."
             )
 
-    def install(self, job: SharedData) -> None:
-        self._job, self._called, self._last_seen = job, 0.0, time.monotonic()
+    def install(self, shared: SharedData) -> None:
+        self._shared, self._called, self._last_seen = shared, 0.0, time.monotonic()
         self.ready()
 
     def ready(self) -> Sequence[Slot]:
@@ -46,7 +46,7 @@ class DaskPool:
                 self._slots.pop(address).abandon()
             for address in present:
                 if address not in self._slots:
-                    self._slots[address] = _DaskSlot(self._client, address, self._job)
+                    self._slots[address] = _DaskSlot(self._client, address, self._shared)
         ready = [slot for slot in self._slots.values() if slot.data is not None]
         self._last_seen = now if ready else self._last_seen
         troubles = [slot.trouble for slot in self._slots.values()]
@@ -62,17 +62,17 @@ class DaskPool:
 
 
 class _DaskSlot:
-    def __init__(self, client: Any, address: str, job: SharedData) -> None:
+    def __init__(self, client: Any, address: str, shared: SharedData) -> None:
         self._client, self._address = client, address
         self.data: Any = None
         # Why it will take no more orders.
         self.trouble = ""
         self._running: tuple[Any, Future[Any]] | None = None
-        in_thread(lambda: self._receive(job))
+        in_thread(lambda: self._receive(shared))
 
-    def submit(self, order: FoldTask) -> Future[Any]:
+    def submit(self, fold_task: FoldTask) -> Future[Any]:
         future: Future[Any] = Future()
-        key, fields = f"autoflow-{uuid.uuid4().hex}", list(astuple(order))
+        key, fields = f"autoflow-{uuid.uuid4().hex}", list(astuple(fold_task))
         remote = self._client.submit(_run, self.data, fields, key=key, workers=[self._address])
         self._running = remote, future
         remote.add_done_callback(lambda done: _pass_on(done, future))
@@ -94,9 +94,9 @@ class _DaskSlot:
             in_thread(remote.cancel)
         self._running = None
 
-    def _receive(self, job: SharedData) -> None:
+    def _receive(self, shared: SharedData) -> None:
         try:
-            data = self._client.scatter(job, workers=[self._address], hash=False)
+            data = self._client.scatter(shared, workers=[self._address], hash=False)
             self._client.submit(_warm_up, data, workers=[self._address], pure=False).result()
             self.data = data
         except Exception as error:
@@ -116,14 +116,14 @@ class _DaskSlot:
             self.trouble = f"The Dask worker {self._address} {why}"
 
 
-def _warm_up(job: SharedData) -> None:
+def _warm_up(shared: SharedData) -> None:
     import lightgbm  # noqa: F401 (so that the first order's time is its own)
 
 
-def _run(job: SharedData, fields: list[Any]) -> Any:
-    order = FoldTask(*fields)
-    with threadpool_limits(order.threads), warnings.catch_warnings(action="ignore"):
-        return job.run(order)
+def _run(shared: SharedData, fields: list[Any]) -> Any:
+    fold_task = FoldTask(*fields)
+    with threadpool_limits(fold_task.threads), warnings.catch_warnings(action="ignore"):
+        return shared.run(fold_task)
 
 
 def _pass_on(remote: Any, future: Future[Any]) -> None:

@@ -33,7 +33,7 @@ class Executor(Protocol):
     def running(self) -> dict[Any, float]:
         """When each order began whose result is still due; infinity if it is not at work."""
 
-    def submit(self, key: Hashable, order: FoldTask, worker: int) -> None: ...
+    def submit(self, key: Hashable, fold_task: FoldTask, worker: int) -> None: ...
 
     def kill(self, key: Hashable) -> None: ...
 
@@ -43,7 +43,7 @@ class Executor(Protocol):
 
 @dataclass
 class _Work:
-    order: FoldTask
+    fold_task: FoldTask
     slot: Slot | None = None
     future: Future[Any] | None = None
     started: float = math.inf
@@ -79,8 +79,8 @@ class PoolExecutor:
     def running(self) -> dict[Any, float]:
         return {key: work.started if work.slot else math.inf for key, work in self._work.items()}
 
-    def submit(self, key: Hashable, order: FoldTask, worker: int = 0) -> None:
-        self._work[key] = _Work(replace(order, threads=self._threads))
+    def submit(self, key: Hashable, fold_task: FoldTask, worker: int = 0) -> None:
+        self._work[key] = _Work(replace(fold_task, threads=self._threads))
         self._hand_out(worker)
 
     def kill(self, key: Hashable) -> None:
@@ -112,7 +112,7 @@ class PoolExecutor:
         for work in self._work.values():
             if work.future is None and (free := self._free()):
                 work.slot, work.started = free.get(preferred, free[min(free)]), self.now()
-                work.future = work.slot.submit(work.order)
+                work.future = work.slot.submit(work.fold_task)
 
     def _watch(self, key: Hashable, work: _Work) -> None:
         if not work.slot or not work.future:

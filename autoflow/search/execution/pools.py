@@ -21,7 +21,7 @@ class WorkersLost(RuntimeError):
 
 
 class Slot(Protocol):
-    def submit(self, order: FoldTask) -> Future[Any]: ...
+    def submit(self, fold_task: FoldTask) -> Future[Any]: ...
 
     def restart(self) -> None:
         """Kill what runs here. The slot leaves the pool's ready ones until it is back."""
@@ -32,7 +32,7 @@ class Slot(Protocol):
 class Pool(Protocol):
     size: int
 
-    def install(self, job: SharedData) -> None: ...
+    def install(self, shared: SharedData) -> None: ...
 
     def ready(self) -> Sequence[Slot]: ...
 
@@ -52,17 +52,17 @@ class InlinePool:
         self._last: Future[Any] | None = None
         self._abandoned: Future[Any] | None = None
 
-    def install(self, job: SharedData) -> None:
-        self._job, self._libraries = job, ThreadpoolController()
+    def install(self, shared: SharedData) -> None:
+        self._shared, self._libraries = shared, ThreadpoolController()
 
     def ready(self) -> Sequence[Slot]:
         return [] if self._abandoned and not self._abandoned.done() else [self]
 
-    def submit(self, order: FoldTask) -> Future[Any]:
+    def submit(self, fold_task: FoldTask) -> Future[Any]:
         def run() -> Any:
             # OpenMP's limit belongs to a thread. The caller holds that of BLAS, which does not.
-            with self._libraries.select(user_api="openmp").limit(limits=order.threads):
-                return self._job.run(order)
+            with self._libraries.select(user_api="openmp").limit(limits=fold_task.threads):
+                return self._shared.run(fold_task)
 
         if self._detached:
             self._last = in_thread(run)
@@ -89,9 +89,9 @@ class JoinedPool:
     def __init__(self, *pools: Pool) -> None:
         self._pools, self.size = pools, sum(pool.size for pool in pools)
 
-    def install(self, job: SharedData) -> None:
+    def install(self, shared: SharedData) -> None:
         for pool in self._pools:
-            pool.install(job)
+            pool.install(shared)
 
     def ready(self) -> Sequence[Slot]:
         return [slot for pool in self._pools for slot in pool.ready()]

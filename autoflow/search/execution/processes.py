@@ -34,9 +34,9 @@ class ProcessPool:
         self.size = size
         self._slots = [_ProcessSlot(threads) for _ in range(size)]
 
-    def install(self, job: SharedData) -> None:
+    def install(self, shared: SharedData) -> None:
         for slot in self._slots:
-            slot.install(job)
+            slot.install(shared)
 
     def ready(self) -> Sequence[Slot]:
         return [slot for slot in self._slots if slot.is_ready()]
@@ -59,8 +59,8 @@ class _ProcessSlot:
         self._failed_starts = 0
         self._start()
 
-    def install(self, job: SharedData) -> None:
-        self._job, self._installed = job, self._ask(job)
+    def install(self, shared: SharedData) -> None:
+        self._shared, self._installed = shared, self._ask(shared)
 
     def is_ready(self) -> bool:
         if not self._installed.done():
@@ -77,13 +77,13 @@ class _ProcessSlot:
         self.restart()
         return False
 
-    def submit(self, order: FoldTask) -> Future[Any]:
-        return self._ask(order)
+    def submit(self, fold_task: FoldTask) -> Future[Any]:
+        return self._ask(fold_task)
 
     def restart(self) -> None:
         self.stop()
         self._start()
-        self.install(self._job)
+        self.install(self._shared)
 
     def used_bytes(self) -> int:
         try:

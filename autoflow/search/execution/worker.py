@@ -27,21 +27,21 @@ def main(parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=_exit_without, args=(parent,), daemon=True).start()
     # What a learner prints or reads must not get into the pipes.
-    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()
     for module in ("autoflow.search.evaluation.fold_task", "lightgbm"):
         importlib.import_module(module)
-    job, answer = pickle.load(orders), None
+    shared, answer = pickle.load(requests), None
     gc.freeze()
     gc.enable()
     while True:
         pickle.dump(answer, answers, protocol=5)
         answers.flush()
-        order = pickle.load(orders)
+        fold_task = pickle.load(requests)
         with warnings.catch_warnings(action="ignore"):
-            answer = job.run(order)
+            answer = shared.run(fold_task)
 
 
 def _exit_without(parent: int) -> None:

@@ -28,7 +28,7 @@ def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
         # The model needs a member, and the cost of a user's own candidate is only a guess.
         if not state.ranked and not state.open:
             rows = min(rows, max(rules.least_rows, int(rows / over)))
-        elif room <= 0 or not (proposal.trial.origin == DEFAULT and proposal.trial.foreign_choices):
+        elif room <= 0 or not (proposal.trial.origin == DEFAULT and proposal.trial.user_choices):
             return None
     return _with_rows(replace(proposal, seconds=min(proposal.seconds, share)), rows, shape.rows)
 

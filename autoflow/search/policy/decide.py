@@ -18,9 +18,9 @@ from autoflow.search.trial import FAILED, PRUNED, STOPPED, Trial
 class Policy:
     """Equal states at equal times give equal actions. `now` counts from the start of `fit`."""
 
-    def __init__(self, context: SearchContext, ideas: Proposer | None = None) -> None:
-        self._setting, self._rules = context, context.rules
-        self._ideas = ideas or Proposer(context)
+    def __init__(self, context: SearchContext, proposer: Proposer | None = None) -> None:
+        self._context, self._rules = context, context.rules
+        self._proposer = proposer or Proposer(context)
 
     def decide(self, state: State, now: float) -> list[Action]:
         """The actions of the first rule that has any. None means: wait for a result."""
@@ -39,7 +39,7 @@ class Policy:
         return next(filter(None, (list(rule(state, now)) for rule in rules)), [])
 
     def _kill_the_stalled(self, state: State, now: float) -> Iterable[Action]:
-        context = self._setting
+        context = self._context
         for (number, _), started in state.running.items():
             trial, elapsed = state.trials[number], now - started
             if (had := elapsed + trial.fit_time / context.workers) > context.limits.trial_time:
@@ -48,7 +48,7 @@ class Policy:
             setup = sum(context.setup_seconds(trial).values())
             if elapsed <= context.stall_seconds + self._rules.stall_factor * setup:
                 continue
-            if trial.foreign_choices - self._ideas.unavoidable:
+            if trial.user_choices - self._proposer.unavoidable:
                 why = f"a fold was killed after {elapsed:.0f} s, far past its share."
                 remedy = "Raise time_limit, or set trial_time_limit."
                 return [Stop(number, FAILED, f"TimeoutError: {why} {remedy}", elapsed)]
@@ -67,7 +67,7 @@ class Policy:
 
     def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
         """Until it is continued, a trial has one worker, so that a hang cannot take them all."""
-        context, busy = self._setting, {number for number, _ in state.running}
+        context, busy = self._context, {number for number, _ in state.running}
         for trial in sorted(state.open, key=lambda trial: trial.number not in state.continued):
             folds = state.folds_to_start(trial)
             waves = math.ceil(len(folds) / context.workers)
@@ -92,11 +92,11 @@ class Policy:
         unpaid = (trial for trial in state.open if trial.number not in state.continued)
         leader = min(unpaid, key=lambda trial: losses.get(trial.number, math.inf), default=None)
         to_finish = rules.members_to_finish * budget.cost(state, leader) if leader else 0
-        if now > rules.exploring_share * self._setting.limits.time:
+        if now > rules.exploring_share * self._context.limits.time:
             return []
         if budget.room(state, now) < to_finish:
             return []
-        return self._start(self._ideas.planned(state), state, now)
+        return self._start(self._proposer.planned(state), state, now)
 
     def _continue_the_best(self, state: State, now: float) -> Iterable[Action]:
         """The waiting trial that adds most to the blend for its time."""
@@ -120,7 +120,7 @@ class Policy:
     def _continue_the_first(self, state: State, now: float) -> Iterable[Action]:
         """With no member yet: the best that can finish, even before it is judged if none is."""
         worked, losses = faults.proven(state.trials), state.early.losses
-        safe = [trial for trial in state.open if trial.foreign_choices <= worked]
+        safe = [trial for trial in state.open if trial.user_choices <= worked]
         first = min(
             safe,
             key=lambda t: (not self._fits(state, t, now), losses.get(t.number, math.inf)),
@@ -129,20 +129,20 @@ class Policy:
         return [Continue(first.number, "the model needs a first member")] if first else []
 
     def _tune(self, state: State, now: float) -> Iterable[Action]:
-        return self._start(self._ideas.all(state), state, now)
+        return self._start(self._proposer.all(state), state, now)
 
     def _finish_if_done(self, state: State, now: float) -> Iterable[Action]:
         return [] if state.running else [Finish("nothing more can be tried within the limits")]
 
     def _start(self, proposals: Iterable[Proposal], state: State, now: float) -> Iterable[Action]:
-        if len(state.trials) < self._setting.limits.trials:
+        if len(state.trials) < self._context.limits.trials:
             for proposal in proposals:
                 if fitted := admitted(proposal, state, now):
                     return [Start(fitted)]
         return []
 
     def _fits(self, state: State, trial: Trial, now: float) -> bool:
-        refit = budget.refit_seconds(state, trial) if self._setting.refits_members else 0
+        refit = budget.refit_seconds(state, trial) if self._context.refits_members else 0
         fits_a_worker = state.fold_seconds(trial) + refit <= budget.seconds_left(state, now)
         return fits_a_worker and budget.cost(state, trial) + refit <= budget.room(state, now)
 

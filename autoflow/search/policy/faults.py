@@ -23,11 +23,11 @@ def banned(trials: list[Trial]) -> set[Choice]:
     for trial in trials:
         if trial.status != FAILED and not trial.fatal:
             continue
-        suspects = trial.foreign_choices - worked or trial.choices - worked
+        suspects = trial.user_choices - worked or trial.choices - worked
         for choice in suspects:
             blame[choice] += (1 if trial.fatal else _FOR_RAISING) / len(suspects)
         if trial.fatal and not suspects:
             learner = (trial.workflow.learner_edge.key, trial.learner)
-            for choice in trial.foreign_choices or {learner}:
+            for choice in trial.user_choices or {learner}:
                 blame[choice] += _AFTER_WORKING
     return {choice for choice, share in blame.items() if share >= 1}

@@ -20,7 +20,7 @@ from hdl.walk import Question, defaults
 
 class Proposer:
     def __init__(self, context: SearchContext) -> None:
-        self._setting, self._space = context, context.space
+        self._context, self._space = context, context.space
         self._first, self._last = self._introductions()
         self._first[:0] = filter(None, map(self._again, context.earlier))
         self._portfolio, self._tuner = PortfolioRanking(context), Tuner(context)
@@ -39,7 +39,7 @@ class Proposer:
     def _planned(self, state: State) -> Iterator[Proposal]:
         yield from self._first
         # The portfolio knows nothing of users' own parameters, so they get every other turn.
-        if len(state.trials) % 2 and (own := [t for t in state.ranked if t.foreign_choices]):
+        if len(state.trials) % 2 and (own := [t for t in state.ranked if t.user_choices]):
             yield self._tuner.with_own_parameters_changed(own[0], state)
         yield from self._portfolio.proposals(state)
 
@@ -59,7 +59,7 @@ class Proposer:
 
     def _introductions(self) -> tuple[list[Proposal], list[Proposal]]:
         """A trial for each candidate, all else at its default: those to run first, and last."""
-        space, small = self._space, self._setting.rules.small_space
+        space, small = self._space, self._context.rules.small_space
         learners = [
             walk(space, defaults_but({"learner": candidate.label}), DEFAULT)
             for candidate in space._space.learner_edge.candidates
@@ -75,16 +75,16 @@ class Proposer:
         every = [default, *learners, *others.values()]
         if len(every) <= small + 1:
             return every, []
-        foreign = [proposal for proposal in every if proposal.trial.foreign_choices]
-        known = {entry.learner for entry in self._setting.portfolio}
+        with_user_code = [proposal for proposal in every if proposal.trial.user_choices]
+        known = {entry.learner for entry in self._context.portfolio}
         if default.trial.learner in known and len(learners) > small / 2:
-            return [default, *foreign] if foreign else [], learners
-        return [default, *learners, *foreign], []
+            return [default, *with_user_code] if with_user_code else [], learners
+        return [default, *learners, *with_user_code], []
 
 
 def _new(proposals: Iterable[Proposal], state: State) -> Iterator[Proposal]:
     tried = {trial.key for trial in state.trials} | {p.key for p in state.proposals.values()}
     # A user's code that is on trial for the first time may hang, and must not take a second worker.
-    on_trial = {c for trial in state.open for c in trial.foreign_choices}
+    on_trial = {c for trial in state.open for c in trial.user_choices}
     banned = faults.banned(state.trials) | (on_trial - faults.proven(state.trials))
     return (p for p in proposals if p.key not in tried and not p.trial.choices & banned)

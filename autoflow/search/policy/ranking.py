@@ -20,7 +20,7 @@ _COST_OF_LENT_STEPS, _SHARE_OF_THEIR_GAIN = 3, 0.2
 
 class PortfolioRanking:
     def __init__(self, context: SearchContext) -> None:
-        self._setting, self._rules = context, context.rules
+        self._context, self._rules = context, context.rules
         learners = {candidate.name for candidate in context.space._space.learner_edge.candidates}
         # By key, with their gains on other tables.
         self._entries: dict[str, tuple[Proposal, float]] = {}
@@ -43,7 +43,7 @@ class PortfolioRanking:
         yield from (proposal for proposal, _ in offers)
 
     def _cost(self, proposal: Proposal, state: State) -> float:
-        context = self._setting
+        context = self._context
         if not context.limits.is_timed:
             return 1.0
         seconds = min(costs.fold_seconds(proposal, state), context.fold_seconds) * context.folds
@@ -64,7 +64,7 @@ class PortfolioRanking:
 
     def _longer(self, state: State) -> Iterator[tuple[Proposal, float]]:
         """The heavy members again, learning for longer, while a trial's share allows it."""
-        context, rules = self._setting, self._rules
+        context, rules = self._context, self._rules
         for number, weight in state.final.weights.items() if context.limits.is_timed else ():
             parent = state.trials[number]
             if weight < rules.weight_to_lengthen or parent.has_peaked:
@@ -100,4 +100,4 @@ class PortfolioRanking:
             label = steps.get(question.edge.key)
             return label if label in question.allowed else own(question)
 
-        return walk(self._setting.space, choose, PORTFOLIO)
+        return walk(self._context.space, choose, PORTFOLIO)

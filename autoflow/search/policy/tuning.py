@@ -27,11 +27,11 @@ class Tuner:
     """Its draws are seeded by the number of trials, so a state always gets the same proposals."""
 
     def __init__(self, context: SearchContext) -> None:
-        self._setting, self._space = context, context.space
+        self._context, self._space = context, context.space
         self._studies: Studies | None = None
 
     def proposals(self, state: State) -> Iterator[Proposal]:
-        rules, sampler = self._setting.rules, self._sampler(state)
+        rules, sampler = self._context.rules, self._sampler(state)
         for _ in range(rules.guided_attempts):
             draw = sampler.random.random()
             if not state.final.weights or draw < rules.fresh_share:
@@ -44,7 +44,7 @@ class Tuner:
             yield walk(self._space, sampler.at_random, RANDOM)
 
     def with_own_parameters_changed(self, parent: Trial, state: State) -> Proposal:
-        return self._changed(parent, self._sampler(state), 0, 2, only_foreign=True)
+        return self._changed(parent, self._sampler(state), 0, 2, only_user_code=True)
 
     def _sampler(self, state: State) -> Sampler:
         # A short search never gets here, and is spared the import.
@@ -53,7 +53,7 @@ class Tuner:
         self._studies = self._studies or Studies()
         self._studies.update(state.trials)
         return Sampler(
-            self._studies, np.random.default_rng([self._setting.seed, len(state.trials)])
+            self._studies, np.random.default_rng([self._context.seed, len(state.trials)])
         )
 
     def _parent(self, state: State, sampler: Sampler) -> Trial:
@@ -80,12 +80,12 @@ class Tuner:
         sampler: Sampler,
         edges: int,
         parameters: int,
-        only_foreign: bool = False,
+        only_user_code: bool = False,
     ) -> Proposal:
         questions = walk(self._space, like(parent, {}), OPTUNA).questions.values()
         on_edges = [q for q in questions if q.allowed and q.name != "learner"]
         on_steps = [
-            q for q in questions if q.step and (q.step.component.role == USER or not only_foreign)
+            q for q in questions if q.step and (q.step.component.role == USER or not only_user_code)
         ]
         changes: dict[str, Any] = {}
         for question in _some(on_edges, edges, sampler) + _some(on_steps, parameters, sampler):
