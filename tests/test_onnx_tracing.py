@@ -3,7 +3,7 @@ import onnx as official
 import pytest
 
 from autoflow import onnx
-from autoflow.onnx import wire
+from autoflow.onnx import writer
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.normal(size=(4, 3))
@@ -64,7 +64,7 @@ def test_repeated_work_and_constants_are_written_once_and_unused_ones_never():
     "value", [0, -3, 2**40, 0.5, "é", [1, -1, 300], [0, 2**21], [0.25, 1.0], ["a", "é" * 200]]
 )
 def test_attributes_are_written_as_onnx_writes_them(value):
-    written = official.AttributeProto.FromString(wire.attribute("a", value))
+    written = official.AttributeProto.FromString(writer.attribute("a", value))
     assert written == official.helper.make_attribute("a", value)
 
 

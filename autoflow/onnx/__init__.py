@@ -4,14 +4,14 @@ ndonnx and spox were the alternatives. Neither answers NumPy's own functions, so
 have needed a second predict code.
 """
 
-from autoflow.onnx import elementwise  # noqa: F401 (it fills the registry)
-from autoflow.onnx.builder import Graph, NoOnnxForm
-from autoflow.onnx.lookups import interp, put, ranks, scatter, smallest, take, translate
-from autoflow.onnx.reducing import total
-from autoflow.onnx.runner import Compiled, Session
-from autoflow.onnx.shaping import in_batches, per_row
-from autoflow.onnx.tensor import Tensor, node, nodes
-from autoflow.onnx.wire import Ints
+from autoflow.onnx.graph import Graph, NoOnnxForm
+from autoflow.onnx.runner import Compiled, Session, inference_session
+from autoflow.onnx.tracing import elementwise  # noqa: F401 (it fills the registry)
+from autoflow.onnx.tracing.lookups import interp, put, ranks, scatter, smallest, take, translate
+from autoflow.onnx.tracing.reductions import total
+from autoflow.onnx.tracing.shaping import in_batches, per_row
+from autoflow.onnx.tracing.tensor import Tensor, node, nodes
+from autoflow.onnx.writer import Ints
 
 __all__ = [
     "Compiled",
@@ -21,6 +21,7 @@ __all__ = [
     "Session",
     "Tensor",
     "in_batches",
+    "inference_session",
     "interp",
     "node",
     "nodes",

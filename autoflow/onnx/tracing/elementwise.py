@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.onnx.tensor import TRACED, Tensor, as_operand, broadcast, common_type, node, traces
+from autoflow.onnx.tracing.tensor import (
+    TRACED,
+    Tensor,
+    as_operand,
+    broadcast,
+    common_type,
+    node,
+    traces,
+)
 
 _ARITHMETIC = {
     np.add: "Add",

@@ -9,8 +9,8 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from autoflow.onnx.builder import Graph, Shape, Value
-from autoflow.onnx.wire import ELEMENT_TYPE
+from autoflow.onnx.graph import Graph, Shape, Value
+from autoflow.onnx.writer import ELEMENT_TYPE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.onnx.shaping import gather, per_row
-from autoflow.onnx.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
-from autoflow.onnx.wire import Ints
+from autoflow.onnx.tracing.shaping import gather, per_row
+from autoflow.onnx.tracing.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
+from autoflow.onnx.writer import Ints
 
 _AT_MOST, _BELOW = 0, 1
 

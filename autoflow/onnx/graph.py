@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.onnx import wire
+from autoflow.onnx import writer
 
 # None stands for a length that is known only when the graph runs, as that of the rows.
 Shape = tuple[int | None, ...]
@@ -62,7 +62,7 @@ class Graph:
     def add(
         self, kind: str, inputs: tuple[str, ...], outputs: int, attributes: Mapping[str, Any]
     ) -> tuple[str, ...]:
-        written = tuple(wire.attribute(name, value) for name, value in attributes.items())
+        written = tuple(writer.attribute(name, value) for name, value in attributes.items())
         key = (kind, inputs, outputs, written)
         if key not in self._known:
             names = self._known[key] = tuple(self._name() for _ in range(outputs))
@@ -96,16 +96,20 @@ class Graph:
             return [given.get(name, prefix + name) for name in names]
 
         nodes = [
-            wire.node(kind, named(reads), named(makes), attributes)
+            writer.node(kind, named(reads), named(makes), attributes)
             for kind, reads, makes, attributes in self.operators
             if not needed.isdisjoint(makes)
         ]
-        nodes += [wire.node("Identity", named([v.name]), [name]) for name, v in outputs.items()]
-        return wire.model(
+        nodes += [writer.node("Identity", named([v.name]), [name]) for name, v in outputs.items()]
+        return writer.model(
             nodes,
-            (wire.tensor(a, prefix + name) for name, a in self.constants.items() if name in needed),
-            (wire.value_info(name, v.dtype, v.shape) for name, v in inputs.items()),
-            (wire.value_info(name, v.dtype, v.shape) for name, v in outputs.items()),
+            (
+                writer.tensor(a, prefix + name)
+                for name, a in self.constants.items()
+                if name in needed
+            ),
+            (writer.value_info(name, v.dtype, v.shape) for name, v in inputs.items()),
+            (writer.value_info(name, v.dtype, v.shape) for name, v in outputs.items()),
             metadata or {},
         )
 

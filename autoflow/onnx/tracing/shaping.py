@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.onnx.tensor import (
+from autoflow.onnx.tracing.tensor import (
     TRACED,
     Tensor,
     as_operand,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.onnx.builder import Shape
-from autoflow.onnx.tensor import (
+from autoflow.onnx.graph import Shape
+from autoflow.onnx.tracing.tensor import (
     TRACED,
     Tensor,
     as_operand,

@@ -1,0 +1,1 @@
+"""NumPy's functions for lazy tensors: each call adds ONNX operators to a graph."""
