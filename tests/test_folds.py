@@ -9,12 +9,14 @@ from autoflow.exceptions import DataWarning, LeakWarning
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.task.target import Target
 from autoflow.task.task import Task
+from autoflow.task.validation import Validation
 
 TREES = {"num->target": "lightgbm"}
 
 
-def plan(rows, cv=None, times=None, groups=None):
-    target = Target(np.arange(rows) % 2, Task.of_classes(np.arange(2)), times=times)
+def plan(rows, cv=None, times=None, groups=None, **more):
+    validation = Validation(times, groups=groups, **more)
+    target = Target(np.arange(rows) % 2, Task.of_classes(np.arange(2)), None, validation)
     return plan_folds(cv, pd.DataFrame(np.zeros((rows, 20))), target, groups, 120, 0)
 
 
@@ -48,10 +50,9 @@ def test_all_rows_are_validated_on_where_few_of_them_tell(scarce):
     target = {
         "class": Target((rows < 100) * 1, Task.of_classes(np.arange(2))),
         "outliers": Target(np.sin(rows) + 1e3 * (rows < 20)),
-        "groups": Target(np.sin(rows)),
+        "groups": Target(np.sin(rows), validation=Validation(groups=rows // 100)),
     }[scarce]
-    groups = rows // 100 if scarce == "groups" else None
-    found = plan_folds(None, pd.DataFrame({"x": rows}), target, groups, 120, 0)
+    found = plan_folds(None, pd.DataFrame({"x": rows}), target, None, 120, 0)
     assert sorted(found.rows(range(len(found)))) == list(rows)
 
 
@@ -72,7 +73,42 @@ def test_folds_that_cannot_run_forward_are_refused():
     with pytest.raises(ValueError, match="only 2 distinct time"):
         plan(100, times=times % 2)
     with pytest.raises(ValueError, match="leave groups out"):
-        plan(100, times=times, groups=times % 4)
+        plan(100, times=times, groups=np.zeros(100, int))
+    with pytest.raises(ValueError, match="Shorten gap"):
+        plan(100, times=times, gap=90.0)
+
+
+@pytest.mark.parametrize("cv", [None, TimeSeriesSplit(3)])
+def test_no_fold_trains_within_the_gap(cv):
+    times = np.arange(300.0) // 10
+    for cut in plan(300, cv, times, gap=3.0).cuts:
+        assert times[cut.valid].min() - times[cut.train].max() == 3
+
+
+def test_groups_that_all_recur_are_kept_apart_in_forward_folds():
+    times, groups = np.arange(600.0) // 30, np.arange(600) % 30
+    cuts = plan(600, times=times, groups=groups).cuts
+    for cut in cuts:
+        assert times[cut.train].max() < times[cut.valid].min()
+        assert not set(groups[cut.train]) & set(groups[cut.valid])
+    assert len({group for cut in cuts for group in groups[cut.valid]}) == 30
+
+
+def test_a_backtest_trains_on_the_outcomes_that_are_known_at_each_origin():
+    origins, steps = np.arange(60.0) // 3, 1.0 + np.arange(60) % 3
+    cuts = plan(60, times=origins, gap=steps, origins=(12.0, 16.0)).cuts
+    for cut, origin in zip(cuts, (16, 12), strict=True):
+        assert list(origins[cut.valid]) == [origin] * 3
+        assert list(cut.train) == list(np.flatnonzero(origins + steps <= origin))
+
+
+def test_inner_splits_keep_groups_whole_and_heed_the_gap():
+    groups, times = np.arange(400) // 10, np.arange(400.0) // 10
+    grouped = Target(np.zeros(400), validation=Validation(groups=groups)).take(np.arange(1, 400))
+    for train, held in [*grouped.parts(), grouped.holdout(0)]:
+        assert len(held) and not set(groups[1:][train[1:]]) & set(groups[1:][held])
+    train, held = Target(np.zeros(400), validation=Validation(times, gap=5.0)).holdout(0)
+    assert times[held].min() - times[train].max() == 5
 
 
 def test_a_users_folds_that_split_a_group_get_a_warning():

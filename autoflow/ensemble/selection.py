@@ -5,10 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from autoflow.ensemble.objective import Objective
-from autoflow.task.target import Target
 
 _ROUNDS = 16
-_PERIODS = 6
 _MOST_BAGS = 24
 _CELLS_IN_ALL_BAGS = 3_000_000
 _SHARE_OF_CANDIDATES = 0.6
@@ -62,7 +60,7 @@ def _bagged(
         return greedy(columns, objective)
     weights = np.zeros(len(columns))
     bags = int(np.clip(_CELLS_IN_ALL_BAGS // columns.size, 2, _MOST_BAGS))
-    units = _independent_units(objective.target)
+    units = objective.target.validation.units(columns.shape[1])
     for bag in range(bags):
         # The first bag sees all, so that no draw can lose the best candidate.
         size = len(columns) if bag == 0 else max(2, round(share * len(columns)))
@@ -70,10 +68,3 @@ def _bagged(
         counts = random.exponential(size=units.max() + 1)[units]
         weights[drawn] += greedy(columns[drawn], objective, counts)
     return weights / bags
-
-
-def _independent_units(target: Target) -> np.ndarray:
-    """Each row's. The errors of one period go together, so its rows count as one."""
-    if target.times is None:
-        return np.arange(len(target.values))
-    return np.quantile(target.times, np.arange(1, _PERIODS) / _PERIODS).searchsorted(target.times)

@@ -14,6 +14,7 @@ from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.target import check_learnable, read_target
 from autoflow.manager.times import read_times
 from autoflow.task.target import Target
+from autoflow.task.validation import Validation
 
 
 class FitArguments(NamedTuple):
@@ -60,11 +61,10 @@ class Problem:
                 named.update(zip([role], taken))
         target = read_target(values, kind, columns.get("sample_weight"))
         check_learnable(target)
-        time_column = None
+        time_column, times = None, None
         if given.time_column is not None:
             time_column = _time_label(frame, given.time_column, places)
             times, holds = read_times(frame[time_column], time_style, places.get(time_column))
-            target = replace(target, times=times)
             # Days numbered in a row would be set aside as a row id.
             places.setdefault(time_column, holds)
         described: dict[str, list[Hashable]] = {}
@@ -72,6 +72,8 @@ class Problem:
             described.setdefault(place, []).append(label)
         name = "target" if values.name is None else values.name
         groups = columns["groups"].to_numpy() if "groups" in columns else None
+        codes = None if groups is None else pd.factorize(groups, use_na_sentinel=False)[0]
+        target = replace(target, validation=Validation(times, groups=codes))
         return cls(frame, target, name, groups, described, time_column, named)
 
 

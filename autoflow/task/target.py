@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from autoflow.task.task import Task
+from autoflow.task.validation import Split, Validation
+
+_HOLDOUT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,12 @@ class Target:
     values: np.ndarray
     task: Task = field(default_factory=Task)
     weights: np.ndarray | None = None
-    # With a time column: its numbers, which for dates are seconds.
-    times: np.ndarray | None = None
+    validation: Validation = field(default_factory=Validation)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """The time column's numbers, which for dates are seconds, if there is one."""
+        return self.validation.times
 
     @property
     def classes(self) -> np.ndarray | None:
@@ -32,8 +39,9 @@ class Target:
         return self.task.n_outputs
 
     def take(self, rows: np.ndarray) -> Target:
-        weights, times = (None if a is None else a[rows] for a in (self.weights, self.times))
-        return replace(self, values=self.values[rows], weights=weights, times=times)
+        weights = None if self.weights is None else self.weights[rows]
+        validation = self.validation.take(rows)
+        return replace(self, values=self.values[rows], weights=weights, validation=validation)
 
     def firsts(self) -> np.ndarray:
         """The first row of each class, or just the first row."""
@@ -50,10 +58,17 @@ class Target:
         counts = np.bincount(self.values, self.weights, self.n_classes)
         return counts / (counts.sum() or 1)
 
-    def parts(self, count: int = 3) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Rows to fit a small correction on, and rows to judge it on. Periods stay together."""
-        rows = np.arange(len(self.values))
-        part = rows % count
-        if self.times is not None:
-            part[np.argsort(self.times, kind="stable")] = rows * count // len(rows)
-        return [(rows[part != at], rows[part == at]) for at in range(count)]
+    def parts(self, count: int = 3) -> list[Split]:
+        """Return splits that hold out each row once, to fit and judge a small correction."""
+        return self.validation.parts(len(self.values), count)
+
+    def holdout(self, seed: int, latest: bool = True) -> Split:
+        """Return the rows to train on, with one of every class, and rows to stop early on.
+
+        If the rows are too few to hold any out, both sides are all of them.
+        """
+        # A stream of its own: a simulated column that was drawn with the same seed would sort rows.
+        random = np.random.default_rng(seed).spawn(1)[0]
+        train, held = self.validation.holdout(len(self.values), _HOLDOUT_SHARE, random, latest)
+        train[self.firsts()], held[self.firsts()] = True, False
+        return np.flatnonzero(train), np.flatnonzero(held if held.any() else train)
