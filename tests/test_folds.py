@@ -94,12 +94,11 @@ def test_groups_that_all_recur_are_kept_apart_in_forward_folds():
     assert len({group for cut in cuts for group in groups[cut.valid]}) == 30
 
 
-def test_a_backtest_trains_on_the_outcomes_that_are_known_at_each_origin():
-    origins, steps = np.arange(60.0) // 3, 1.0 + np.arange(60) % 3
-    cuts = plan(60, times=origins, gap=steps, origins=(12.0, 16.0)).cuts
-    for cut, origin in zip(cuts, (16, 12), strict=True):
-        assert list(origins[cut.valid]) == [origin] * 3
-        assert list(cut.train) == list(np.flatnonzero(origins + steps <= origin))
+def test_a_forecasts_backtests_are_its_folds():
+    rows = np.arange(100)
+    backtests = ((rows[:90], rows[90:95]), (rows[:99], rows[99:]))
+    found = plan(100, times=rows // 50, backtests=backtests)
+    assert [len(cut.train) for cut in found.cuts] == [99, 90] and found.leaves_out_some_of(100)
 
 
 def test_inner_splits_keep_groups_whole_and_heed_the_gap():

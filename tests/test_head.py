@@ -15,6 +15,7 @@ from autoflow.components.base.learner import FitBudget
 from autoflow.task.losses import PercentageError, Pinball, SquaredError, SquaredLogError, Tweedie
 from autoflow.task.target import Target
 from autoflow.task.task import Task
+from autoflow.task.validation import Validation
 from autoflow.workflow.fitter import Fitter, FoldIndices
 
 # It takes only squared error, and fits its own rows exactly.
@@ -70,7 +71,8 @@ def test_no_row_is_scored_under_a_correction_from_its_own_label(dated):
     table, cut = workflow.schema.read(X), FoldIndices(0, np.arange(100), np.arange(100, 140))
 
     def scored(values):
-        target = Target(values, Task(loss=Tweedie(2.0)), times=np.arange(140.0) if dated else None)
+        validation = Validation(np.arange(140.0) if dated else None)
+        target = Target(values, Task(loss=Tweedie(2.0)), None, validation)
         return Fitter(table, ["num"], target, 0).fit(workflow.workflow, cut, FitBudget()).predicted
 
     before, after = scored(y.to_numpy()), scored(np.where(y.index == 100, 500, y))
@@ -84,7 +86,7 @@ def test_the_floor_follows_the_rows_that_it_is_fitted_on():
     workflow = workflow_for({"num->target": LinearRegression()}, X, X.a)
     assert workflow.fit(X, X.a).predict(far) == 0
     assert workflow.fit(X, X.a - 1).predict(far) == pytest.approx(-6)
-    with pytest.raises(ValueError, match="Poisson deviance.*3 of the target's values are negative"):
+    with pytest.raises(ValueError, match="Poisson deviance.*negative, as it is in 3 rows"):
         workflow.set_params(task=Task(loss=Tweedie(1.0))).fit(X, X.a - 1)
 
 

@@ -7,6 +7,7 @@ from autoflow import DataManager, HDL_Constructor
 from autoflow.pipeline import component
 from autoflow.task.target import Target
 from autoflow.task.task import Task
+from autoflow.task.validation import Validation
 
 TREES = {"_name": "lightgbm", "n_estimators": 60, "learning_rate": 0.2}
 DAYS = pd.date_range("2015-01-01", "2020-12-31")
@@ -32,13 +33,17 @@ def test_a_trend_is_carried_beyond_the_history(in_percent):
 def test_a_season_is_not_taken_for_a_trend():
     seconds = np.arange(550) * 86_400.0
     trend = component("target.trend", growth="linear")
-    trend.learn(Target(-np.cos(2 * np.pi * np.arange(550) / 365.25), times=seconds))
+    trend.learn(
+        Target(-np.cos(2 * np.pi * np.arange(550) / 365.25), validation=Validation(seconds))
+    )
     assert trend.slope_ == pytest.approx(0, abs=1e-6)
 
 
 def test_weights_halve_with_age():
     recent = component("target.recent", half_life=0.5)
-    target = Target(np.zeros(3), weights=np.array([1.0, 1, 3]), times=np.array([10.0, 15, 20]))
+    target = Target(
+        np.zeros(3), Task(), np.array([1.0, 1, 3]), Validation(np.array([10.0, 15, 20]))
+    )
     recent.learn(target)
     assert recent.apply(target).weights.tolist() == [0.25, 0.5, 3]
 
@@ -76,7 +81,9 @@ def test_no_row_sees_its_own_time_or_a_later_one(name):
 
     def made(values):
         step = component(name, **({"horizon": 0.0} if name == "encode.recent" else {}))
-        return step.learn(table, Target(values, Task(time_column="day"), None, times), 0).blocks[-1]
+        return step.learn(
+            table, Target(values, Task(time_column="day"), None, Validation(times)), 0
+        ).blocks[-1]
 
     middle = np.sort(times)[2_000]
     changed = np.where(times >= middle, y + np.random.default_rng(1).random(len(y)) * 50, y)

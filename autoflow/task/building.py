@@ -22,6 +22,8 @@ def build_task(
     pos_label: Any = None,
     monotonic_cst: Mapping[str, int] | None = None,
     costs: Any = None,
+    gap: float = 0.0,
+    entity_column: str | None = None,
 ) -> Task:
     """Check the user's choices against the training target, and return them as one task.
 
@@ -44,6 +46,8 @@ def build_task(
         monotonic={name: -sign if positive == 0 else sign for name, sign in signs.items()},
         pos_label_index=positive,
         costs=_read_costs(costs, target.n_classes),
+        gap=gap,
+        entity_column=entity_column,
     )
 
 
@@ -57,6 +61,8 @@ def rebuild_task(task: Task, target: Target) -> Task:
         pos_label=task.pos_label if is_binary and task.positive == 0 else None,
         monotonic_cst=task.monotonic_cst,
         costs=task.costs,
+        gap=task.gap,
+        entity_column=task.entity_column,
     )
 
 

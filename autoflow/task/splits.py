@@ -23,10 +23,10 @@ def outer_folds(
     """Return the folds that workflows are scored on.
 
     Shuffled rows are split into `count` parts, of which `used` become folds. Rows in time order
-    give `count` folds, the latest first. A backtest gives a fold for each of its origins.
+    give `count` folds, the latest first. A forecast's backtests are its folds.
     """
-    if validation.origins:
-        return _backtest(validation)
+    if validation.backtests:
+        return list(validation.backtests)
     if validation.times is not None:
         return _forward(validation, count, seed)
     rows = np.arange(len(y))
@@ -72,16 +72,6 @@ def _parts_of_groups(
     kind = model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold
     splits = kind(count, shuffle=True, random_state=seed).split(y, y, groups)
     return [valid for _, valid in splits]
-
-
-def _backtest(validation: Validation) -> list[Split]:
-    splits = [
-        (np.flatnonzero(validation.known_before(at)), np.flatnonzero(validation.times == at))
-        for at in sorted(validation.origins, reverse=True)
-    ]
-    if splits := [(train, valid) for train, valid in splits if len(train) and len(valid)]:
-        return splits
-    raise ValueError("No origin of the backtest has rows both before it and at it. Add history.")
 
 
 def _forward(validation: Validation, count: int, seed: int) -> list[Split]:

@@ -42,6 +42,10 @@ class Task:
     pos_label_index: int | None = None
     # What a false positive and a false negative cost.
     costs: Mapping[str, float] | None = None
+    # How long an outcome takes to be known, in the time column's units: seconds for dates.
+    gap: float = 0.0
+    # The column that names a repeated entity, such as a customer, if one was noticed.
+    entity_column: str | None = None
 
     @classmethod
     def of_classes(cls, classes: np.ndarray) -> Task:

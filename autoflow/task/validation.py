@@ -23,19 +23,21 @@ class Validation:
 
     # The time at which each row is predicted. Dates are in seconds.
     times: np.ndarray | None = None
-    # How long after its time a row's outcome is known: one duration, or one for each row.
-    gap: float | np.ndarray = 0.0
+    # How long after its time a row's outcome is known, in the units of `times`.
+    gap: float = 0.0
     # Codes from 0 of the user's `groups`. No group is ever on both sides of a fold.
     groups: np.ndarray | None = None
     # Codes from 0 of a repeated entity, such as a customer. New rows may be of known entities.
     entities: np.ndarray | None = None
-    # For a backtest: each of these times is a fold, which scores the rows of exactly that time.
-    origins: tuple[float, ...] = ()
+    # For a forecast: codes from 0 of the series, whose rows are resampled together.
+    series: np.ndarray | None = None
+    # For a forecast: the outer folds, one for each origin. Members are then refitted on all rows.
+    backtests: tuple[Split, ...] = ()
 
     def take(self, rows: np.ndarray) -> Validation:
-        """Return the validation of these rows."""
+        """Return the validation of these rows. It has no backtests, whose positions are of all."""
         arrays = {name: v[rows] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)
+        return replace(self, backtests=(), **arrays)
 
     @property
     def clusters(self) -> np.ndarray | None:
@@ -52,6 +54,8 @@ class Validation:
 
         The errors of one period go together, and so do those of one group or entity.
         """
+        if self.series is not None:
+            return np.unique(self.series, return_inverse=True)[1]
         if self.times is not None:
             edges = np.quantile(self.times, np.arange(1, _PERIODS) / _PERIODS)
             return edges.searchsorted(self.times)

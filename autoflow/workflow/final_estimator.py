@@ -24,7 +24,6 @@ from autoflow.task.losses import SquaredError
 from autoflow.task.target import Target
 from autoflow.task.task import Task
 
-_OWN_HOLDOUT = 0.15
 # A correction is two numbers, which fewer rows than this would only make noisy.
 _LEAST_ROWS_TO_CORRECT = 10
 
@@ -136,7 +135,7 @@ class FinalEstimator:
         if watched or not self.learner.stops_early:
             self.learner.learn(rows, watched, budget)
             return
-        kept, held = _split_off(rows.target, budget.seed, latest=True)
+        kept, held = rows.target.holdout(budget.seed)
         if rows.target.times is None:
             self.learner.learn(rows.take(kept), rows.take(held), budget)
             return
@@ -148,7 +147,7 @@ class FinalEstimator:
 
     def _correct_by_rehearsal(self, rows: Rows, wanted: Target, budget: FitBudget) -> None:
         """A learner's errors on its own rows are too small, so a copy goes without some."""
-        kept, held = _split_off(rows.target, budget.seed, latest=False)
+        kept, held = rows.target.holdout(budget.seed, latest=False)
         if len(held) < _LEAST_ROWS_TO_CORRECT:
             return
         copy, unseen = prepared(self.learner, budget.seed), rows.take(held)
@@ -179,7 +178,9 @@ class FinalEstimator:
 
     def _simplified(self, target: Target) -> Target:
         loss, values, weights = self.task.loss.simplified(target.values, target.weights)
-        return Target(values, replace(self.task, loss=loss, floor=-np.inf), weights, target.times)
+        return Target(
+            values, replace(self.task, loss=loss, floor=-np.inf), weights, target.validation
+        )
 
     def _learnable(self, target: Target) -> Target:
         target = self._simplified(target)
@@ -260,14 +261,3 @@ def _monotone(table: Table, signs: Mapping[str, int]) -> dict[int, int]:
 def _random(seed: int) -> np.random.Generator:
     """A stream of its own: a simulated column that was drawn with the same seed would sort rows."""
     return np.random.default_rng(seed).spawn(1)[0]
-
-
-def _split_off(target: Target, seed: int, latest: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to train on, with one of every class, and a holdout. With too few, both are all."""
-    if latest and target.times is not None:
-        held = target.times > np.quantile(target.times, 1 - _OWN_HOLDOUT)
-        held = held if held.any() else target.times == target.times.max()
-    else:
-        held = _random(seed).random(len(target.values)) < _OWN_HOLDOUT
-    held[target.firsts()] = False
-    return np.flatnonzero(~held), np.flatnonzero(held if held.any() else ~held)

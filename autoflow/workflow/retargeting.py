@@ -13,13 +13,14 @@ from autoflow.manager.times import read_times
 from autoflow.task.building import rebuild_task
 from autoflow.task.target import Target
 from autoflow.task.task import Task
+from autoflow.task.validation import Validation
 
 
 def under_task(task: Task, target: Target, schema: Schema, frame: pd.DataFrame) -> Target:
     """Return the target with the choices of this task, and with its times if it has any."""
     task = rebuild_task(task, target)
     times = None if task.time_column is None else _times(task.time_column, schema, frame)
-    return replace(target, task=task, times=times)
+    return replace(target, task=task, validation=Validation(times, task.gap))
 
 
 def _times(name: str, schema: Schema, frame: pd.DataFrame) -> np.ndarray:

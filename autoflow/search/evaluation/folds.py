@@ -38,6 +38,8 @@ class FoldPlan:
     """The folds of one search, in the order in which a trial runs them."""
 
     cuts: tuple[FoldIndices, ...]
+    # Whether the members are refitted on all rows, however few the folds leave out.
+    always_refits: bool = False
 
     def __len__(self) -> int:
         return len(self.cuts)
@@ -57,7 +59,7 @@ class FoldPlan:
         for cut in self.cuts:
             seen[cut.train] = True
         spared = 0 if self.cuts[0].strict else math.ceil(_SHARE_NOT_MISSED * rows)
-        return rows - int(seen.sum()) > spared
+        return self.always_refits or rows - int(seen.sum()) > spared
 
 
 def plan_folds(
@@ -98,12 +100,13 @@ def plan_folds(
     if strict:
         # A trial is judged by its first fold, so that is the one most like the final fit.
         splits = sorted(splits, key=lambda split: -len(split[0]))
-    return FoldPlan(
-        tuple(
-            FoldIndices(at, train.astype(np.int32), valid.astype(np.int32), strict)
-            for at, (train, valid) in enumerate(splits)
-        )
+    # A forecast's rows are made from their own past alone, so its steps may run once for all folds.
+    is_forecast = bool(validation.backtests)
+    folds = (
+        FoldIndices(at, train.astype(np.int32), valid.astype(np.int32), strict and not is_forecast)
+        for at, (train, valid) in enumerate(splits)
     )
+    return FoldPlan(tuple(folds), always_refits=is_forecast)
 
 
 def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) -> float:
@@ -116,7 +119,7 @@ def _fold_counts(asked: int | None, share: float, target: Target) -> tuple[int, 
     if target.times is None:
         return (asked, asked) if asked else _shuffled_counts(share, target)
     distinct = len(np.unique(target.times))
-    if distinct <= (asked or 2) and not target.validation.origins:
+    if distinct <= (asked or 2) and not target.validation.backtests:
         raise ValueError(
             f"time_column has only {distinct} distinct time(s), too few for {asked or 2} "
             "forward folds. Add rows of other times, lower cv, or leave time_column out."
