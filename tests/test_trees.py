@@ -106,12 +106,12 @@ def test_forests_predict_as_scikit_learn(name, classes):
     X[:, 2] += 2**24  # Here a double must be rounded as scikit-learn rounds it.
     target, new = target_of(y, classes), np.vstack([new_rows(), X.round()])
     learner = fitted(name, Rows(X, target, {}), 12)
-    kind = getattr(ensemble, learner.stem + ("Classifier" if classes else "Regressor"))
+    kind = getattr(ensemble, learner.sklearn_prefix + ("Classifier" if classes else "Regressor"))
     forest = kind(**learner.get_params(), random_state=0).fit(X, learner.link_.labels(target))
     if classes:
         expected = (12 * forest.predict_proba(new) + 0.1 / classes) / 12.1
     else:
-        expected = forest.predict(new)[:, None] * y.std() + y.mean()
+        expected = learner.link_(forest.predict(new)[:, None])
     np.testing.assert_allclose(learner.infer(new), expected, atol=2e-3)
     np.testing.assert_allclose(loaded(learner).infer(new), learner.infer(new), atol=1e-12)
 
@@ -122,6 +122,39 @@ def test_a_tree_of_one_leaf_and_no_rows(name):
     learner = loaded(fitted(name, Rows(X, Target(np.array([1.0, 3, 1, 3, 2, 2])), {}), 3))
     np.testing.assert_allclose(learner.infer(X), 2, atol=0.7)
     assert learner.infer(X[:0]).shape == (0, 1)
+
+
+def test_trees_of_one_leaf_among_others_add_their_own_value():
+    """ONNX Runtime 1.23 to 1.29 reads another tree's leaf if a root has one leaf on both sides."""
+    random = np.random.default_rng(0)
+    flags = (random.random((400, 6)) < 0.06).astype(float)
+    y = flags @ np.arange(1.0, 7) + random.normal(size=400)
+    # A flag that is too rare in a round's sample of rows cannot be split on.
+    train = Rows(flags, target_of(y, 3), {})
+    learner = fitted("lightgbm", train, 30, subsample=0.6, colsample_bytree=0.2)
+    roots_split = learner.trees_.is_split[: len(learner.trees_.output)]
+    assert roots_split.any() and not roots_split.all()
+    expected = learner._booster.predict(flags)
+    np.testing.assert_allclose(loaded(learner).infer(flags), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("huge", [1e9, -1e15])
+@pytest.mark.parametrize("name", FORESTS)
+def test_one_huge_target_leaves_a_forests_other_rows_alone(name, huge):
+    X = np.linspace(0, 1, 400)[:, None]
+    y = np.append(100 * X[:-1, 0], huge)
+    learner = loaded(fitted(name, Rows(X, Target(y), {}), 10, min_samples_leaf=1))
+    assert np.abs(learner.infer(X[:300])[:, 0] - y[:300]).mean() < 0.3
+
+
+@pytest.mark.parametrize("monotone", [{}, {0: 1}])
+@pytest.mark.parametrize("name", FORESTS)
+def test_a_forest_is_the_same_for_columns_in_tiny_units(name, monotone):
+    (X, y), new, unit = table(200), new_rows(), 2.0**-40
+    usual = fitted(name, Rows(X, Target(y), {}, monotone), 5).infer(new)
+    learner = fitted(name, Rows(X * unit, Target(y), {}, monotone), 5)
+    np.testing.assert_allclose(learner.infer(new * unit), usual, atol=1e-9)
+    np.testing.assert_allclose(loaded(learner).infer(new * unit), usual, atol=1e-9)
 
 
 @pytest.mark.parametrize("name", BOOSTERS + FORESTS)

@@ -14,7 +14,7 @@ from autoflow.records import record
 
 # ONNX Runtime builds a tree by recursion.
 MAX_DEPTH = 1_000
-_AT_MOST, _MEMBER = 0, 6
+_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 _LEAF_CELLS_A_ROW = 2_048
 _NONE: np.ndarray = np.zeros(0, np.uint8)
 
@@ -216,26 +216,35 @@ class Trees:
         return scores
 
     def _ensemble(self, X: onnx.Tensor, targets: np.ndarray, n_targets: int) -> Any:
-        trees, is_leaf = len(self.output), ~self.is_split
-        position = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(self.is_split)) - 1
-        tree = [np.arange(trees)]
+        """Add a `TreeEnsemble` operator in which tree `t` adds to the column `targets[t]`."""
+        n_trees, is_leaf = len(self.output), ~self.is_split
+        tree_of_level = [np.arange(n_trees)]
         for level in self._levels()[:-1]:
-            tree.append(np.repeat(tree[-1][self.is_split[level]], 2))
-        # The operator wants a split for a tree of one leaf too, which leads there on both sides.
-        lone = np.flatnonzero(is_leaf[:trees])
-        roots = position[:trees].copy()
-        roots[lone] = len(self.feature) + np.arange(len(lone))
-        left, right = (np.append(np.arange(trees + at, len(is_leaf), 2), lone) for at in (0, 1))
+            tree_of_level.append(np.repeat(tree_of_level[-1][self.is_split[level]], 2))
+        leaf_targets = targets[np.concatenate(tree_of_level)[is_leaf]]
+        # The operator numbers splits and leaves separately.
+        number = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(self.is_split)) - 1
+        left, right = slice(n_trees, None, 2), slice(n_trees + 1, None, 2)
 
-        def padded(values: np.ndarray, dtype: type) -> np.ndarray:
-            return np.append(values, np.zeros(len(lone), values.dtype)).astype(dtype)
+        # Every root must be a split, so a tree of one leaf gets a dummy split between that leaf
+        # and a copy of it. With one leaf on both sides, ONNX Runtime 1.23 to 1.29 would read the
+        # value of another tree.
+        single = np.flatnonzero(is_leaf[:n_trees])
+        originals, copies = number[single], len(self.value) + np.arange(len(single))
+        roots = number[:n_trees].copy()
+        roots[single] = len(self.feature) + np.arange(len(single))
+
+        def with_dummies(values: np.ndarray, dtype: type, fill: int = 0) -> np.ndarray:
+            return np.append(values, np.full(len(single), fill, values.dtype)).astype(dtype)
 
         optional: dict[str, Any] = {}
         if self.gap_left.any():
-            optional["nodes_missing_value_tracks_true"] = onnx.Ints(padded(self.gap_left, int))
+            missing_left = with_dummies(self.gap_left, int)
+            optional["nodes_missing_value_tracks_true"] = onnx.Ints(missing_left)
         if len(self.members):
             ends = np.cumsum(self.set_size[self.set_size > 0], dtype=int)
             optional["membership_values"] = np.insert(self.members.astype(float), ends, np.nan)
+        modes = np.where(self.set_size > 0, _BRANCH_MEMBER, _BRANCH_LEQ)
         return onnx.node(
             "TreeEnsemble",
             [X],
@@ -243,15 +252,15 @@ class Trees:
             (None, n_targets),
             n_targets=n_targets,
             tree_roots=onnx.Ints(roots),
-            nodes_featureids=onnx.Ints(padded(self.feature, int)),
-            nodes_splits=padded(in_double_precision(self.threshold), float),
-            nodes_modes=padded(np.where(self.set_size > 0, _MEMBER, _AT_MOST), np.uint8),
-            nodes_truenodeids=onnx.Ints(position[left]),
-            nodes_trueleafs=onnx.Ints(is_leaf[left]),
-            nodes_falsenodeids=onnx.Ints(position[right]),
-            nodes_falseleafs=onnx.Ints(is_leaf[right]),
-            leaf_targetids=onnx.Ints(targets[np.concatenate(tree)[is_leaf]]),
-            leaf_weights=self.value.astype(float),
+            nodes_featureids=onnx.Ints(with_dummies(self.feature, int)),
+            nodes_splits=with_dummies(in_double_precision(self.threshold), float),
+            nodes_modes=with_dummies(modes, np.uint8),
+            nodes_truenodeids=onnx.Ints(np.append(number[left], originals)),
+            nodes_trueleafs=onnx.Ints(with_dummies(is_leaf[left], int, fill=1)),
+            nodes_falsenodeids=onnx.Ints(np.append(number[right], copies)),
+            nodes_falseleafs=onnx.Ints(with_dummies(is_leaf[right], int, fill=1)),
+            leaf_targetids=onnx.Ints(np.append(leaf_targets, leaf_targets[originals])),
+            leaf_weights=np.append(self.value, self.value[originals]).astype(float),
             **optional,
         )
 
