@@ -48,12 +48,12 @@ def target_of(y, classes):
     return Target(labels, Task.of_classes(np.arange(classes)))
 
 
-def fitted(name, train, rounds=40, effort=FitBudget(), **parameters):  # noqa: B008
+def fitted(name, train, rounds=40, budget=FitBudget(), **parameters):  # noqa: B008
     if extra := BUILT_IN[name].extra:
         pytest.importorskip(extra)
     learner = component(name, **parameters)
     learner.set_params(**{learner.rounds_parameter or "n_estimators": rounds})
-    learner.learn(train, None, effort)
+    learner.learn(train, None, budget)
     learner.trees_.check_saved()
     return learner
 
@@ -219,7 +219,7 @@ def test_a_fold_is_binned_once(monkeypatch):
     X, y = table(300)
     train, made, dataset = Rows(X, Target(y), NATIVE, key=object()), [], lightgbm.Dataset.__init__
     fresh = fitted("lightgbm", train._replace(key=None), min_child_samples=2).infer(X)
-    monkeypatch.setattr(boosting, "_BINNED", copy.copy(boosting._BINNED))
+    monkeypatch.setattr(boosting, "_DATASETS", copy.copy(boosting._DATASETS))
     monkeypatch.setattr(lightgbm.Dataset, "__init__", lambda *a, **k: made.append(dataset(*a, **k)))
     fitted(
         "lightgbm", train._replace(monotone={0: -1}), 5, FitBudget(seed=3), min_child_samples=100

@@ -1,4 +1,4 @@
-"""Gradient-boosted trees: what all boosters share, and those that LightGBM grows."""
+"""Gradient-boosted trees: the base class of all boosters, and the two that use LightGBM."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -39,25 +40,28 @@ BOOSTER = {
     "effort": ("learning_rate", -1),
 }
 MAX_ROUNDS = 3_000
-# A round cannot be interrupted, so rows are left out where even a fast core would do too few.
-_CELLS_A_SECOND = 3e8
-_LEAST_ROUNDS = 10
-_LEAST_ROWS = 2_000
-_BINNED_BYTES = 100_000_000
+# A round cannot be interrupted, so rows are subsampled if too few rounds would fit in the time.
+_CELLS_PER_SECOND = 3e8
+_MIN_ROUNDS = 10
+_MIN_ROWS = 2_000
+_MAX_CACHED_BYTES = 100_000_000
 
-# How the scores of an objective that the user names become predictions.
-_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+# These turn raw scores into predictions when the user names a LightGBM objective.
+_INVERSE_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda scores: scores,
     "exp": lambda scores: np.exp(np.minimum(scores, 70)),
     "sigmoid": lambda scores: 1 / (1 + np.exp(np.minimum(-scores, 70))),
     "softplus": lambda scores: np.logaddexp(0.0, scores),
 }
-_ACTIVATION_OF = {
+_INVERSE_LINK_OF = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
     **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), "sigmoid"),
     "cross_entropy_lambda": "softplus",
     "multiclass": None,
 }
+
+# Maps raw scores and the library's data set to gradients and hessians.
+Objective = Callable[[np.ndarray, Any], tuple[np.ndarray, np.ndarray]]
 
 
 class Booster(Learner):
@@ -73,23 +77,27 @@ class Booster(Learner):
     def infer(self, X: np.ndarray) -> np.ndarray:
         return self.link_(self.trees_(X))
 
-    def _prepared(self, train: Rows, effort: FitBudget) -> Rows:
-        """Set the link, and give the rows that there is time for."""
+    def _prepare(self, train: Rows, budget: FitBudget) -> Rows:
+        """Set `link_`, and return as many of the rows as there is time for."""
         target = train.target
         self.link_ = Link.of(target)
         if isinstance(loss := target.task.loss, Pinball):
             center = loss.best_constant(target.values, target.weights)
             self.link_ = replace(self.link_, center=center)
-        cells = (effort.deadline - time.monotonic()) * _CELLS_A_SECOND / _LEAST_ROUNDS
-        most = max(_LEAST_ROWS, cells / (train.X.shape[1] * target.n_outputs))
-        if len(train.X) <= most:
+        cells = (budget.deadline - time.monotonic()) * _CELLS_PER_SECOND / _MIN_ROUNDS
+        max_rows = max(_MIN_ROWS, cells / (train.X.shape[1] * target.n_outputs))
+        if len(train.X) <= max_rows:
             return train
-        rows = sample_rows(len(train.X), int(most), effort.seed)
+        rows = sample_rows(len(train.X), int(max_rows), budget.seed)
         return train.take(np.union1d(rows, target.firsts()))
 
-    def _boost(self, grow: Callable[[int], float | None], rate: float, effort: FitBudget) -> None:
-        """Set `rounds_`. `grow` adds a round, and gives the holdout's loss if there is one."""
-        best, self.rounds_, clock, wait = np.inf, 1, Clock(effort), patience(rate)
+    def _boost(self, grow: Callable[[int], float | None], rate: float, budget: FitBudget) -> None:
+        """Boost with early stopping, and set `rounds_` to the best number of rounds.
+
+        `grow` adds one round, and returns the loss on the holdout, or None if there is none.
+        """
+        best, self.rounds_ = np.inf, 1
+        clock, wait = Clock(budget), patience(rate)
         for done in range(getattr(self, self.rounds_parameter) or MAX_ROUNDS):
             loss = grow(done)
             # Rounds that gain next to nothing would only slow prediction.
@@ -98,10 +106,10 @@ class Booster(Learner):
             if done + 1 - self.rounds_ >= wait or clock.is_up():
                 break
 
-    def _own_steps(self, train: Rows) -> Callable[..., tuple[np.ndarray, np.ndarray]] | None:
-        """Gradients and hessians for a constrained quantile, else None.
+    def _quantile_objective(self, train: Rows) -> Objective | None:
+        """Return a custom objective for a quantile under monotonic constraints, and else None.
 
-        The libraries' own objective sets each leaf afresh, without regard to constraints.
+        The libraries' own quantile objectives refit each leaf, which can break the constraints.
         """
         loss = train.target.task.loss
         if not (train.monotone and isinstance(loss, Pinball)):
@@ -109,74 +117,79 @@ class Booster(Learner):
         y, given = self.link_.labels(train.target), relative_weights(train.target)
         weights = np.ones(len(y)) if given is None else given
 
-        def steps(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-            # Newton's step, if the errors followed the law whose likelihood this loss is.
-            spread = np.average(loss.per_row(y, scores), weights=weights)
-            size = spread / (2 * loss.level * (1 - loss.level))
-            return size * weights * loss.gradient(y, scores), weights
+        def objective(scores: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            # This is Newton's step if the errors follow an asymmetric Laplace distribution.
+            mean_loss = np.average(loss.per_row(y, scores), weights=weights)
+            step_size = mean_loss / (2 * loss.level * (1 - loss.level))
+            return step_size * weights * loss.gradient(y, scores), weights
 
-        return steps
+        return objective
 
 
 def patience(learning_rate: float) -> int:
+    """Return how many rounds without improvement stop the training."""
     return int(np.clip(2 / learning_rate, 20, 100))
 
 
 def directions(train: Rows) -> list[int]:
-    return [train.monotone.get(at, 0) for at in range(train.X.shape[1])]
+    """Return each column's monotonic constraint: 1, -1, or 0 for none."""
+    return [train.monotone.get(column, 0) for column in range(train.X.shape[1])]
 
 
 class Clock:
-    """Asked after each round, it tells whether another would end after the deadline."""
+    """Tells, after each round, whether another round would end after the deadline."""
 
-    def __init__(self, effort: FitBudget) -> None:
-        self.deadline, self.last = effort.deadline, time.monotonic()
+    def __init__(self, budget: FitBudget) -> None:
+        self.deadline, self.last = budget.deadline, time.monotonic()
 
     def is_up(self) -> bool:
-        before, self.last = self.last, time.monotonic()
-        return 2 * self.last - before > self.deadline
+        now = time.monotonic()
+        round_seconds, self.last = now - self.last, now
+        return now + round_seconds > self.deadline
 
 
-class _OnLightGBM(Booster):
-    def _settings(self) -> dict[str, Any]:
-        """Its parameters under LightGBM's names."""
+class _LightGBMBooster(Booster):
+    def _lightgbm_params(self) -> dict[str, Any]:
+        """Return the learner's parameters under LightGBM's names."""
         raise NotImplementedError
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        self._grow(self._prepared(train, effort), holdout, effort)
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        self._grow(self._prepare(train, budget), holdout, budget)
 
-    def _grow(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> str:
+    def _grow(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> str:
+        """Train, set `trees_`, and return the model in LightGBM's text format."""
         import lightgbm
 
-        own = self._settings()
-        settings = {
-            **({} if "objective" in own else train.target.task.objective("lightgbm")),
-            **own,
+        params = self._lightgbm_params()
+        has_user_objective = "objective" in params
+        if not has_user_objective:
+            params = train.target.task.objective("lightgbm") | params
+        params |= {
             "num_class": train.target.n_outputs,
-            "seed": effort.seed,
-            "num_threads": effort.threads,
+            "seed": budget.seed,
+            "num_threads": budget.threads,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
         }
-        if settings["num_leaves"] > MAX_DEPTH and settings["max_depth"] <= 0:
-            settings["max_depth"] = MAX_DEPTH
-        settings["subsample_freq"] = int(settings.get("subsample", 1) < 1 and len(train.X) > 20)
+        if params["num_leaves"] > MAX_DEPTH and params["max_depth"] <= 0:
+            params["max_depth"] = MAX_DEPTH
+        params["subsample_freq"] = int(params.get("subsample", 1) < 1 and len(train.X) > 20)
         if train.monotone:
-            settings["monotone_constraints"] = directions(train)
-        steps = None if "objective" in own else self._own_steps(train)
-        if steps:
-            settings |= {"objective": "none", "metric": "quantile"}
-        data, watched = _binned(train, holdout, self.link_, settings["max_bin"], effort.threads)
-        booster = lightgbm.Booster(settings, data)
+            params["monotone_constraints"] = directions(train)
+        objective = None if has_user_objective else self._quantile_objective(train)
+        if objective:
+            params |= {"objective": "none", "metric": "quantile"}
+        data, validation = _datasets(train, holdout, self.link_, params["max_bin"], budget.threads)
+        booster = lightgbm.Booster(params, data)
         if holdout:
-            booster.add_valid(watched, "holdout")
+            booster.add_valid(validation, "holdout")
 
         def grow(done: int) -> float | None:
-            booster.update(fobj=steps)
+            booster.update(fobj=objective)
             return booster.eval_valid()[0][2] if holdout else None
 
-        self._boost(grow, settings["learning_rate"], effort)
+        self._boost(grow, params["learning_rate"], budget)
         text = booster.model_to_string(num_iteration=self.rounds_)
         self.trees_, self._booster = Trees.from_lightgbm(text), booster.free_dataset()
         return text
@@ -187,7 +200,7 @@ class _OnLightGBM(Booster):
     def _scores(self, X: np.ndarray) -> np.ndarray:
         if "_booster" not in vars(self) or not isinstance(X, np.ndarray) or not len(X):
             return self.trees_(X)
-        # Most folds predict once and are dropped, which would not repay building a session.
+        # Most fold models predict once and are dropped, which would not repay building a session.
         scores = self._booster.predict(X, 0, self.rounds_, raw_score=True, num_threads=1)
         return np.reshape(scores, (len(X), -1))
 
@@ -195,42 +208,43 @@ class _OnLightGBM(Booster):
         return {key: value for key, value in vars(self).items() if key != "_booster"}
 
 
-_BINNED: LRUCache[Hashable, tuple[Any, Any, int]] = LRUCache(_BINNED_BYTES, lambda kept: kept[2])
-_BINNED_LOCK = threading.Lock()
+# An entry is the training set, the validation set and their size in bytes.
+_DATASETS: LRUCache[Hashable, tuple[Any, Any, int]] = LRUCache(_MAX_CACHED_BYTES, itemgetter(2))
+_DATASETS_LOCK = threading.Lock()
 
 
-def _binned(
+def _datasets(
     train: Rows, holdout: Rows | None, link: Link, max_bin: int, threads: int
 ) -> tuple[Any, Any]:
-    """LightGBM's data sets, which are kept for the next trial on the same fold."""
+    """Return LightGBM's training and validation sets, cached for later trials on the same fold."""
     import lightgbm
 
-    sides = [train, holdout] if holdout else [train]
-    columns = [(link.labels(rows.target), relative_weights(rows.target)) for rows in sides]
-    content = digest(*(array.tobytes() for pair in columns for array in pair if array is not None))
-    key = (*(rows.key for rows in sides), content, max_bin, *train.native)
-    with _BINNED_LOCK:
-        if key in _BINNED:
-            return _BINNED[key][:2]
-    settings = {
+    splits = [train, holdout] if holdout else [train]
+    labels = [(link.labels(rows.target), relative_weights(rows.target)) for rows in splits]
+    content = digest(*(array.tobytes() for pair in labels for array in pair if array is not None))
+    key = (*(rows.key for rows in splits), content, max_bin, *train.native)
+    with _DATASETS_LOCK:
+        if key in _DATASETS:
+            return _DATASETS[key][:2]
+    params = {
         "max_bin": max_bin,
         "bin_construct_sample_cnt": 50_000,
         "data_random_seed": 0,
-        # Or the bins would depend on the least size of a leaf.
+        # Otherwise the bins would depend on `min_child_samples`.
         "feature_pre_filter": False,
         "num_threads": threads,
         "verbosity": -1,
     }
-    made: list[Any] = []
-    for rows, (y, weights) in zip(sides, columns):
-        options: Any = {"categorical_feature": list(train.native), "params": settings}
-        data = lightgbm.Dataset(rows.X, y, made[0] if made else None, weights, **options)
-        made.append(data.construct())
-    size = sum((len(rows.X) + 5_000) * (rows.X.shape[1] + 16) for rows in sides)
-    if size <= _BINNED_BYTES and all(rows.key is not None for rows in sides):
-        with _BINNED_LOCK:
-            _BINNED[key] = made[0], made[-1], size
-    return made[0], made[-1]
+    datasets: list[Any] = []
+    for rows, (y, weights) in zip(splits, labels):
+        options: Any = {"categorical_feature": list(train.native), "params": params}
+        data = lightgbm.Dataset(rows.X, y, datasets[0] if datasets else None, weights, **options)
+        datasets.append(data.construct())
+    size = sum((len(rows.X) + 5_000) * (rows.X.shape[1] + 16) for rows in splits)
+    if size <= _MAX_CACHED_BYTES and all(rows.key is not None for rows in splits):
+        with _DATASETS_LOCK:
+            _DATASETS[key] = datasets[0], datasets[-1], size
+    return datasets[0], datasets[-1]
 
 
 @component(
@@ -250,7 +264,7 @@ def _binned(
         "max_cat_to_onehot": choice(4, 32),
     },
 )
-class LightGBM(_OnLightGBM):
+class LightGBM(_LightGBMBooster):
     """LightGBM. With `n_estimators` unset, early stopping finds it."""
 
     n_estimators: int | None = None
@@ -274,31 +288,33 @@ class LightGBM(_OnLightGBM):
     rounds_parameter = "n_estimators"
     learnt = {"activation_": "with an `objective`, the function of the scores in the link's place"}
 
-    def _settings(self) -> dict[str, Any]:
-        return self._parameters_but("n_estimators", *([] if self.objective else ["objective"]))
-
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        train = self._prepared(train, effort)
+    def _lightgbm_params(self) -> dict[str, Any]:
         if self.objective:
-            # Its domain and its own parameters are in the target's unit.
+            return self._parameters_but("n_estimators")
+        return self._parameters_but("n_estimators", "objective")
+
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        train = self._prepare(train, budget)
+        if self.objective:
+            # The objective's domain and parameters are in the target's unit, so it is not scaled.
             self.link_ = Link(self.link_.task)
-        text = self._grow(train, holdout, effort)
+        text = self._grow(train, holdout, budget)
         self.activation_ = activation_in(text) if self.objective else None
 
     def check_learnt(self) -> None:
-        if getattr(self, "activation_", None) not in (None, *_ACTIVATIONS):
-            raise ValueError(f"lightgbm knows no activation {self.activation_!r}.")
+        if getattr(self, "activation_", None) not in (None, *_INVERSE_LINKS):
+            raise ValueError(f"lightgbm has no activation {self.activation_!r}.")
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         if self.activation_ is None:
             return super().infer(X)
-        return as_columns(_ACTIVATIONS[self.activation_](self._scores(X)), self.link_.task)
+        return as_columns(_INVERSE_LINKS[self.activation_](self._scores(X)), self.link_.task)
 
 
 def activation_in(text: str) -> str | None:
-    """That of a model in LightGBM's text format, which knows each objective by one name."""
+    """Name the inverse link of a model in LightGBM's text format, which uses no aliases."""
     objective = text.partition("\nobjective=")[2].split(maxsplit=1)[0]
-    return _ACTIVATION_OF.get(objective, "identity")
+    return _INVERSE_LINK_OF.get(objective, "identity")
 
 
 @component(
@@ -313,7 +329,7 @@ def activation_in(text: str) -> str | None:
         "l2_regularization": loguniform(0.01, 30.0),
     },
 )
-class HistGradientBoosting(_OnLightGBM):
+class HistGradientBoosting(_LightGBMBooster):
     """Boosting under scikit-learn's names, which draws `max_features` afresh for each split."""
 
     max_iter: int | None = None
@@ -326,7 +342,7 @@ class HistGradientBoosting(_OnLightGBM):
 
     rounds_parameter = "max_iter"
 
-    def _settings(self) -> dict[str, Any]:
+    def _lightgbm_params(self) -> dict[str, Any]:
         return {
             "learning_rate": self.learning_rate,
             "num_leaves": self.max_leaf_nodes or 4_096,

@@ -1,4 +1,4 @@
-"""The one kind of tree arrays that forests and boosters become, and its ONNX form."""
+"""The arrays that every forest and booster is converted to, and their ONNX form."""
 
 from __future__ import annotations
 
@@ -12,31 +12,36 @@ import numpy as np
 from autoflow import onnx
 from autoflow.records import record
 
-# ONNX Runtime builds a tree by recursion.
+# ONNX Runtime builds a tree by recursion, so its depth must be limited.
 MAX_DEPTH = 1_000
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
-_LEAF_CELLS_A_ROW = 2_048
-_NONE: np.ndarray = np.zeros(0, np.uint8)
+# Leaf vectors are gathered for a few trees at a time, so that a row needs about this many values.
+_MAX_GATHERED_PER_ROW = 2_048
 
 
 class Nodes(NamedTuple):
-    """Trees as libraries hold them: in any order, and linked. Leaves have a negative `left`."""
+    """Trees as libraries hold them: nodes in any order, linked to their children by index.
+
+    `roots` has an entry for each tree, and `members` is as in `Trees`. The other arrays have an
+    entry for each node. A leaf has a negative `left`.
+    """
 
     roots: np.ndarray
     left: np.ndarray
     right: np.ndarray
     feature: np.ndarray
     threshold: np.ndarray
-    gap_left: np.ndarray
+    missing_left: np.ndarray
     value: np.ndarray
     set_size: np.ndarray | None = None
-    members: np.ndarray = _NONE
+    members: np.ndarray = np.zeros(0, np.uint8)
 
     @classmethod
     def joined(cls, parts: list[Nodes]) -> Nodes:
+        """Concatenate several sets of trees, and shift their links to match."""
         sizes = [len(part.left) for part in parts]
         starts = np.cumsum(sizes) - sizes
-        fields = (None if own[0] is None else np.concatenate(own) for own in zip(*parts))
+        fields = (None if arrays[0] is None else np.concatenate(arrays) for arrays in zip(*parts))
         nodes = cls(*fields)  # type: ignore[arg-type]
         shift = np.repeat(starts, sizes)
         return nodes._replace(
@@ -46,37 +51,54 @@ class Nodes(NamedTuple):
         )
 
     def with_leaves(self, values: np.ndarray) -> Nodes:
-        """With these values for the leaves, in their order."""
+        """Return a copy whose leaves, in their order, have these values."""
         value = np.zeros(len(self.left), values.dtype)
         value[self.left < 0] = values
         return self._replace(value=value)
+
+    def breadth_first(self) -> np.ndarray:
+        """Return the nodes' indices level by level, starting with the roots of all trees."""
+        levels, n_visited = [], 0
+        level = self.roots
+        while len(level):
+            levels.append(level)
+            n_visited += len(level)
+            if n_visited > len(self.left):
+                raise ValueError("The nodes do not form trees.")
+            splits = level[self.left[level] >= 0]
+            level = np.column_stack([self.left[splits], self.right[splits]]).ravel()
+        return np.concatenate(levels)
 
 
 @record("trees")
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """A sum of trees. Called with a matrix, it gives a column of scores for each output.
+    """A sum of trees, which maps (n_rows, n_features) values to (n_rows, n_outputs) raw scores.
 
-    Nodes stand level by level, all trees' roots first. With `n` trees, the children of the `k`th
-    split are the nodes `n + 2k` (left) and `n + 2k + 1`. So no links are kept, and none can be bad.
+    Nodes are stored level by level, starting with the roots of all trees. With `n` trees, the
+    children of the `k`th split are the nodes `n + 2k` (left) and `n + 2k + 1` (right). So no links
+    are stored, and a damaged file cannot hold a bad one.
     """
 
     n_features: int
-    # For each output: its score before any tree.
+    # (n_outputs,): the score before any tree is added.
     base: np.ndarray
-    # For each tree: the output that it adds to.
+    # (n_trees,): the output that each tree adds to.
     output: np.ndarray
-    # For each node.
+    # (n_nodes,)
     is_split: np.ndarray
-    # For each split. A value goes left if it is at most `threshold`, once rounded to that dtype.
+    # (n_splits,): a value goes left if, rounded to the dtype of `threshold`, it is at most that.
     feature: np.ndarray
     threshold: np.ndarray
+    # (n_splits,): whether a missing value goes left.
     gap_left: np.ndarray
-    # Where this is above 0, a value goes left if it is among that many of the next `members`.
+    # (n_splits,): if above 0, the split is categorical, and a value goes left if it is in the
+    # split's set. `members` holds all sets, one after another.
     set_size: np.ndarray
     members: np.ndarray
-    # For each leaf: what it adds, or with `vectors` the row of those that it adds to all outputs.
+    # (n_leaves,): what the leaf adds. With `vectors`, it is the row there that the leaf adds.
     value: np.ndarray
+    # (n_distinct_leaves, n_outputs)
     vectors: np.ndarray | None = None
 
     @classmethod
@@ -88,18 +110,16 @@ class Trees:
         output: np.ndarray | None = None,
         vectors: np.ndarray | None = None,
     ) -> Trees:
-        levels, seen = [nodes.roots], 0
-        while len(splits := levels[-1][nodes.left[levels[-1]] >= 0]):
-            if (seen := seen + len(splits)) > len(nodes.left):
-                raise ValueError("The nodes do not form trees.")
-            levels.append(np.column_stack([nodes.left[splits], nodes.right[splits]]).ravel())
-        order = np.concatenate(levels)
+        """Convert linked nodes. By default, every tree adds to the first output."""
+        order = nodes.breadth_first()
         is_split = nodes.left[order] >= 0
         splits, value = order[is_split], nodes.value[order[~is_split]]
         sizes, members = np.zeros(len(splits), int), nodes.members
         if nodes.set_size is not None:
-            sizes, ends = nodes.set_size[splits], np.cumsum(nodes.set_size)[splits]
-            members = members[np.repeat(ends - np.cumsum(sizes), sizes) + np.arange(sizes.sum())]
+            # Each set moves with its split.
+            sizes = nodes.set_size[splits]
+            shift = np.cumsum(nodes.set_size)[splits] - np.cumsum(sizes)
+            members = members[np.arange(sizes.sum()) + np.repeat(shift, sizes)]
         return cls(
             n_features,
             np.asarray(base, float),
@@ -107,7 +127,7 @@ class Trees:
             is_split,
             compact(nodes.feature[splits]),
             nodes.threshold[splits],
-            nodes.gap_left[splits].astype(bool),
+            nodes.missing_left[splits].astype(bool),
             compact(sizes),
             compact(members),
             value if vectors is None else compact(value),
@@ -116,77 +136,39 @@ class Trees:
 
     @classmethod
     def from_lightgbm(cls, text: str, leaf_type: type = np.float32) -> Trees:
-        """The raw scores of a model in LightGBM's text format."""
-        found: dict[str, list[str]] = {}
-        for key, line in _LIGHTGBM_LINE.findall(text, 0, text.index("end of trees")):
-            found.setdefault(key, []).append(line)
-
-        def read(key: str, dtype: type = int) -> np.ndarray:
-            return np.fromstring(" ".join(filter(None, found.get(key, ()))), dtype, sep=" ")
-
-        # All trees' splits come first, and then all their leaves.
-        leaves = read("num_leaves")
-        splits, n_leaves = leaves - 1, int(leaves.sum())
-        first_split, first_leaf = np.cumsum(splits) - splits, np.cumsum(leaves) - leaves
-        first_leaf += splits.sum()
-        tree = np.repeat(np.arange(len(leaves)), splits)
-        left, right = (
-            np.where(child < 0, first_leaf[tree] + ~child, first_split[tree] + child)
-            for child in (read("left_child"), read("right_child"))
-        )
-        threshold, kind = read("threshold", float), read("decision_type")
-        is_set, saw_gaps = kind & 1 > 0, kind >> 2 == 2
-        gap_left = ~is_set & np.where(saw_gaps, kind & 2 > 0, threshold >= 0)
-        set_size, members = np.zeros(len(kind) + n_leaves, int), np.zeros(0, int)
-        if is_set.any():
-            # Each tree counts its sets' 32-bit words from 0, and a set's threshold is its number.
-            words = np.diff(read("cat_boundaries"))
-            words, counts = words[words > 0], read("num_cat")
-            packed = read("cat_threshold", np.int64).astype("<u4").view(np.uint8)
-            bits = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
-            owner = np.repeat(np.arange(len(words)), words)[bits // 32]
-            number = (np.cumsum(counts) - counts)[tree[is_set]] + threshold[is_set].astype(int)
-            if not np.array_equal(number, np.arange(len(words))):
-                raise ValueError("The sets of categories are not in the order of their splits.")
-            members = bits - 32 * (np.cumsum(words) - words)[owner]
-            set_size[np.flatnonzero(is_set)] = np.bincount(owner, minlength=len(words))
-        nodes = Nodes(
-            np.where(splits > 0, first_split, first_leaf),
-            np.append(left, np.full(n_leaves, -1)),
-            right,
-            read("split_feature"),
-            np.where(is_set, -np.inf, threshold),
-            gap_left,
-            np.append(np.zeros(len(kind)), read("leaf_value", float)).astype(leaf_type),
-            set_size,
-            members,
-        )
-        outputs, width = int(read("num_tree_per_iteration")[0]), int(read("max_feature_idx")[0]) + 1
-        return cls.of(nodes, width, np.zeros(outputs), np.arange(len(leaves)) % outputs)
+        """Read a model in LightGBM's text format. The trees give its raw scores."""
+        model = _LightGBMText(text)
+        nodes = model.nodes(leaf_type)
+        n_outputs = int(model.read("num_tree_per_iteration")[0])
+        n_features = int(model.read("max_feature_idx")[0]) + 1
+        output = np.arange(len(nodes.roots)) % n_outputs
+        return cls.of(nodes, n_features, np.zeros(n_outputs), output)
 
     def check_saved(self) -> None:
         kinds = {"base": "f", "is_split": "b", "threshold": "f", "gap_left": "b"}
         kinds |= dict.fromkeys(("output", "feature", "set_size", "members"), "u")
-        for name, kind in (kinds | {"value": "f" if self.vectors is None else "u"}).items():
+        kinds["value"] = "f" if self.vectors is None else "u"
+        for name, kind in kinds.items():
             array = getattr(self, name)
-            _require(isinstance(array, np.ndarray) and array.ndim == 1, f"{name} is no vector")
+            _require(isinstance(array, np.ndarray) and array.ndim == 1, f"{name} is not a vector")
             _require(array.dtype.kind == kind, f"{name} has the wrong type")
             _require(array.itemsize <= (4 if kind == "u" else 8), f"{name} has the wrong type")
-        trees, splits = len(self.output), np.flatnonzero(self.is_split)
-        _require(trees > 0 and len(self.is_split) == trees + 2 * len(splits), "nodes are missing")
+        splits = np.flatnonzero(self.is_split)
+        n_trees, n_splits = len(self.output), len(splits)
+        _require(n_trees > 0 and len(self.is_split) == n_trees + 2 * n_splits, "nodes are missing")
         for name in ("feature", "threshold", "gap_left", "set_size"):
-            _require(len(getattr(self, name)) == len(splits), f"{name} does not match the splits")
-        _require(len(self.value) == trees + len(splits), "value does not match the leaves")
+            _require(len(getattr(self, name)) == n_splits, f"{name} does not match the splits")
+        _require(len(self.value) == n_trees + n_splits, "value does not match the leaves")
         _require(self.set_size.sum() == len(self.members), "members does not match the sets")
-        _require(
-            (splits < trees + 2 * np.arange(len(splits))).all(), "a node comes before its parent"
-        )
+        left_children = n_trees + 2 * np.arange(n_splits)
+        _require((splits < left_children).all(), "a node comes before its parent")
         _require(len(self._levels()) <= MAX_DEPTH + 1, "a tree is too deep")
-        _require(type(self.n_features) is int, "n_features is no whole number")
+        _require(type(self.n_features) is int, "n_features is not an integer")
         _require((self.feature < self.n_features).all(), "a split reads an unknown column")
         _require(self.output.max() < len(self.base), "a tree adds to an unknown output")
         if (vectors := self.vectors) is not None:
-            _require(isinstance(vectors, np.ndarray) and vectors.dtype.kind == "f", "bad vectors")
+            is_float = isinstance(vectors, np.ndarray) and vectors.dtype.kind == "f"
+            _require(is_float, "vectors has the wrong type")
             _require(vectors.shape[1:] == self.base.shape, "vectors do not match the outputs")
             _require(self.value.max() < len(vectors), "a leaf names an unknown vector")
 
@@ -200,19 +182,21 @@ class Trees:
 
     @cached_property
     def _compiled(self) -> onnx.Compiled:
-        # A copy does the tracing, or the session would wait in a cycle for the garbage collector.
+        # A copy is traced. Otherwise a reference cycle would keep the session's memory alive.
         return onnx.Compiled(Trees(**self.__getstate__())._trace)
 
     def _trace(self, X: onnx.Tensor) -> onnx.Tensor:
+        n_trees, n_outputs = len(self.output), len(self.base)
         if self.vectors is None:
-            scores = self._ensemble(X, self.output, len(self.base))
+            scores = self._ensemble(X, self.output, n_outputs)
             return scores + self.base if self.base.any() else scores
-        # A leaf of the operator holds one number, so each tree answers with its vector's position.
-        trees, vectors = len(self.output), self.vectors.astype(np.float32)
-        found = self._ensemble(X, np.arange(trees), trees).astype(np.int64)
-        scores, step = self.base, max(8, _LEAF_CELLS_A_ROW // len(self.base))
-        for at in range(0, trees, step):
-            scores = scores + onnx.take(vectors, found[:, at : at + step]).sum(axis=1, dtype=float)
+        # A leaf of the operator holds one number, so each tree gives the index of its vector.
+        indices = self._ensemble(X, np.arange(n_trees), n_trees).astype(np.int64)
+        scores, vectors = self.base, self.vectors.astype(np.float32)
+        batch = max(8, _MAX_GATHERED_PER_ROW // n_outputs)
+        for start in range(0, n_trees, batch):
+            leaves = onnx.take(vectors, indices[:, start : start + batch])
+            scores = scores + leaves.sum(axis=1, dtype=float)
         return scores
 
     def _ensemble(self, X: onnx.Tensor, targets: np.ndarray, n_targets: int) -> Any:
@@ -265,33 +249,92 @@ class Trees:
         )
 
     def _levels(self) -> list[slice]:
-        """The nodes at each depth, up to one level more than is allowed."""
+        """Return the range of nodes at each depth. It stops one level past `MAX_DEPTH`."""
         levels = [slice(0, len(self.output))]
-        while len(levels) < MAX_DEPTH + 2 and (splits := int(self.is_split[levels[-1]].sum())):
-            levels.append(slice(levels[-1].stop, levels[-1].stop + 2 * splits))
+        while len(levels) < MAX_DEPTH + 2 and (n_splits := int(self.is_split[levels[-1]].sum())):
+            levels.append(slice(levels[-1].stop, levels[-1].stop + 2 * n_splits))
         return levels
 
 
-_LIGHTGBM_LINE = re.compile(
-    r"\n(num_tree_per_iteration|max_feature_idx|num_leaves|num_cat|split_feature|threshold"
-    r"|decision_type|left_child|right_child|leaf_value|cat_boundaries|cat_threshold)=(.*)"
-)
+class _LightGBMText:
+    """Reads LightGBM's text format for all trees at once, which is far quicker than its JSON."""
+
+    _LINE = re.compile(
+        r"\n(num_tree_per_iteration|max_feature_idx|num_leaves|num_cat|split_feature|threshold"
+        r"|decision_type|left_child|right_child|leaf_value|cat_boundaries|cat_threshold)=(.*)"
+    )
+
+    def __init__(self, text: str) -> None:
+        self._lines: dict[str, list[str]] = {}
+        for key, line in self._LINE.findall(text, 0, text.index("end of trees")):
+            self._lines.setdefault(key, []).append(line)
+
+    def read(self, key: str, dtype: type = int) -> np.ndarray:
+        """Return the numbers that all trees have under `key`, concatenated."""
+        return np.fromstring(" ".join(filter(None, self._lines.get(key, ()))), dtype, sep=" ")
+
+    def nodes(self, leaf_type: type) -> Nodes:
+        """Return the splits of all trees, followed by the leaves of all trees."""
+        leaf_counts = self.read("num_leaves")
+        split_counts = leaf_counts - 1
+        n_leaves, n_splits = int(leaf_counts.sum()), int(split_counts.sum())
+        first_split = np.cumsum(split_counts) - split_counts
+        first_leaf = n_splits + np.cumsum(leaf_counts) - leaf_counts
+        tree = np.repeat(np.arange(len(leaf_counts)), split_counts)
+        # A negative child is the bitwise complement of a leaf's number.
+        left, right = (
+            np.where(child < 0, first_leaf[tree] + ~child, first_split[tree] + child)
+            for child in (self.read("left_child"), self.read("right_child"))
+        )
+        threshold, flags = self.read("threshold", float), self.read("decision_type")
+        is_set, default_left, saw_missing = (flags & 1) > 0, (flags & 2) > 0, (flags >> 2) == 2
+        # If a column had no missing values in training, LightGBM reads one as zero.
+        missing_left = ~is_set & np.where(saw_missing, default_left, threshold >= 0)
+        set_size, members = np.zeros(n_splits + n_leaves, int), np.zeros(0, int)
+        if is_set.any():
+            sizes, members = self._category_sets(tree[is_set], threshold[is_set].astype(int))
+            set_size[np.flatnonzero(is_set)] = sizes
+        return Nodes(
+            np.where(split_counts > 0, first_split, first_leaf),
+            np.append(left, np.full(n_leaves, -1)),
+            right,
+            self.read("split_feature"),
+            np.where(is_set, -np.inf, threshold),
+            missing_left,
+            np.append(np.zeros(n_splits), self.read("leaf_value", float)).astype(leaf_type),
+            set_size,
+            members,
+        )
+
+    def _category_sets(self, tree: np.ndarray, number: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sets' sizes and members, given each set's tree and its number in that tree."""
+        # A set is a bitset of 32-bit words. Each tree's boundaries start again from 0.
+        word_counts = np.diff(self.read("cat_boundaries"))
+        word_counts = word_counts[word_counts > 0]
+        n_sets, sets_per_tree = len(word_counts), self.read("num_cat")
+        first_set = np.cumsum(sets_per_tree) - sets_per_tree
+        if not np.array_equal(first_set[tree] + number, np.arange(n_sets)):
+            raise ValueError("The sets of categories are not in the order of their splits.")
+        packed = self.read("cat_threshold", np.int64).astype("<u4").view(np.uint8)
+        bits = np.flatnonzero(np.unpackbits(packed, bitorder="little"))
+        set_of_bit = np.repeat(np.arange(n_sets), word_counts)[bits // 32]
+        first_word = np.cumsum(word_counts) - word_counts
+        return np.bincount(set_of_bit, minlength=n_sets), bits - 32 * first_word[set_of_bit]
 
 
 def compact(values: np.ndarray) -> np.ndarray:
-    """Whole numbers that are not negative, in the smallest type that holds them."""
+    """Cast non-negative integers to the smallest dtype that holds them."""
     return values.astype(np.min_scalar_type(int(values.max(initial=0))))
 
 
 def in_double_precision(threshold: np.ndarray) -> np.ndarray:
-    """For each threshold, the largest double that rounds to no more than it."""
+    """Return, for each threshold, the largest double that rounds to no more than it."""
     if threshold.dtype == float:
         return threshold
     with np.errstate(over="ignore"):
-        middle = (threshold.astype(float) + np.nextafter(threshold, np.inf)) / 2
-        return np.where(
-            middle.astype(threshold.dtype) > threshold, np.nextafter(middle, -np.inf), middle
-        )
+        midpoint = (threshold.astype(float) + np.nextafter(threshold, np.inf)) / 2
+        rounds_up = midpoint.astype(threshold.dtype) > threshold
+        return np.where(rounds_up, np.nextafter(midpoint, -np.inf), midpoint)
 
 
 def _require(condition: Any, fault: str) -> None:

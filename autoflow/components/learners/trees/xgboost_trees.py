@@ -1,4 +1,4 @@
-"""The learner that XGBoost grows, and the reading of its trees."""
+"""The XGBoost learner, and the conversion of its trees to arrays."""
 
 from __future__ import annotations
 
@@ -44,75 +44,76 @@ class XGBoost(Booster):
     rounds_parameter = "n_estimators"
     precision = np.float32
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         import xgboost
 
         def matrix(rows: Rows, reference: Any = None) -> Any:
+            columns = range(rows.X.shape[1])
             return xgboost.QuantileDMatrix(
                 rows.X,
                 self.link_.labels(rows.target),
                 weight=relative_weights(rows.target),
-                feature_types=["c" if at in rows.native else "q" for at in range(rows.X.shape[1])],
+                feature_types=["c" if column in rows.native else "q" for column in columns],
                 enable_categorical=True,
-                nthread=effort.threads,
+                nthread=budget.threads,
                 ref=reference,
             )
 
-        train = self._prepared(train, effort)
-        settings = self._parameters_but("n_estimators") | train.target.task.objective("xgboost")
-        settings |= {"seed": effort.seed, "nthread": effort.threads}
+        train = self._prepare(train, budget)
+        params = self._parameters_but("n_estimators") | train.target.task.objective("xgboost")
+        params |= {"seed": budget.seed, "nthread": budget.threads}
         if train.monotone:
-            settings["monotone_constraints"] = tuple(directions(train))
-        if steps := self._own_steps(train):
-            settings |= {
+            params["monotone_constraints"] = tuple(directions(train))
+        if objective := self._quantile_objective(train):
+            params |= {
                 "objective": "reg:squarederror",
                 "eval_metric": "quantile",
                 "base_score": 0,
             }
         data = matrix(train)
-        watched = [matrix(holdout, data)] if holdout else []
-        booster = xgboost.Booster(settings, [data, *watched])
+        validation = [matrix(holdout, data)] if holdout else []
+        booster = xgboost.Booster(params, [data, *validation])
 
         def grow(done: int) -> float | None:
-            booster.update(data, done, steps)
-            return float(booster.eval(watched[0]).rpartition(":")[2]) if watched else None
+            booster.update(data, done, objective)
+            return float(booster.eval(validation[0]).rpartition(":")[2]) if validation else None
 
-        self._boost(grow, self.learning_rate, effort)
+        self._boost(grow, self.learning_rate, budget)
         self.trees_ = trees_of(booster[: self.rounds_])
 
 
 def trees_of(booster: Any) -> Trees:
-    """The raw scores of an `xgboost.Booster`, from its JSON format."""
+    """Read an `xgboost.Booster` through its JSON format. The trees give its raw scores."""
     import xgboost
 
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
     nodes = Nodes.joined([_nodes(tree) for tree in model["trees"]])
-    output, width = np.array(model["tree_info"]), booster.num_features()
-    trees = Trees.of(nodes, width, np.zeros(output.max() + 1), output)
-    # How the first score is written differs by objective and release, so it is measured.
-    gaps = np.full((1, width), np.nan)
-    row = xgboost.DMatrix(gaps, feature_types=booster.feature_types, enable_categorical=True)
+    output, n_features = np.array(model["tree_info"]), booster.num_features()
+    trees = Trees.of(nodes, n_features, np.zeros(output.max() + 1), output)
+    # How the base score is stored differs by objective and release, so it is measured.
+    all_missing = np.full((1, n_features), np.nan)
+    row = xgboost.DMatrix(all_missing, feature_types=booster.feature_types, enable_categorical=True)
     margin = booster.predict(row, output_margin=True, iteration_range=(0, 1))
     leaves = booster.predict(row, pred_leaf=True, iteration_range=(0, 1)).ravel().astype(int)
-    first = nodes.value[nodes.roots[: len(leaves)] + leaves]
-    return replace(trees, base=margin.ravel().astype(float) - first)
+    first_round = nodes.value[nodes.roots[: len(leaves)] + leaves]
+    return replace(trees, base=margin.ravel().astype(float) - first_round)
 
 
 def _nodes(tree: dict[str, Any]) -> Nodes:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
-    numbers = np.array(tree["split_conditions"], np.float32)
+    conditions = np.array(tree["split_conditions"], np.float32)
     is_set = np.array(tree["split_type"], bool) & (left >= 0)
     set_size = np.zeros(len(left), int)
     set_size[tree["categories_nodes"]] = tree["categories_sizes"]
-    # In XGBoost a set's members go right, and so does a value that equals the threshold.
+    # XGBoost sends a set's members to the right, and also a value that equals the threshold.
     return Nodes(
         np.zeros(1, int),
         np.where(is_set, right, left),
         np.where(is_set, left, right),
         np.array(tree["split_indices"]),
-        np.where(is_set, np.float32(-np.inf), np.nextafter(numbers, np.float32(-np.inf))),
+        np.where(is_set, np.float32(-np.inf), np.nextafter(conditions, np.float32(-np.inf))),
         np.array(tree["default_left"], bool) != is_set,
-        numbers,
+        conditions,
         set_size,
         np.array(tree["categories"], int),
     )
