@@ -1,8 +1,5 @@
 import logging
-import os
-import signal
 import threading
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -18,7 +15,6 @@ from support import (
     output_of,
     python,
     quick,
-    wait_until,
 )
 
 from autoflow import load
@@ -26,8 +22,7 @@ from autoflow.components.learners.linear.linear_model import Linear
 from autoflow.components.learners.trees.boosting import LightGBM
 from autoflow.exceptions import SearchWarning
 from autoflow.search import fallback, limits
-from autoflow.search.evaluation.fold_task import FoldTask
-from autoflow.search.execution import choosing
+from autoflow.search.execution import choosing, pools
 from autoflow.search.execution.pools import InlinePool
 
 
@@ -98,14 +93,15 @@ def test_time_limit_ends_a_hang_on_one_core():
 
 @pytest.mark.parametrize("blocked", [[Linear], [Linear, LightGBM]])
 def test_time_limit_ends_a_built_in_learner_that_never_returns(monkeypatch, blocked):
-    """The quick model is a LightGBM. A brief search runs in this process, as the block does."""
+    """The fallback model is a LightGBM. A brief search runs in this process, as the block does."""
     release = threading.Event()
+    monkeypatch.setattr(pools, "_SECONDS_TO_STOP", 0)
     for learner in blocked:
         monkeypatch.setattr(learner, "learn", lambda *_: release.wait())
     model = quick({"num->target": "linear"}, time_limit=0.5, max_trials=None)
     try:
         if LightGBM in blocked:
-            monkeypatch.setattr(fallback, "PATIENCE_SECONDS", 0.1)
+            monkeypatch.setattr(fallback, "MAX_WAIT_SECONDS", 0.1)
             with pytest.raises(ValueError, match="No trial finished a fold"):
                 model.fit(*numbers())
         else:
@@ -134,16 +130,6 @@ def test_this_process_is_a_worker_only_in_a_short_search_with_nothing_to_guard(
     )
     model = quick({"num->target": space}, n_jobs=2, **settings).fit(*numbers())
     assert sizes == [processes] and model.score(*numbers()) > 0.9
-
-
-def test_a_thread_that_was_given_up_gets_no_work_until_it_returns():
-    release, pool = threading.Event(), InlinePool(detached=True)
-    pool.install(SimpleNamespace(run=lambda _: release.wait()))
-    future = pool.submit(FoldTask(b"", 0))
-    pool.restart()
-    assert not pool.ready()
-    release.set()
-    assert future.result() and pool.ready() == [pool]
 
 
 def test_the_logger_tells_of_trials_and_tracebacks(caplog):
@@ -186,20 +172,6 @@ def test_a_tiny_budget(table):
 def test_cores_keep_to_the_quota(monkeypatch):
     monkeypatch.setattr(limits.joblib, "cpu_count", lambda: 3)
     assert list(map(limits.cores_for, [-1, -2, 2, 64])) == [3, 2, 2, 3]
-
-
-def test_ctrl_c_keeps_the_best_model(tmp_path):
-    code = """
-import signal, sys
-from support import *
-signal.signal(signal.SIGINT, signal.default_int_handler)
-model = quick(DAWDLING, time_limit=600, max_trials=None, n_jobs=2, store=sys.argv[1])
-print(model.fit(*numbers()).score(*numbers()))
-"""
-    process = python(code, tmp_path, start_new_session=True)
-    wait_until((tmp_path / "trials" / "000003.trial").exists)
-    os.killpg(process.pid, signal.SIGINT)
-    assert float(output_of(process)) > 0.9
 
 
 def test_a_script_with_no_guard_and_its_own_classes(tmp_path):

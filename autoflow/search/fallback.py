@@ -1,4 +1,4 @@
-"""A quick model, fitted in this process if time runs out before any fold has finished."""
+"""A quick model, fitted in this process when no trial has finished a fold."""
 
 from __future__ import annotations
 
@@ -18,31 +18,33 @@ from autoflow.workflow.fitter import FoldResult
 from hdl.walk import defaults
 
 FALLBACK = "fallback"
-_MOST_CELLS, _LEAST_ROWS, _MOST_ROWS = 60_000, 200, 3_000
-_SECONDS = 0.1
-# How long it is waited for. It is the last resort, so a busy machine gets some grace.
-PATIENCE_SECONDS = 10.0
+_MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 60_000, 200, 3_000
+_FIT_SECONDS = 0.1
+# It is the last resort, so on a busy machine it is waited for far longer than it should take.
+MAX_WAIT_SECONDS = 10.0
 
 
-class QuickModel:
-    """It runs none of the user's code, on few rows, in a thread that can be left behind."""
+class FallbackModel:
+    """One LightGBM on a sample of the first fold. It starts at once, and runs no user's code."""
 
     def __init__(self, space: WorkflowSpace, shared: SharedData) -> None:
         schema, task = space._schema, shared.target.task
-        last = {"_chain": ["encode.datetime", "encode.label", "lightgbm"]}
-        plain = bind(
-            hdl.parse({f"{','.join(schema.groups) or 'num'}->target": last}), {}, task.kind
+        every_group = ",".join(schema.groups) or "num"
+        description = {f"{every_group}->target": "encode.datetime|encode.label|lightgbm"}
+        plain = WorkflowSpace(bind(hdl.parse(description), {}, task.kind), schema, task.kind)
+        self._trial = walk(plain, defaults, FALLBACK).trial
+        rows = _MAX_CELLS // max(1, len(schema.profiles))
+        self._trial.train_rows = max(_MIN_ROWS, min(_MAX_ROWS, rows))
+        self._pool = InlinePool(detached=True)
+        # A copy has a cache of its own, which no other thread writes to.
+        self._pool.install(replace(shared))
+        self._future: Future[Any] = self._pool.submit(
+            FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _FIT_SECONDS)
         )
-        self._trial = walk(WorkflowSpace(plain, schema, task.kind), defaults, FALLBACK).trial
-        rows = _MOST_CELLS // max(1, len(schema.profiles))
-        self._trial.train_rows = max(_LEAST_ROWS, min(_MOST_ROWS, rows))
-        pool = InlinePool(detached=True)
-        pool.install(replace(shared))
-        fold_task = FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _SECONDS)
-        self._future: Future[Any] = pool.submit(fold_task)
 
     def trial(self, scoring: Scoring) -> Trial | None:
-        if not wait([self._future], PATIENCE_SECONDS).done:
+        """Wait for the model, and return it as a scored trial, or None if it failed too."""
+        if not wait([self._future], MAX_WAIT_SECONDS).done:
             return None
         if not isinstance(result := self._future.result(), FoldResult):
             return None
@@ -50,3 +52,6 @@ class QuickModel:
         self._trial.status = STOPPED
         scoring.close(self._trial)
         return self._trial
+
+    def close(self) -> None:
+        self._pool.close()

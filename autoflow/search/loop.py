@@ -18,7 +18,7 @@ from autoflow.search.trial import COMPLETE, FAILED, STOPPED, Trial
 logger = logging.getLogger("autoflow")
 
 
-class Keeper(Protocol):
+class Recorder(Protocol):
     def keep(self, trial: Trial, fold: int | None = None) -> None:
         """The trial has begun, has a new `fold`, or has ended."""
 
@@ -32,10 +32,10 @@ class Loop:
         state: State,
         executor: Executor,
         scoring: Scoring,
-        keepers: Sequence[Keeper] = (),
+        recorders: Sequence[Recorder] = (),
     ) -> None:
         self._policy, self.state, self._executor = policy, state, executor
-        self._scoring, self._keepers = scoring, keepers
+        self._scoring, self._recorders = scoring, recorders
         self._payloads: dict[int, bytes] = {}
         self._earlier = max((trial.finish_time for trial in state.trials), default=0.0)
 
@@ -122,9 +122,9 @@ class Loop:
         self._keep(trial, fold)
         for spent in self.state.spent():
             spent.models = {}
-            for keeper in self._keepers:
-                keeper.forget_models(spent)
+            for recorder in self._recorders:
+                recorder.forget_models(spent)
 
     def _keep(self, trial: Trial, fold: int | None = None) -> None:
-        for keeper in self._keepers:
-            keeper.keep(trial, fold)
+        for recorder in self._recorders:
+            recorder.keep(trial, fold)

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import math
 import os
-import warnings
-from collections import Counter
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,37 +12,46 @@ from autoflow.components.text import embedding_cache
 from autoflow.hdl import preparing
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.problem import Problem
+from autoflow.manager.schema import Schema
+from autoflow.search import shortfalls
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
-from autoflow.search.execution.choosing import BRIEF_SECONDS, SHORT_SECONDS, executor_for
+from autoflow.search.execution.choosing import SHORT_SECONDS, executor_for
 from autoflow.search.execution.executor import PoolExecutor
 from autoflow.search.execution.pools import WorkersLost
-from autoflow.search.fallback import QuickModel
+from autoflow.search.execution.signals import SigtermAsInterrupt
+from autoflow.search.fallback import FallbackModel
 from autoflow.search.limits import Limits
-from autoflow.search.loop import Keeper, Loop
+from autoflow.search.loop import Loop, Recorder
 from autoflow.search.policy import budget
 from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
 from autoflow.search.policy.state import State
 from autoflow.search.progress import SearchProgress
 from autoflow.search.storage.identity import as_given, identity_of
-from autoflow.search.trial import FAILED, Trial
+from autoflow.search.trial import Trial
 from autoflow.task.metric import Metric
+from autoflow.warning_filters import preserved, silenced
 from autoflow.workflow.fitted import Packed
 from autoflow.workflow.fitter import FoldResult
 
 # With no time limit, folds are planned as if for this much.
 UNTIMED_CORE_SECONDS = 120
-# The quick model is begun if no fold has finished after this share of the time.
-_SHARE_BEFORE_QUICK_MODEL = 0.6
+# The fallback model is begun if no fold has finished after this share of the time.
+_SHARE_BEFORE_FALLBACK = 0.6
 # How far past the limit a fit on all rows is waited for.
 _GRACE_SECONDS = 0.3
+# Each word of a text is taken to cost as much as a cell.
+_CHARACTERS_PER_CELL = 5
 
 
 @dataclass(frozen=True)
 class SearchConfig:
+    """The settings of one search."""
+
     limits: Limits
+    # When `fit` began, on the monotonic clock.
     started: float
     seed: int
     cv: Any
@@ -55,32 +60,38 @@ class SearchConfig:
     store: str | os.PathLike[str] | None
     client: Any
     verbose: bool
-    # Another model's winners, to try first.
+    # The members of another model, to try first.
     earlier: tuple[Trial, ...] = ()
 
 
 class Search(ExitStack):
-    """A context manager, which ends the workers and frees the store."""
+    """Call `prepare` and then `run`, inside a `with` block.
+
+    Leaving the block ends the workers, frees the store and removes temporary files.
+    """
 
     def __init__(self, config: SearchConfig) -> None:
         super().__init__()
         # Libraries swap the warning filters, and in a thread of ours may put back the wrong ones.
-        self.enter_context(warnings.catch_warnings())
+        self.enter_context(preserved())
+        self._sigterm = self.enter_context(SigtermAsInterrupt())
         self._config, self._limits = config, config.limits
         self._executor: PoolExecutor | None = None
-        self._quick: QuickModel | None = None
+        self._fallback: FallbackModel | None = None
         # Why the search was cut short, if it was.
-        self._trouble: BaseException | None = None
-        self._scratch: str | None = None
-        self._keepers: list[Keeper] = []
+        self._ended_by: BaseException | None = None
+        self._embeddings_folder: str | None = None
+        self._recorders: list[Recorder] = []
         self._refits: dict[int, Packed | None] = {}
 
     def start_workers(self, cells: int, space: WorkflowSpace | None = None) -> None:
-        """As early as it is known that they are needed: they take over a second to start."""
+        """Start the workers as soon as their kind is known, since they take over a second.
+
+        For a short search, that is not before the `space` is known.
+        """
         if self._executor or (space is None and self._limits.time <= SHORT_SECONDS):
             return
-        edges = space._space.edges if space else ()
-        steps = (step for edge in edges for c in edge.candidates for step in c.steps)
+        steps = space._space.steps if space else []
         has_user_code = any(step.component.role == USER for step in steps)
         self._executor, self._workers = executor_for(
             self._limits, self._config.client, cells, has_user_code, self._config.started
@@ -88,8 +99,9 @@ class Search(ExitStack):
         self.callback(self._executor.pool.close)
 
     def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
+        """Plan the folds, read the table, open the store, and send the workers their data."""
         config, limits, target = self._config, self._limits, problem.target
-        self.start_workers(problem.frame.size, space)
+        self.start_workers(problem.frame.size + _cells_of_text(space._schema), space)
         # A download does not count against the time.
         before, space = self.executor.now(), preparing.prepare(space)
         self.executor.started += self.executor.now() - before
@@ -108,9 +120,14 @@ class Search(ExitStack):
         space, plan = self.state.context.space, self.state.context.plan
         self._scoring = Scoring(plan, metric)
         if any(profile.kind == "text" for profile in space._schema.profiles):
-            self._scratch = self.enter_context(embedding_cache.kept())
+            self._embeddings_folder = self.enter_context(embedding_cache.kept())
         self._shared = SharedData(
-            self.table, tuple(space._schema.groups), target, plan.cuts, config.seed, self._scratch
+            self.table,
+            tuple(space._schema.groups),
+            target,
+            plan.cuts,
+            config.seed,
+            self._embeddings_folder,
         )
         self.executor.pool.install(self._shared)
 
@@ -120,29 +137,31 @@ class Search(ExitStack):
         return self._executor
 
     def run(self) -> str:
-        """Afterwards the state's shortlist is not empty. Returns a warning, if one is due."""
+        """Search until the state's shortlist is final and not empty. Return a warning, or ""."""
         state = self.state
-        loop = Loop(Policy(state.context), state, self.executor, self._scoring, self._keepers)
-        with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        loop = Loop(Policy(state.context), state, self.executor, self._scoring, self._recorders)
+        with ExitStack() as stack, silenced():
             self._progress = None
             if self._config.verbose:
                 shown = SearchProgress(state, self._scoring.metric.name)
                 self._progress = stack.enter_context(closing(shown))
             try:
                 loop.run(self._tick)
-            except (KeyboardInterrupt, WorkersLost) as trouble:
-                self._trouble = trouble
+            except (KeyboardInterrupt, WorkersLost) as error:
+                self._ended_by = error
+            # All that is left is to build the model, which is what a SIGTERM asks for.
+            self._sigterm.is_armed = False
             loop.wind_up()
             if not state.shortlist():
                 self._fall_back()
-        return self._caveat()
+        return shortfalls.warning_for(state, self._ended_by)
 
     def start_refit(self, trial: Trial) -> None:
         """Have a worker fit the trial's workflow on all rows, if there is time."""
         left = self._limits.time - self.executor.now()
         is_needed = self.state.context.refits_members
         may_fit = is_needed or budget.refit_seconds(self.state, trial) < left + _GRACE_SECONDS
-        if not self._trouble and may_fit and trial.number not in self._refits:
+        if not self._ended_by and may_fit and trial.number not in self._refits:
             self._refits[trial.number] = None
             fold_task = FoldTask(
                 sendable(trial.settled()), None, trial.train_rows, seconds=max(left, 0.1)
@@ -150,17 +169,17 @@ class Search(ExitStack):
             self.executor.submit((trial.number, None), fold_task)
 
     def refitted(self, spare_seconds: float = 0) -> dict[int, Packed]:
-        """By trial: those fits on all rows that end while so many seconds are still left."""
+        """Wait for the refits until `spare_seconds` are left, and return them by trial number."""
         executor, limits = self.executor, self._limits
         by_trial_time = executor.now() + 2 * limits.trial_time * len(self._refits)
         end = min(limits.time + _GRACE_SECONDS - spare_seconds, by_trial_time)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with silenced():
                 while any(fold is None for _, fold in executor.running()):
                     result = executor.collect(max(0, end - executor.now()))
                     if result and result.key[1] is None and isinstance(result.outcome, FoldResult):
                         self._refits[result.key[0]] = result.outcome.model
-                    if not result and executor.now() >= end:
+                    if not result and (executor.now() >= end or self._sigterm.was_received):
                         break
         except (KeyboardInterrupt, WorkersLost):
             pass
@@ -183,52 +202,39 @@ class Search(ExitStack):
             self.state = State(context, stored.trials)
             search = replace(stored, trials=self.state.trials)
         store.open(search)
-        self._keepers = [store]
+        self._recorders = [store]
 
     def _tick(self, now: float) -> None:
         if self._progress:
             self._progress.update(now)
-        is_late = now > _SHARE_BEFORE_QUICK_MODEL * self._limits.time
-        if is_late and not self._quick and not self.state.shortlist():
-            self._quick = QuickModel(self.state.context.space, self._shared)
+        is_late = now > _SHARE_BEFORE_FALLBACK * self._limits.time
+        if is_late and not self._fallback and not self.state.shortlist():
+            self._start_fallback()
+
+    def _start_fallback(self) -> FallbackModel:
+        fallback = FallbackModel(self.state.context.space, self._shared)
+        self._fallback = self.enter_context(closing(fallback))
+        return fallback
 
     def _fall_back(self) -> None:
-        state = self.state
-        errors = Counter(f"{t.learner}: {t.error}" for t in state.trials if t.status == FAILED)
-        causes = _listed([error for error, _ in errors.most_common(3)])
-        if isinstance(self._trouble, KeyboardInterrupt):
-            raise self._trouble
-        if self._trouble:
-            raise RuntimeError(f"No trial finished a fold. {self._trouble}{causes}")
-        if errors and errors.total() == len(state.trials):
-            raise ValueError(f"All {errors.total()} trials failed. The commonest errors:{causes}")
-        quick = self._quick or QuickModel(state.context.space, self._shared)
-        if (trial := quick.trial(self._scoring)) is None:
-            raise ValueError(f"No trial finished a fold. Raise time_limit.{causes}")
+        """With no trial to build a model from, add the fallback model as one, or raise."""
+        state, errors = self.state, shortfalls.commonest_errors(self.state.trials)
+        if isinstance(self._ended_by, KeyboardInterrupt):
+            raise self._ended_by
+        if self._ended_by:
+            raise RuntimeError(f"No trial finished a fold. {self._ended_by}{errors}")
+        ran_out_of_time = budget.seconds_left(state, self.executor.now()) <= 0
+        if shortfalls.is_space_broken(state, ran_out_of_time):
+            count = len(state.trials)
+            raise ValueError(f"All {count} trials failed. The commonest errors:{errors}")
+        trial = (self._fallback or self._start_fallback()).trial(self._scoring)
+        if trial is None:
+            raise ValueError(f"No trial finished a fold. Raise time_limit.{errors}")
         trial.finish_time = self.executor.now()
         state.begin(trial)
         state.note(trial)
 
-    def _caveat(self) -> str:
-        state, seconds = self.state, self._limits.time
-        if isinstance(self._trouble, KeyboardInterrupt):
-            return "The search was interrupted. The model is made of the trials so far."
-        if self._trouble:
-            return f"The search ended early, with the trials so far. {self._trouble}"
-        if not state.ranked and math.isfinite(seconds):
-            best = state.shortlist()[0]
-            learner = best.workflow.learner_edge.candidates[0].steps[-1].name
-            return (
-                f"time_limit={seconds:g} was too short for a trial to run on all folds. The model "
-                f"is a quick {learner}, on {len(best.models)} of them. Raise time_limit."
-            )
-        if seconds <= BRIEF_SECONDS and len(state.trials) < self._limits.trials:
-            return (
-                f"time_limit={seconds:g} was enough for only {len(state.ranked)} whole trial(s). "
-                "Raise it."
-            )
-        return ""
 
-
-def _listed(lines: Sequence[str]) -> str:
-    return "".join(f"\n- {line}" for line in lines)
+def _cells_of_text(schema: Schema) -> int:
+    characters = sum(p.rows * p.length for p in schema.profiles if p.kind == "text")
+    return int(characters / _CHARACTERS_PER_CELL)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +12,7 @@ from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState
 
 from autoflow.search.trial import COMPLETE, FAILED, Trial
+from autoflow.warning_filters import silenced
 from hdl.parameters import Parameter
 from hdl.walk import Question
 
@@ -100,7 +100,7 @@ def _distribution(parameter: Parameter) -> distributions.BaseDistribution:
         return distributions.CategoricalDistribution(_options(parameter))
     low, high = parameter.values[:2]
     # optuna warns when it trims a range to its last whole step.
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         if parameter.is_integer:
             return distributions.IntDistribution(low, high, parameter.is_log, parameter.step or 1)
         return distributions.FloatDistribution(low, high, parameter.is_log, parameter.step)

@@ -11,35 +11,41 @@ from autoflow.search.execution.pools import InlinePool, JoinedPool, Pool
 from autoflow.search.execution.processes import ProcessPool
 from autoflow.search.limits import Limits, free_bytes
 
-# A worker takes seconds to import its libraries. Up to the first limit that is never repaid, and up
-# to the second it is worth having this process, which cannot be killed, stand in for one.
+# A worker process takes seconds to import its libraries. A search of up to `BRIEF_SECONDS` never
+# repays that, and in one of up to `SHORT_SECONDS` the calling process stands in for one worker.
 BRIEF_SECONDS, SHORT_SECONDS = 2.5, 30
-_MOST_INLINE_CELLS = 1_000_000
-_WORKER_BYTES = 400_000_000
-_BYTES_A_CELL = 36
+# A thread cannot be stopped inside native code, so it gets only tables where those calls are short.
+_MAX_INLINE_CELLS = 1_000_000
+_BYTES_PER_WORKER = 400_000_000
+_BYTES_PER_CELL = 36
 
 
 def executor_for(
-    limits: Limits, client: Any, cells: int, runs_users_code: bool, started: float
+    limits: Limits, client: Any, cells: int, has_user_code: bool, started: float
 ) -> tuple[PoolExecutor, int]:
-    """With the number of workers to plan for, which with no time limit is what was asked for."""
+    """Return the executor, and the number of workers that the policy should plan for.
+
+    With no time limit that number does not depend on the free memory, so that runs repeat.
+    """
     if client is not None:
         cluster = DaskPool(client)
         lockstep = 0 if limits.is_timed else cluster.size
         return PoolExecutor(cluster, started, lockstep=lockstep), cluster.size
-    is_unguarded = math.isinf(min(limits.trial_time, limits.worker_bytes))
-    if is_unguarded and not limits.is_timed and limits.cores == 1:
+    must_kill = math.isfinite(limits.trial_time) or math.isfinite(limits.worker_bytes)
+    if not must_kill and not limits.is_timed and limits.cores == 1:
         return PoolExecutor(InlinePool(detached=False), started), 1
-    may_run_here = is_unguarded and cells <= _MOST_INLINE_CELLS and not runs_users_code
+    may_run_here = not must_kill and not has_user_code and cells <= _MAX_INLINE_CELLS
     if may_run_here and limits.time <= BRIEF_SECONDS:
         return PoolExecutor(InlinePool(detached=True), started), 1
     free = free_bytes()
-    size = max(1, min(limits.cores, int(0.8 * free / (_WORKER_BYTES + _BYTES_A_CELL * cells))))
-    threads, lockstep = (limits.cores // size, 0) if limits.is_timed else (1, limits.cores)
-    most = limits.worker_bytes if math.isfinite(limits.worker_bytes) else 0.9 * free / size
+    room_for_workers = int(0.8 * free / (_BYTES_PER_WORKER + _BYTES_PER_CELL * cells))
+    size = max(1, min(limits.cores, room_for_workers))
+    threads = limits.cores // size if limits.is_timed else 1
+    lockstep = 0 if limits.is_timed else limits.cores
+    worker_bytes = limits.worker_bytes if math.isfinite(limits.worker_bytes) else 0.9 * free / size
     pool: Pool
     if may_run_here and limits.time <= SHORT_SECONDS:
         pool = JoinedPool(ProcessPool(size - 1, threads), InlinePool(detached=True))
     else:
         pool = ProcessPool(size, threads)
-    return PoolExecutor(pool, started, threads, most, lockstep), lockstep or size
+    return PoolExecutor(pool, started, threads, worker_bytes, lockstep), lockstep or size

@@ -1,91 +1,100 @@
-"""Where orders run: a pool of slots, each of which runs one at a time."""
+"""The interface of a pool of workers, and the pool that is this process."""
 
 from __future__ import annotations
 
-import atexit
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
 
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData
+from autoflow.search.execution.threads import BackgroundCall
+from autoflow.warning_filters import silenced
 
-_SECONDS_AT_EXIT = 5
+# How long `close` waits for a stopped thread to come back from native code.
+_SECONDS_TO_STOP = 1.5
 
 
 class WorkersLost(RuntimeError):
-    """No slot is left, and none will come back."""
+    """No worker is left, and none will come back."""
 
 
-class Slot(Protocol):
+class Worker(Protocol):
+    """Runs one fold at a time."""
+
     def submit(self, fold_task: FoldTask) -> Future[Any]: ...
 
     def restart(self) -> None:
-        """Kill what runs here. The slot leaves the pool's ready ones until it is back."""
+        """Kill the running fold. The worker is not among the pool's ready ones until it is back."""
 
-    def used_bytes(self) -> int: ...
+    def uses_more_than(self, n_bytes: float) -> bool:
+        """Tell whether the worker, with the processes that it has started, is over this memory."""
 
 
 class Pool(Protocol):
     size: int
 
-    def install(self, shared: SharedData) -> None: ...
+    def install(self, shared: SharedData) -> None:
+        """Send each worker the data that all folds share."""
 
-    def ready(self) -> Sequence[Slot]: ...
+    def ready(self) -> Sequence[Worker]:
+        """Return the workers that have started, whether they are busy or not."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End all work."""
 
 
 class InlinePool:
-    """This process, as a pool of one slot. Nothing can be killed here.
+    """This process, as a pool of one worker.
 
-    With `detached`, orders run in a thread, which is left behind if one never returns.
+    With `detached`, folds run in a thread, so that the caller can watch the time and stop them.
     """
 
     size = 1
 
     def __init__(self, detached: bool) -> None:
         self._detached = detached
-        self._last: Future[Any] | None = None
-        self._abandoned: Future[Any] | None = None
+        self._last: BackgroundCall | None = None
+        self._stopped: BackgroundCall | None = None
 
     def install(self, shared: SharedData) -> None:
         self._shared, self._libraries = shared, ThreadpoolController()
 
-    def ready(self) -> Sequence[Slot]:
-        return [] if self._abandoned and not self._abandoned.done() else [self]
+    def ready(self) -> Sequence[Worker]:
+        return [] if self._stopped and self._stopped.is_running() else [self]
 
     def submit(self, fold_task: FoldTask) -> Future[Any]:
         def run() -> Any:
-            # OpenMP's limit belongs to a thread. The caller holds that of BLAS, which does not.
+            # OpenMP's limit belongs to a thread. That of BLAS does not, so the caller holds it.
             with self._libraries.select(user_api="openmp").limit(limits=fold_task.threads):
                 return self._shared.run(fold_task)
 
-        if self._detached:
-            self._last = in_thread(run)
-            return self._last
-        future: Future[Any] = Future()
-        future.set_result(run())
-        return future
+        with silenced():
+            if self._detached:
+                self._last = BackgroundCall(run)
+                return self._last.future
+            future: Future[Any] = Future()
+            future.set_result(run())
+            return future
 
     def restart(self) -> None:
-        self._abandoned = self._last
+        self._stopped = self._last
+        if self._stopped:
+            self._stopped.stop()
 
-    def used_bytes(self) -> int:
-        return 0
+    def uses_more_than(self, n_bytes: float) -> bool:
+        return False
 
     def close(self) -> None:
-        # Native code that returns into an interpreter on its way out may abort the process.
         if self._last:
-            waiting = partial(wait, [self._last], _SECONDS_AT_EXIT)
-            atexit.register(waiting)
-            self._last.add_done_callback(lambda _: atexit.unregister(waiting))
+            self._last.stop()
+            self._last.wait(_SECONDS_TO_STOP)
 
 
 class JoinedPool:
+    """Several pools as one."""
+
     def __init__(self, *pools: Pool) -> None:
         self._pools, self.size = pools, sum(pool.size for pool in pools)
 
@@ -93,23 +102,9 @@ class JoinedPool:
         for pool in self._pools:
             pool.install(shared)
 
-    def ready(self) -> Sequence[Slot]:
-        return [slot for pool in self._pools for slot in pool.ready()]
+    def ready(self) -> Sequence[Worker]:
+        return [worker for pool in self._pools for worker in pool.ready()]
 
     def close(self) -> None:
         for pool in self._pools:
             pool.close()
-
-
-def in_thread(call: Callable[[], Any]) -> Future[Any]:
-    """Unlike an executor's thread, this one does not keep the interpreter from exiting."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

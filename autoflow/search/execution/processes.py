@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,12 +21,18 @@ import cloudpickle
 import psutil
 
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData
-from autoflow.search.execution.pools import Slot, WorkersLost, in_thread
+from autoflow.search.execution import worker as worker_program
+from autoflow.search.execution.pools import Worker, WorkersLost
+from autoflow.search.execution.process_trees import ProcessTrees
+from autoflow.search.execution.threads import BackgroundCall
 
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR")
 # glibc would hand each large temporary array back to the system, and fault it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
-_MOST_FAILED_STARTS = 3
+_MAX_FAILED_STARTS = 3
+_MAX_START_SECONDS = 120
+_SECONDS_TO_EXIT = 5
+_WITHOUT_WORKERS = "n_jobs=1 with time_limit=None needs no worker."
 
 
 class ProcessPool:
@@ -32,22 +40,23 @@ class ProcessPool:
 
     def __init__(self, size: int, threads: int) -> None:
         self.size = size
-        self._slots = [_ProcessSlot(threads) for _ in range(size)]
+        trees = ProcessTrees()
+        self._workers = [_ProcessWorker(threads, trees) for _ in range(size)]
 
     def install(self, shared: SharedData) -> None:
-        for slot in self._slots:
-            slot.install(shared)
+        for worker in self._workers:
+            worker.install(shared)
 
-    def ready(self) -> Sequence[Slot]:
-        return [slot for slot in self._slots if slot.is_ready()]
+    def ready(self) -> Sequence[Worker]:
+        return [worker for worker in self._workers if worker.is_ready()]
 
     def close(self) -> None:
-        for slot in self._slots:
-            slot.stop()
+        for worker in self._workers:
+            worker.stop()
 
 
-class _ProcessSlot:
-    def __init__(self, threads: int) -> None:
+class _ProcessWorker:
+    def __init__(self, threads: int, trees: ProcessTrees) -> None:
         self._environment = {
             **_ALLOCATOR,
             **os.environ,
@@ -56,6 +65,7 @@ class _ProcessSlot:
             # A crash is reported in the leaderboard, not as a dump on the terminal.
             "PYTHONFAULTHANDLER": "",
         }
+        self._trees = trees
         self._failed_starts = 0
         self._start()
 
@@ -63,16 +73,23 @@ class _ProcessSlot:
         self._shared, self._installed = shared, self._ask(shared)
 
     def is_ready(self) -> bool:
+        if not self._greeting.future.done():
+            if time.monotonic() - self._started_at > _MAX_START_SECONDS:
+                raise WorkersLost(
+                    f"A worker process has not started in {_MAX_START_SECONDS} s. Does Python's "
+                    f"start-up, such as a sitecustomize, wait for something? {_WITHOUT_WORKERS}"
+                )
+            return False
         if not self._installed.done():
             return False
         if (error := self._installed.exception()) is None:
             self._failed_starts = 0
             return True
         self._failed_starts += 1
-        if self._failed_starts >= _MOST_FAILED_STARTS:
+        if self._failed_starts >= _MAX_FAILED_STARTS:
             raise WorkersLost(
                 f"A worker process dies as it starts ({error}), perhaps for lack of memory. "
-                "n_jobs=1 with time_limit=None needs no worker."
+                + _WITHOUT_WORKERS
             )
         self.restart()
         return False
@@ -85,16 +102,20 @@ class _ProcessSlot:
         self._start()
         self.install(self._shared)
 
-    def used_bytes(self) -> int:
-        try:
-            return psutil.Process(self._process.pid).memory_info().rss
-        except psutil.Error:
-            return 0
+    def uses_more_than(self, n_bytes: float) -> bool:
+        return self._trees.uses_more_than(self._process.pid, n_bytes)
 
     def stop(self) -> None:
-        with suppress(psutil.Error):
-            for child in psutil.Process(self._process.pid).children(recursive=True):
-                child.kill()
+        """Kill the worker, and every process that a step has started in it."""
+        if self._process.poll() is None:
+            with suppress(psutil.Error):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
+        if sys.platform != "win32":
+            # The children of a worker that crashed are no longer below it, but still in its group.
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.kill()
         self._process.wait()
         for pipe in filter(None, (self._process.stdin, self._process.stdout)):
@@ -102,21 +123,36 @@ class _ProcessSlot:
                 pipe.close()
 
     def _start(self) -> None:
-        command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(os.getpid())]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self._environment
+        # In a process group of its own, the worker does not get the terminal's Ctrl-C.
+        process = self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", worker_program.__name__, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self._environment,
+            process_group=0,
         )
+        self._started_at = time.monotonic()
+        self._greeting = BackgroundCall(lambda: _read_to_greeting(process))
 
     def _ask(self, message: SharedData | FoldTask) -> Future[Any]:
-        process = self._process
+        process, greeting = self._process, self._greeting
 
         def exchange() -> Any:
             assert process.stdin and process.stdout
+            greeting.wait()
             try:
                 cloudpickle.dump(message, process.stdin, protocol=5)
                 process.stdin.flush()
                 return pickle.load(process.stdout)
             except (EOFError, OSError, pickle.UnpicklingError):
-                raise ChildProcessError(f"exit code {process.wait()}") from None
+                raise ChildProcessError(f"exit code {process.wait(_SECONDS_TO_EXIT)}") from None
 
-        return in_thread(exchange)
+        return BackgroundCall(exchange).future
+
+
+def _read_to_greeting(process: subprocess.Popen[bytes]) -> None:
+    """Skip whatever a launcher or a sitecustomize has printed before the worker's own code ran."""
+    assert process.stdout
+    for line in process.stdout:
+        if line.endswith(worker_program.GREETING):
+            return
