@@ -22,6 +22,7 @@ from autoflow.saving import model_file
 from autoflow.saving.pickles import PickledAsData
 from autoflow.search.leaderboard import leaderboard
 from autoflow.search.trial import Trial
+from autoflow.task import decision
 from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.workflow import Workflow
 from hdl.writing import write_bytes
@@ -43,7 +44,7 @@ _PARAMETERS = """
         Higher is better. By default log loss, or RMSE. It picks the loss that learners minimise.
     monotonic_cst : dict, optional
         {"duration": 1, "income": -1}: with all else equal, the prediction (for two classes, the
-        probability of `classes_[1]`) never falls (1) or never rises (-1) as the column grows.
+        probability of `pos_label`) never falls (1) or never rises (-1) as the column grows.
     cv : int, splitter or list of (train, valid) positions, optional
         By default chosen by the table's size.
     max_ensemble_size : int
@@ -67,8 +68,11 @@ _PARAMETERS = """
         1 shows a progress bar; 0 is silent.
     """
 _POS_LABEL = """pos_label : label, optional
-        The class that "f1", "precision", "recall", "jaccard" and "average_precision" score. By
-        default the label 1, or else the second of `classes_`.
+        The positive one of two classes; by default `classes_[1]`. Metrics, `costs`,
+        `monotonic_cst`, `threshold_`, explanations and the report are all about it.
+    costs : dict, optional
+        {"false_positive": 1, "false_negative": 5}: what each kind of mistake costs. `threshold_`
+        becomes the probability above which flagging a row is the cheaper choice, here 1/6.
     """
 
 
@@ -166,6 +170,30 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         self._record, self._parts = fit_again(
             EstimatorParams.of(self, self._task), self._searched, self._parts, given
         )
+        return self
+
+    def calibrate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Correct the probabilities or the intervals on recent rows, with no refit.
+
+        The rows must be ones that the model was not trained on. A classifier's probabilities get
+        a new slope and intercept. A threshold from `costs`, or one that you set, stays, and applies
+        to the corrected probabilities; one that was tuned to the metric is tuned again. A
+        regressor's intervals get a new width, and its predictions stay.
+
+        A second call replaces the first, and `refit` undoes it. The target and the weights default
+        to the columns that held them at fit.
+        """
+        from autoflow.training.calibrating import calibrate
+
+        frame, model = self._frame(X), self._fitted.model
+        target = self._target_of(frame, y, sample_weight)
+        blend = model.blend
+        is_tuned = blend.class_scales is not None and not (blend.is_set_by_hand or model.task.costs)
+        metric = self._metric_for(target, frame) if is_tuned else None
+        model, summary = calibrate(model, model.schema.read(frame), target, metric, self._threads)
+        evidence = replace(self._searched.evidence, predictions=summary)
+        self._record = replace(self._searched, evidence=evidence)
+        self._parts = replace(self._fitted, model=model)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -266,6 +294,8 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
     )
 
     _task = CLASSIFICATION
+    # Plain pickles of earlier releases lack it.
+    costs: Mapping[str, float] | None = None
 
     def __init__(
         self,
@@ -275,6 +305,7 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
         max_trials: int | None = None,
         metric: Any = None,
         pos_label: Any = None,
+        costs: Mapping[str, float] | None = None,
         monotonic_cst: Mapping[Any, int] | None = None,
         cv: Any = None,
         max_ensemble_size: int = 12,
@@ -309,6 +340,7 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
             verbose=verbose,
         )
         self.pos_label = pos_label
+        self.costs = costs
 
     @property
     def classes_(self) -> np.ndarray:
@@ -317,27 +349,23 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
 
     @property
     def threshold_(self) -> float:
-        """`predict` gives `classes_[1]` where its probability is above this. It can be set.
+        """`predict` gives the positive class where its probability is above this. It can be set.
 
-        It is tuned if the metric counts labels, and is otherwise 0.5.
+        It follows from `costs`, or is tuned if the metric counts labels, and is otherwise 0.5.
         """
-        if len(self.classes_) != 2:
-            raise AttributeError(f"threshold_ needs two classes, not {len(self.classes_)}.")
-        threshold = self._fitted.model.blend.threshold
-        return 0.5 if threshold is None else threshold
+        blend = self._fitted.model.blend
+        return decision.threshold_of(blend.class_scales, len(self.classes_), blend.positive)
 
     @threshold_.setter
     def threshold_(self, value: float) -> None:
-        if len(self.classes_) != 2:
-            raise ValueError(f"threshold_ needs two classes, not {len(self.classes_)}.")
-        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-            raise ValueError(f"threshold_ is a probability from 0 to 1, not {value!r}.")
         model = self._fitted.model
-        blend = model.blend.with_threshold(value)
+        scales = decision.scales_at(value, len(self.classes_), model.blend.positive)
+        self._warn_of_assumed_class("threshold_")
+        blend = replace(model.blend, class_scales=scales, is_set_by_hand=True)
         self._parts = replace(self._fitted, model=model.changed(blend=blend))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Each row's label, at the tuned threshold if the metric counts labels."""
+        """Return each row's label. Of two classes, `threshold_` decides."""
         return self._labels(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -13,19 +13,19 @@ import pandas as pd
 
 from autoflow.diagnostics.columns import labels_of
 from autoflow.diagnostics.drift.comparison import drift
+from autoflow.diagnostics.drift.predictions import prediction_drift
 from autoflow.diagnostics.explanations import columns, edges, shapley
 from autoflow.diagnostics.explanations.progress import progress
 from autoflow.diagnostics.scores import usual_scores
+from autoflow.diagnostics.segments import scores_by_segment
 from autoflow.exceptions import DataWarning
 from autoflow.fitted_state import FittedState
-from autoflow.manager.frames import column_or_values, locate
+from autoflow.manager.frames import locate
 from autoflow.manager.table import Table
-from autoflow.manager.target import read_target_as, read_weights
+from autoflow.manager.target import read_target_as
 from autoflow.model.validation_summary import score_of
 from autoflow.search.limits import positive
-from autoflow.task.metric import Metric
 from autoflow.task.scorers import LOG_LOSS
-from autoflow.task.target import Target
 from hdl.picture import Picture
 
 
@@ -53,38 +53,60 @@ class Inspection(FittedState):
             has_target = y is not None or locate(frame, [self._searched.target_name]) != [None]
             rows = NewRows(
                 self._fitted.model.schema.read(frame),
-                self._metric_of(frame, y, None) if has_target else None,
+                self._metric_for(self._target_of(frame, y, None), frame) if has_target else None,
                 self.drift(frame) if self._searched.summary else None,
             )
         elif y is not None:
             raise ValueError("report was given y without X. Pass the rows too.")
-        chosen = getattr(self, "pos_label", None)
-        write_report(path, self._searched, self._fitted, self._run, rows, chosen)
+        write_report(path, self._searched, self._fitted, self._run, rows, self._scored_label)
 
     def edge_worth(self) -> pd.DataFrame:
         """For each edge of the best workflow, how much higher it scored than another choice."""
         return edges.edge_worth(self._searched)
 
-    def evaluate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> pd.Series:
-        """Scores on these rows: the model's own metric, then the task's usual ones.
+    def evaluate(self, X: Any, y: Any = None, by: Any = None, *, sample_weight: Any = None) -> Any:
+        """Score these rows: by the model's own metric first, and then by the task's usual ones.
 
-        They go by the names of scikit-learn's scorers, so higher is better. One that these rows
-        do not define is NaN. `y` defaults to the column that held the target at fit.
+        The scores go by the names of scikit-learn's scorers, so higher is better. One that the rows
+        do not define is NaN. With `costs`, `neg_cost` is minus the mean cost of a row.
+
+        Parameters
+        ----------
+        y, sample_weight : array or column name, optional
+            By default, the columns that held them at fit.
+        by : column name, list of names or array, optional
+            Splits the rows into segments. The column need not be a feature.
+
+        Returns
+        -------
+        Series, or with `by` a DataFrame with a row for each segment. That also has the segment's
+        `rows`, its observed and predicted mean, and for two classes its `share_flagged`.
         """
         frame, blend = self._frame(X), self._fitted.model.blend
-        metric, rows = self._metric_of(frame, y, sample_weight), np.arange(len(frame))
-        predicted, target = self._predict(frame), metric.target.take(rows)
-        usual = usual_scores(predicted, blend.decide(predicted), target, metric.positive)
-        own = score_of(predicted, blend, metric, rows)
-        if math.isnan(own):
-            own = usual.get(metric.name, own)
-        return pd.Series({metric.name: own} | usual | {metric.name: own}, name="score")
+        target = self._target_of(frame, y, sample_weight)
+        metric, predicted = self._metric_for(target, frame), self._predict(frame)
+        decided = blend.decide(predicted)
+        self._warn_of_assumed_class("precision, recall and F1")
+
+        def score_rows(rows: np.ndarray) -> dict[str, float]:
+            part = metric.target.take(rows)
+            usual = usual_scores(predicted[rows], decided[rows], part, metric.positive)
+            own = score_of(predicted[rows], blend, metric, rows)
+            usual_own = usual.pop(metric.name, own)
+            return {metric.name: usual_own if math.isnan(own) else own, **usual}
+
+        if by is None:
+            return pd.Series(score_rows(np.arange(len(frame))), name="score")
+        if metric.positive is not None:
+            target = replace(target, task=replace(target.task, pos_label_index=metric.positive))
+        return scores_by_segment(frame, by, score_rows, target, predicted, decided)
 
     def drift(self, X: Any) -> pd.DataFrame:
         """How each column of these rows differs from the training rows, the worst first.
 
         `drifted` is true for a change that is both large and beyond chance. `size` is about the
-        share of rows that it touches, and `why` says what changed.
+        share of rows that it touches, and `why` says what changed. `prediction_drift` shows what
+        the changes do to the predictions.
         """
         schema, summary = self._fitted.model.schema, self._searched.summary
         if summary is None:
@@ -94,13 +116,32 @@ class Inspection(FittedState):
             )
         return drift(summary, replace(schema, fills={}).read(self._frame(X)))
 
+    def prediction_drift(self, X: Any) -> pd.DataFrame:
+        """Compare the mean score and the share of rows flagged with those in validation.
+
+        The score is the predicted number, or the positive class's probability. With more classes,
+        each class's share of the labels is compared. `drifted` is true for a change from `expected`
+        to `now` that is both large and beyond chance. It needs no target.
+        """
+        model, before = self._fitted.model, self._searched.evidence.predictions
+        if before is None:
+            raise ValueError(
+                "This model was saved by a release that kept no summary of its predictions. "
+                "Call refit or calibrate, which make one."
+            )
+        predicted = self._run(model.schema.read(self._frame(X)))
+        threshold = 0.5 if model.blend.threshold is None else model.blend.threshold
+        decided = model.blend.decide(predicted)
+        return prediction_drift(before, predicted, decided, model.task, threshold)
+
     def permutation_importance(
         self, X: Any, y: Any = None, *, n_repeats: int = 5, sample_weight: Any = None
     ) -> pd.DataFrame:
         """How far the score on unseen rows falls when a column is shuffled, with its spread."""
         positive("n_repeats", n_repeats, whole=True)
         frame, blend = self._frame(X), self._fitted.model.blend
-        metric, table = self._metric_of(frame, y, sample_weight), self._read(frame)
+        target = self._target_of(frame, y, sample_weight)
+        metric, table = self._metric_for(target, frame), self._read(frame)
         found = columns.permutation_importance(self._run, blend, table, metric, n_repeats)
         if metric.target.n_classes and len(found) and found.importance.isna().all():
             warnings.warn(
@@ -109,7 +150,7 @@ class Inspection(FittedState):
                 DataWarning,
                 stacklevel=2,
             )
-            metric = self._metric_of(frame, y, sample_weight, LOG_LOSS)
+            metric = self._metric_for(target, frame, LOG_LOSS)
             found = columns.permutation_importance(self._run, blend, table, metric, n_repeats)
         return found
 
@@ -126,15 +167,19 @@ class Inspection(FittedState):
             Up to 20 of its rows are what a row is compared with. By default, made-up typical
             rows whose mean prediction is near the base rate.
         label : optional
-            The class whose probability is explained. By default the second of two; among more,
-            each row's predicted class, and then `attrs["class"]` and `attrs["baseline"]` are lists.
+            The class whose probability is explained. By default it is the positive one of two.
+            Among more, it is each row's predicted class, and then `attrs["class"]` and
+            `attrs["baseline"]` are lists.
         n_orders : int, optional
             How many orders of the columns are sampled. More are slower and more exact.
         """
         orders = None if n_orders is None else int(positive("n_orders", n_orders, whole=True))
         model, frame = self._fitted.model, self._fitted.model.schema.frame(X)
         task, table = model.task, self._read(frame)
-        output = task.width - 1 if label is None and task.width <= 2 else self._output(label)
+        output = self._output(label)
+        if label is None and task.n_classes == 2:
+            self._warn_of_assumed_class("contributions")
+            output = task.positive
         found = self._shapley(table, background, output, orders)
         result = pd.DataFrame(found.values, frame.index, labels_of(table))
         result = result.iloc[:, locate(result, [p.label for p in model.schema.profiles])]
@@ -152,7 +197,8 @@ class Inspection(FittedState):
         """Each column's `value` and Shapley `contribution` for one row, the largest first.
 
         They add up from `attrs["baseline"]` to `attrs["prediction"]`. A classifier explains the
-        probability of `label`, by default the predicted class. See `contributions`.
+        probability of `label`: by default `pos_label` if that was given, and else the predicted
+        class. See `contributions`.
         """
         model = self._fitted.model
         frame = model.schema.frame(row)
@@ -161,6 +207,8 @@ class Inspection(FittedState):
                 f"explain takes one row, not {len(frame)}. Pass X.iloc[[position]], or call "
                 "contributions(X)."
             )
+        if label is None and model.task.pos_label_index is not None:
+            label = getattr(self, "pos_label", None)
         table, features = model.schema.read(frame), model.schema.features(frame)
         found, labels = self._shapley(table, background, self._output(label)), labels_of(table)
         cells = dict(zip(features.columns, features.astype(object).iloc[0]))
@@ -197,27 +245,3 @@ class Inspection(FittedState):
         predicted = self._fitted.model.predict(table, self._threads).astype(float)
         is_number = self._fitted.model.classes is None
         return predicted if is_number else predicted / predicted.sum(axis=1, keepdims=True)
-
-    def _frame(self, X: Any) -> pd.DataFrame:
-        frame = self._fitted.model.schema.frame(X)
-        if not len(frame):
-            raise ValueError("The table has no rows. Pass at least one.")
-        return frame
-
-    def _metric_of(self, frame: pd.DataFrame, y: Any, weights: Any, name: Any = None) -> Metric:
-        """A metric whose first rows are those of `frame`."""
-        task, named = self._fitted.model.task, self._searched.target_name
-        if y is None and locate(frame, [named]) == [None]:
-            raise ValueError(f"The table has no column {named!r}. Add the target, or pass it as y.")
-        values = column_or_values(frame, named if y is None else y, "the target")[0]
-        target = Target(read_target_as(values, task.classes).values, task)
-        if weights is not None:
-            weights = read_weights(column_or_values(frame, weights, "sample_weight")[0])
-            target = replace(target, weights=weights)
-        # A metric is first tried on all classes, so each absent one gets a row, never scored.
-        absent = np.setdiff1d(np.arange(task.n_classes), target.values)
-        if len(absent):
-            rows = np.append(np.arange(len(frame)), np.zeros(len(absent), int))
-            frame = frame.iloc[rows]
-            target = replace(target.take(rows), values=np.append(target.values, absent))
-        return self._metric_for(target, frame, name)

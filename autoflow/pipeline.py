@@ -22,9 +22,10 @@ from autoflow.manager.table import Table, concatenate
 from autoflow.manager.target import read_target
 from autoflow.records import RECORDS
 from autoflow.saving.pickles import PickledAsData
+from autoflow.task.building import build_task
+from autoflow.task.decision import decide, scales_at
 from autoflow.task.losses import Loss
 from autoflow.task.target import Target
-from autoflow.workflow.decision import decide, scales_at
 from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, first_groups
 from autoflow.workflow.retargeting import under_task
@@ -89,8 +90,10 @@ class _Stage(PickledAsData, TransformerMixin, BaseEstimator):
 class ReadTable(_Stage):
     """Reads the columns of each group. `kinds` is for those whose group does not imply theirs.
 
-    `loss`, `time_column` and `monotonic_cst` hold for all the steps that follow.
+    `loss`, `time_column`, `monotonic_cst` and `pos_label` hold for all the steps that follow.
     """
+
+    pos_label: Any = None
 
     def __init__(
         self,
@@ -101,6 +104,7 @@ class ReadTable(_Stage):
         loss: Loss | None = None,
         time_column: str | None = None,
         monotonic_cst: Mapping[str, int] | None = None,
+        pos_label: Any = None,
     ) -> None:
         self.groups = groups
         self.task = task
@@ -109,6 +113,7 @@ class ReadTable(_Stage):
         self.loss = loss
         self.time_column = time_column
         self.monotonic_cst = monotonic_cst
+        self.pos_label = pos_label
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
         frame, profiles = as_frame(X, self.groups), []
@@ -119,11 +124,12 @@ class ReadTable(_Stage):
                 profiles.append(replace(profile_column(series, name, kind), group=group))
         self.schema_ = Schema.learn(frame, profiles, list(frame.columns))
         target = read_target(column_or_values(frame, y, "the target")[0], self.task)
-        task = replace(
-            target.task,
-            loss=self.loss or target.task.loss,
+        task = build_task(
+            target,
+            loss=self.loss,
             time_column=self.time_column,
-            monotonic=dict(self.monotonic_cst or {}),
+            pos_label=self.pos_label,
+            monotonic_cst=self.monotonic_cst,
         )
         check_constraints(task, profiles)
         table = self.schema_.read(frame, training=True)
@@ -196,8 +202,9 @@ class _Learner(PickledAsData, BaseEstimator):
 class Classifier(ClassifierMixin, _Learner):
     """The edge that ends in the target. The last of `steps` is the learner.
 
-    The second of two classes is predicted above `threshold`. Of more, it is the class whose
-    probability, times its entry in `class_scales`, is highest.
+    Of two classes, the positive one is predicted above `threshold`. It is `ReadTable`'s
+    `pos_label`, or else the second. Of more, the label is the class whose probability, times its
+    entry in `class_scales`, is highest.
     """
 
     def __init__(
@@ -217,9 +224,10 @@ class Classifier(ClassifierMixin, _Learner):
 
     def predict(self, X: _Grouped) -> np.ndarray:
         scales = None if self.class_scales is None else np.asarray(self.class_scales)
+        positive = self.head_.task.positive
         if self.threshold is not None:
-            scales = scales_at(self.threshold, len(self.classes_))
-        return self.classes_[decide(self._predict(X), scales)]
+            scales = scales_at(self.threshold, len(self.classes_), positive)
+        return self.classes_[decide(self._predict(X), scales, positive)]
 
 
 class Regressor(RegressorMixin, _Learner):

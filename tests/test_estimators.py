@@ -70,7 +70,7 @@ def test_pickle_and_clone(classifier, table):
     "cv", [KFold(3), TimeSeriesSplit(3), [(np.arange(120), np.arange(120, 200))]]
 )
 def test_scores_are_scikit_learns(metric, cv, monkeypatch):
-    monkeypatch.setattr(scoring, "tune_class_scales", lambda *_: None)
+    monkeypatch.setattr(scoring, "choose_class_scales", lambda *_: None)
     X, y = numbers()
     y = y ^ (X.c > 1)
     expected = cross_val_score(LogisticRegression(), X, y, cv=cv, scoring=metric).mean()

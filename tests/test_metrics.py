@@ -1,14 +1,23 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import make_scorer
-from support import numbers, quick
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support import numbers, quick, workflow_for
 
 from autoflow import load
 from autoflow.exceptions import DataWarning
+from autoflow.manager.target import read_target
 from autoflow.task.losses import PercentageError, Pinball, SquaredError, SquaredLogError, Tweedie
 from autoflow.task.metric import Metric
+from autoflow.task.scorers import OF_POSITIVE_CLASS
 from autoflow.task.target import Target
 
 RANDOM = np.random.default_rng
@@ -90,7 +99,7 @@ def test_a_bare_function_is_told_of_make_scorer():
 
 def test_pos_label_names_the_class_that_is_scored():
     X, y = frauds()
-    with pytest.warns(DataWarning, match="scores the class 'ok'.*pos_label='fraud'"):
+    with pytest.warns(DataWarning, match="taken to be 'ok' for the metric f1.*pos_label='fraud'"):
         assert quick(LINEAR, metric="f1").fit(X, y).best_score_ > 0.9
     model = quick(LINEAR, metric="f1", pos_label="fraud").fit(X, y)
     delivered = metrics.f1_score(y, model.predict(X), pos_label="fraud")
@@ -183,3 +192,75 @@ def test_intervals_of_counts_reach_zero():
     model = quick(LINEAR, True, metric="neg_mean_poisson_deviance").fit(X, y)
     low, high = model.predict_interval(X, 0.9).T
     assert low.min() == 0 < model.predict(X).min() and np.mean((low <= y) & (y <= high)) > 0.85
+
+
+def metric_for(name, labels, pos_label=None):
+    target = read_target(pd.Series(labels), "classification")
+    return Metric(name, target, pd.DataFrame(index=range(len(labels))), pos_label)
+
+
+@pytest.mark.parametrize("grades", [[1, 2, 10], [5, 6]])
+def test_every_named_metric_scores_classes_as_scikit_learn_does(grades):
+    X = numbers(90)[0]
+    y = np.array(grades)[pd.qcut(X.a + X.b, len(grades), labels=False)]
+    model = GaussianNB().fit(X[["a"]], y)
+    # scikit-learn has no default positive class for these labels, so it is given them as 0 and 1.
+    numbered = GaussianNB().fit(X[["a"]], y == grades[0])
+    compared = []
+    for name in metrics.get_scorer_names():
+        is_of_one_class = len(grades) == 2 and name in OF_POSITIVE_CLASS
+        theirs = (numbered, X[["a"]], y == 5) if is_of_one_class else (model, X[["a"]], y)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                expected = metrics.get_scorer(name)(*theirs)
+        except ValueError:
+            continue
+        metric = metric_for(name, y, 5 if len(grades) == 2 else None)
+        found = metric(model.predict_proba(X[["a"]]), np.arange(90))
+        assert found == pytest.approx(expected), name
+        compared.append(name)
+    assert {"neg_root_mean_squared_error", "neg_mean_absolute_error", "f1_macro"} < set(compared)
+
+
+def test_a_distance_between_words_is_refused():
+    with pytest.raises(ValueError, match="the classes are not numbers"):
+        metric_for("mae", ["low", "high"] * 5)
+
+
+@pytest.mark.parametrize("labels", [[1, 2], ["a", "b"]])
+def test_a_users_learner_is_given_the_users_labels(labels):
+    X, y = numbers()[0], np.resize(labels, 200)
+    for learner in (
+        make_pipeline(StandardScaler(), LogisticRegression(class_weight={labels[0]: 20})),
+        DummyClassifier(strategy="constant", constant=labels[0]),
+    ):
+        workflow = workflow_for({"num->target": learner}, X, y).fit(X, y)
+        np.testing.assert_allclose(workflow.predict_proba(X), learner.fit(X, y).predict_proba(X))
+
+
+def test_a_learner_that_takes_only_numbered_classes_gets_them():
+    xgboost = pytest.importorskip("xgboost")
+    X, y = frauds(200)
+    workflow = workflow_for({"num->target": xgboost.XGBClassifier(n_estimators=5)}, X, y)
+    assert (workflow.fit(X, y).predict(X) == y).mean() > 0.9
+
+
+def test_metrics_that_count_one_kind_of_mistake_are_recognised():
+    def specificity(y, said):
+        return np.mean(said[y == "ok"] == "ok")
+
+    y = frauds(200)[1]
+    one_sided = ["recall", "precision", "precision_macro", make_scorer(specificity)]
+    one_sided += ["positive_likelihood_ratio", "neg_negative_likelihood_ratio"]
+    two_sided = ["f1", "accuracy", "recall_macro", "jaccard", "matthews_corrcoef", "roc_auc"]
+    for name in one_sided + two_sided:
+        assert metric_for(name, y, "fraud").is_one_sided == (name in one_sided), name
+
+
+def test_recall_does_not_tune_the_threshold_to_flag_every_row():
+    X, y = frauds(600)
+    with pytest.warns(DataWarning, match="metric recall .* pass costs"):
+        model = quick(LINEAR, metric="recall", pos_label="fraud").fit(X, y)
+    assert model.threshold_ == model.best_workflow_.threshold_ == 0.5 and model.best_score_ < 0.6
+    model.set_params(costs={"false_positive": 1, "false_negative": 9}).fit(X, y)
+    assert model.threshold_ == pytest.approx(0.1) and 0.6 < model.best_score_ < 0.95

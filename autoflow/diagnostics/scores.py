@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from autoflow.task.target import Target
+from autoflow.task.task import FALSE_NEGATIVE, FALSE_POSITIVE
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -41,7 +42,13 @@ def usual_scores(
             "roc_auc_ovr": float(np.mean(areas)),
         }
     area, average_precision = _ranking(predicted[:, positive], y == positive, weights)
+    of_costs = {}
+    if costs := target.task.costs:
+        false_positives, false_negatives = (said - right)[positive], (true - right)[positive]
+        total = costs[FALSE_POSITIVE] * false_positives + costs[FALSE_NEGATIVE] * false_negatives
+        of_costs["neg_cost"] = -float(total / true.sum())
     return {
+        **of_costs,
         "roc_auc": area,
         "average_precision": average_precision,
         "neg_log_loss": -log_loss,

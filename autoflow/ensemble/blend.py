@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from autoflow.ensemble.calibration import Calibration
 from autoflow.ensemble.stack import Stack
 from autoflow.records import record
 from autoflow.task import decision
@@ -25,10 +26,8 @@ class Blend:
     is_set_by_hand: bool = False
     # Among two classes, the position of the one that the threshold is about.
     positive: int = 1
-
-    def with_threshold(self, threshold: Any) -> Blend:
-        scales = decision.scales_at(threshold, 2, self.positive)
-        return replace(self, class_scales=scales, is_set_by_hand=True)
+    # The correction that `calibrate` made. It comes last, before the threshold.
+    calibration: Calibration | None = None
 
     def combine(self, members: Sequence[np.ndarray], shifts: Any = None) -> np.ndarray:
         """`shifts` are a gate's: a column for each member."""
@@ -38,7 +37,8 @@ class Blend:
             weights = shifted(self.weights, shifts)
             first, *others = (weights[:, at : at + 1] * part for at, part in enumerate(members))
         mean = sum(others, first)
-        return self.stack(mean, members) if self.stack else mean
+        combined = self.stack(mean, members) if self.stack else mean
+        return self.calibration(combined) if self.calibration else combined
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Return each row's position in the classes."""
@@ -55,6 +55,8 @@ class Blend:
         lines = ["weighted mean"]
         if self.stack:
             lines.append("linear stack" if self.stack.reads_members else "calibrated")
+        if self.calibration:
+            lines.append("calibrated on recent rows")
         if self.class_scales is not None:
             threshold = self.threshold
             lines.append("tuned thresholds" if threshold is None else f"threshold {threshold:.3g}")

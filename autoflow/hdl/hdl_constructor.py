@@ -75,7 +75,7 @@ class HDL_Constructor:
         if task:
             check_constraints(task, data_manager._profiles)
         space = narrowed(bind(space, thresholds, kind), schema, task)
-        return WorkflowSpace(space, schema, kind, task.monotonic if task else None)
+        return WorkflowSpace(space, schema, kind, task.monotonic_cst if task else None)
 
     def _description(self) -> Any:
         given = self.DAG_workflow

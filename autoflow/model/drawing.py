@@ -91,5 +91,5 @@ def describe_blend(model: Model) -> list[str]:
     if model.gate:
         lines.insert(1, "weights vary by row")
     if model.classes is not None and model.blend.threshold is not None:
-        lines[-1] += f" for {model.classes.tolist()[1]!r}"
+        lines[-1] += f" for {model.task.pos_label!r}"
     return lines

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from autoflow.diagnostics.drift.predictions import PredictionSummary
 from autoflow.diagnostics.scores import usual_scores
 from autoflow.diagnostics.timeline import Timeline, timeline_of
 from autoflow.ensemble.blend import Blend
@@ -38,6 +39,8 @@ class ValidationSummary:
     # Two classes: the threshold at which labels were counted.
     threshold: float | None = None
     timeline: Timeline | None = None
+    # What new predictions are compared with. `calibrate` replaces it with that of its own rows.
+    predictions: PredictionSummary | None = None
 
 
 def evidence_of(
@@ -55,6 +58,7 @@ def evidence_of(
         baseline,
         scores=usual_scores(predicted, decided, target, metric.positive),
         timeline=timeline_of(predicted, target, table, rows),
+        predictions=PredictionSummary.of(predicted, decided, target.values, target.task),
     )
     if target.classes is None:
         return replace(common, residuals=_residuals(predicted[:, 0], target.values))

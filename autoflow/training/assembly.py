@@ -15,7 +15,7 @@ from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stacking import fit_stack
-from autoflow.ensemble.threshold import tune_class_scales
+from autoflow.ensemble.threshold import choose_class_scales, cost_scales
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.model.intervals import Intervals
@@ -91,16 +91,14 @@ class Assembly:
     ) -> tuple[Blend, np.ndarray]:
         """Of these trials, with its second level and its decision; and what it predicts."""
         predictions = [self._predicted[number].astype(float) for number in numbers]
-        blend = Blend(weights / weights.sum())
+        blend = Blend(weights / weights.sum(), positive=self._target.task.positive)
         # A second level would correct a refitted member for rows that it has since seen.
         if not self._members_are_refitted:
             stack = fit_stack(blend.combine(predictions, shifts), predictions, self._objective)
             blend = replace(blend, stack=stack)
         predicted = self._target.task.bounded(blend.combine(predictions, shifts))
-        if self._metric.counts_labels:
-            scales = tune_class_scales(predicted, self._target, self._measure)
-            blend = replace(blend, class_scales=scales)
-        return blend, predicted
+        scales = choose_class_scales(predicted, self._metric, self._rows)
+        return replace(blend, class_scales=scales), predicted
 
     def finish(
         self,
@@ -150,7 +148,8 @@ class Assembly:
 
 def as_workflow(trial: Trial, packed: Packed, schema: Schema, task: Task, seed: int) -> Workflow:
     workflow = task.pick(WorkflowClassifier, WorkflowRegressor)(trial.settled(), schema, seed)
-    return workflow._adopt(schema, packed.unpack({}), task, trial.class_scales)
+    scales = trial.class_scales if task.costs is None else cost_scales(task)
+    return workflow._adopt(schema, packed.unpack({}), task, scales)
 
 
 def _folds_worth_keeping(weight: float, price: float) -> int | None:

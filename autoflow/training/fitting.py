@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
+from autoflow.diagnostics.constraints import check_constraints_against_data
 from autoflow.diagnostics.drift.summary import summarise
 from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.exceptions import DataWarning, SearchWarning
@@ -54,6 +55,7 @@ def search_and_fit(
             context, table, target = search.state.context, search.table, problem.target
             schema = context.space._schema
             summary = summarise(schema, table, target)
+            check_constraints_against_data(table, target)
             leaks = check_leaks(schema, table, target, frame, problem.groups, context.plan.cuts)
         caveat = search.run()
         shortlist = search.state.shortlist()

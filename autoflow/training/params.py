@@ -19,6 +19,7 @@ class EstimatorParams:
     space: Any
     metric: Any
     pos_label: Any
+    costs: Any
     monotonic: Any
     cv: Any
     limits: Limits
@@ -40,6 +41,7 @@ class EstimatorParams:
             space=e.DAG_workflow,
             metric=e.metric,
             pos_label=getattr(e, "pos_label", None),
+            costs=getattr(e, "costs", None),
             monotonic=e.monotonic_cst,
             cv=list(e.cv) if is_used_up_by_reading else e.cv,
             limits=Limits.read(

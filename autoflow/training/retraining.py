@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from autoflow.components.text import embedding_cache
+from autoflow.diagnostics.constraints import check_constraints_against_data
 from autoflow.diagnostics.drift.summary import summarise
 from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.manager.frames import locate
@@ -38,7 +39,7 @@ def fit_again(
         record, fitted = _fit_again(settings, record, given, scratch)
     model = fitted.model
     if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
-        blend = model.blend.with_threshold(old.model.blend.threshold)
+        blend = replace(model.blend, class_scales=old.model.blend.class_scales, is_set_by_hand=True)
         fitted = replace(fitted, model=model.changed(blend=blend))
     return record, fitted
 
@@ -63,16 +64,20 @@ def _fit_again(
         time_column=timed[0].label if timed else None,
     )
     problem = Problem.read(given, settings.kind, timed[0].style if timed else None)
-    problem, metric = with_task(problem, record.manager, settings)
+    problem, metric = with_task(problem, record.manager, settings, task)
     frame, target, seed = problem.frame, problem.target, settings.seed
     if target.task.monotonic != (task.monotonic if task else {}):
-        raise ValueError("monotonic_cst has changed since the workflows were chosen. Call fit.")
+        raise ValueError(
+            "monotonic_cst, or the pos_label that it is about, has changed since the workflows "
+            "were chosen. Call fit."
+        )
     schema = old_schema.relearn(frame)
     # Row positions belong to the table that they were written for.
     cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, problem.groups, plan.cuts)
+    check_constraints_against_data(table, target)
     job = SharedData(table, tuple(schema.groups), target, plan.cuts, seed, scratch)
     trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))

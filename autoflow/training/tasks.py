@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 
+from autoflow.exceptions import DataWarning
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import find_label
 from autoflow.manager.problem import Problem
 from autoflow.task.building import build_task, read_constraints
 from autoflow.task.metric import Metric
+from autoflow.task.positive_class import scored_label, warn_of_assumed_class
+from autoflow.task.task import Task
 from autoflow.training.params import EstimatorParams
 
 
 def with_task(
-    problem: Problem, manager: DataManager, settings: EstimatorParams
+    problem: Problem, manager: DataManager, settings: EstimatorParams, earlier: Task | None = None
 ) -> tuple[Problem, Metric]:
-    """Return the problem, whose target now carries the whole task, and its metric."""
-    target = problem.target
-    metric = Metric(settings.metric, target, problem.frame, settings.pos_label)
-    if settings.pos_label is None:
-        metric.warn_of_unnamed_class()
+    """Return the problem, whose target now carries the whole task, and its metric.
+
+    `earlier` is the task of the model that is being refitted.
+    """
+    target, pos_label = problem.target, settings.pos_label
+    # A model of release 0.2 keeps its constraints and its threshold about the second class.
+    has_no_positive = earlier and earlier.n_classes == 2 and earlier.pos_label_index is None
+    stays_so = has_no_positive and settings.costs is None
+    scored = scored_label(target.task, pos_label) if stays_so else pos_label
+    metric = Metric(settings.metric, target, problem.frame, scored)
     schema_names = {profile.label: profile.name for profile in manager._profiles}
 
     def schema_name(label: Hashable) -> str:
@@ -34,7 +43,26 @@ def with_task(
         target,
         loss=metric.loss,
         time_column=None if target.times is None else schema_name(problem.time_column),
+        pos_label=None if stays_so else pos_label,
         monotonic_cst=constraints,
+        costs=settings.costs,
     )
+    if stays_so:
+        task = replace(task, pos_label_index=None)
+    elif pos_label is None:
+        dependents = {
+            f"the metric {metric.name}": metric.depends_on_positive_class,
+            "monotonic_cst": bool(constraints),
+            "costs": task.costs is not None,
+        }
+        warn_of_assumed_class(task, [name for name, depends in dependents.items() if depends])
+    if metric.is_one_sided and task.costs is None:
+        warnings.warn(
+            f"The metric {metric.name} is best when nearly every row is flagged or nearly none, so "
+            "the threshold is not tuned to it, and stays at 0.5. To trade one kind of mistake for "
+            "the other, pass costs, or set threshold_ after fit.",
+            DataWarning,
+            stacklevel=2,
+        )
     metric.target = replace(metric.target, task=task)
     return replace(problem, target=replace(target, task=task)), metric

@@ -207,7 +207,7 @@ class FinalEstimator:
         if self.present is None:
             return rows
         known = np.isin(target.values, self.present)
-        task = replace(target.task, classes=self.present)
+        task = replace(target.task, classes=np.asarray(self.task.classes)[self.present])
         numbered = replace(target, values=self.present.searchsorted(target.values), task=task)
         rows = rows._replace(target=numbered)
         return rows if known.all() else rows.take(np.flatnonzero(known))

@@ -229,7 +229,7 @@ class UserLearner:
     takes = Learner.takes
 
     def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        self.estimator = prepared(self.estimator, effort.seed, effort.threads)
+        blank = prepared(self.estimator, effort.seed, effort.threads)
         self.task = Link.of(train.target).task
         options = {}
         if train.target.weights is not None:
@@ -242,7 +242,10 @@ class UserLearner:
                     len(shares), len(shares), p=shares
                 )
                 train = train.take(np.append(drawn, train.target.firsts()))
-        self.estimator.fit(_safely_named(train.X), train.target.values, **options)
+        fitted = _fitted_on_labels(blank, train, options) if self.task.n_classes else None
+        if fitted is None:
+            blank.fit(_safely_named(train.X), train.target.values, **options)
+        self.estimator = blank if fitted is None else fitted
 
     def infer(self, X: np.ndarray) -> np.ndarray:
         estimator, frame = self.estimator, _safely_named(X)
@@ -254,7 +257,27 @@ class UserLearner:
         if hasattr(estimator, "decision_function"):
             scores = np.asarray(estimator.decision_function(frame), float)
             return self.task.from_scores(scores.reshape(len(X), -1))
-        return np.eye(self.task.n_classes)[np.asarray(estimator.predict(frame), int)]
+        predicted = np.ravel(estimator.predict(frame))
+        if hasattr(estimator, "classes_"):
+            predicted = np.searchsorted(estimator.classes_, predicted)
+        return np.eye(self.task.n_classes)[predicted.astype(int)]
+
+
+def _fitted_on_labels(blank: Any, train: Rows, options: dict[str, Any]) -> Any:
+    """Fit a copy on the user's own labels, which parameters such as `class_weight` refer to.
+
+    Return None if the classifier, like XGBoost's, takes only classes that are numbered from 0.
+    """
+    classes = train.target.classes
+    assert classes is not None
+    if classes.tolist() == list(range(len(classes))):
+        return None
+    estimator = copy.deepcopy(blank)
+    try:
+        estimator.fit(_safely_named(train.X), classes[train.target.values], **options)
+    except (ValueError, TypeError, LookupError):
+        return None
+    return estimator if np.array_equal(getattr(estimator, "classes_", ()), classes) else None
 
 
 def _is_stray_date(block: Block) -> bool:

@@ -20,8 +20,8 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, Block, Table
 
 # The chance of flagging any column of a batch that is drawn like the training rows, for each test.
-_FALSE_ALARMS = 5e-4
-_FEWEST_ROWS = 5
+SIGNIFICANCE = 5e-4
+MIN_ROWS = 5
 # The share of rows that a change must touch: if it moves them among known values, and if it brings
 # what the model has hardly seen.
 _LARGE_SHIFT = 0.1
@@ -41,11 +41,11 @@ def drift(summary: Summary, table: Table) -> pd.DataFrame:
     """`table` must be read with its gaps left as they are."""
     if not table.rows:
         raise ValueError("drift needs rows to compare, and the table has none.")
-    by_chance = _FALSE_ALARMS / max(1, len(table.columns))
+    by_chance = SIGNIFICANCE / max(1, len(table.columns))
     verdicts = []
     for profile, block, at in columns_of(table):
         changes = list(_changes(summary, profile, block, at))
-        verdict = _verdict(changes, by_chance if table.rows >= _FEWEST_ROWS else -1)
+        verdict = _verdict(changes, by_chance if table.rows >= MIN_ROWS else -1)
         if profile.name == summary.time_column and not verdict[0]:
             verdict = False, 0.0, "the time column, whose values are expected to move on"
         verdicts.append(verdict)
@@ -90,7 +90,7 @@ def _of_gaps(before: Numbers | Levels, gaps: int, rows: int, rows_before: int) -
     return Change(
         size,
         _LARGE_SHIFT if before.gaps else _LARGE_NOVELTY,
-        _chance(gaps, rows, counted - before.count, counted),
+        rate_p_value(gaps, rows, counted - before.count, counted),
         f"missing in {wording.share(now)} of rows, against {wording.share(before.gaps)} at fit",
     )
 
@@ -133,7 +133,7 @@ def _of_range(before: Numbers, ordered: np.ndarray, kind: str) -> Change:
         size,
         _LARGE_NOVELTY,
         # The two ends were outside the range of the other training rows.
-        _chance(outside, len(ordered), min(2, before.count), before.count),
+        rate_p_value(outside, len(ordered), min(2, before.count), before.count),
         f"{wording.share(size)} of values are outside the training range, "
         f"{wording.number(low, kind)} to {wording.number(high, kind)}",
     )
@@ -148,7 +148,7 @@ def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator
         yield Change(
             unseen / rows - before.novelty,
             _LARGE_NOVELTY,
-            _chance(unseen, rows, round(before.novelty * before.count), before.count),
+            rate_p_value(unseen, rows, round(before.novelty * before.count), before.count),
             f"{wording.share(unseen / rows)} of values are unseen categories, such as "
             f"{wording.level(example)}{expected}",
         )
@@ -157,7 +157,7 @@ def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator
     count_of = {texts[code]: int(counts[code]) for code in np.flatnonzero(counts)}
     now, then = np.array([count_of.get(text, 0) for text in before.levels]), np.array(before.shares)
     moved = now / rows - then
-    chances = _chances(now, rows, np.round(then * before.count), before.count)
+    chances = _rate_p_values(now, rows, np.round(then * before.count), before.count)
     at = int(np.lexsort([-np.abs(moved), chances])[0])
     # Among many levels, chance alone moves much.
     noise = np.sqrt(2 / np.pi * then * (1 - then) * (1 / rows + 1 / before.count))
@@ -170,11 +170,11 @@ def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator
     )
 
 
-def _chance(now: int, rows: int, before: int, rows_before: int) -> float:
-    return float(_chances(np.array(now), rows, np.array(before), rows_before))
+def rate_p_value(now: int, rows: int, before: int, rows_before: int) -> float:
+    return float(_rate_p_values(np.array(now), rows, np.array(before), rows_before))
 
 
-def _chances(now: np.ndarray, rows: int, before: np.ndarray, rows_before: int) -> np.ndarray:
+def _rate_p_values(now: np.ndarray, rows: int, before: np.ndarray, rows_before: int) -> np.ndarray:
     """Fisher's exact test of whether two counts come from one rate."""
     from scipy.stats import hypergeom
 

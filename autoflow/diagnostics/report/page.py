@@ -19,7 +19,7 @@ from autoflow.diagnostics.report.warnings import checked, worries
 from autoflow.model.drawing import describe_blend, draw_ensemble
 from autoflow.outcome import Fitted, SearchResult
 from autoflow.search.leaderboard import leaderboard
-from autoflow.task.scorers import positive_class
+from autoflow.task.building import positive_class
 from hdl.picture import Picture
 from hdl.writing import write_bytes
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autoflow.ensemble.threshold import tune_class_scales
+from autoflow.ensemble.threshold import choose_class_scales
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.trial import COMPLETE, FAILED, Trial
 from autoflow.task.metric import Metric
@@ -45,11 +45,7 @@ class Scoring:
             return
         rows = self.plan.rows(folds)
         if self.metric.counts_labels:
-            trial.class_scales = tune_class_scales(
-                out_of_fold(trial, folds),
-                self.metric.target.take(rows),
-                lambda predicted: self.metric(predicted, rows),
-            )
+            trial.class_scales = choose_class_scales(out_of_fold(trial, folds), self.metric, rows)
             trial.fold_scores = {fold: self.of_fold(trial, fold) for fold in folds}
         trial.fold_scores = dict(sorted(trial.fold_scores.items()))
         if trial.status != COMPLETE:
