@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autoflow.components.catalogue import register
-    from autoflow.estimators import AutoFlowClassifier, AutoFlowRegressor, load
+    from autoflow.estimators import AutoFlowClassifier, AutoFlowRegressor
     from autoflow.hdl.hdl_constructor import HDL_Constructor
     from autoflow.io.files import read_table
     from autoflow.manager.data_manager import DataManager
+    from autoflow.saving.saveable import load
 
 __version__ = "0.2.0"
 
@@ -37,9 +38,11 @@ _MODULES = {
     "AutoFlowRegressor": "estimators",
     "DataManager": "manager.data_manager",
     "HDL_Constructor": "hdl.hdl_constructor",
-    "load": "estimators",
+    "load": "saving.saveable",
     "read_table": "io.files",
     "register": "components.catalogue",
+    # Only pickles name this one.
+    "unpickle": "saving.unpickling",
 }
 
 

@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import ClassifierMixin, RegressorMixin
 
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments
 from autoflow.model import export
-from autoflow.saving import model_file
-from autoflow.saving.pickles import PickledAsData
+from autoflow.outcome import Fitted, SearchResult
+from autoflow.saving.dry_run import dry_run
+from autoflow.saving.outline import outline
+from autoflow.saving.saveable import Saveable, load
 from autoflow.search.leaderboard import leaderboard
 from autoflow.search.trial import Trial
 from autoflow.task import decision
@@ -76,7 +78,7 @@ _POS_LABEL = """pos_label : label, optional
     """
 
 
-class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
+class _AutoFlow(Inspection, Saveable):
     _task: str
 
     def __init__(
@@ -142,7 +144,8 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
             The dates or numbers that order the rows. The model is validated on, and made for, rows
             later than those that it learns from.
         start_from : fitted model or its path, optional
-            Its members' workflows are tried first, as far as this space contains them.
+            Its members' workflows are tried first, as far as this space contains them. A path is
+            not trusted: for a model with steps of your own, pass `load(path, trusted=True)`.
         """
         started = time.monotonic()
         # Imported here, so that a process that only predicts never loads the search.
@@ -150,9 +153,10 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         from autoflow.training.params import EstimatorParams
 
         given = FitArguments(X, y, column_descriptions, sample_weight, groups, time_column)
-        self._record, self._parts = search_and_fit(
-            EstimatorParams.of(self, self._task), given, _winners_of(start_from), started
-        )
+        with self._training():
+            self._record, self._parts = search_and_fit(
+                EstimatorParams.of(self, self._task), given, _winners_of(start_from), started
+            )
         return self
 
     def refit(
@@ -167,9 +171,10 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         from autoflow.training.retraining import fit_again
 
         given = FitArguments(X, y, None, sample_weight, groups)
-        self._record, self._parts = fit_again(
-            EstimatorParams.of(self, self._task), self._searched, self._parts, given
-        )
+        with self._training():
+            self._record, self._parts = fit_again(
+                EstimatorParams.of(self, self._task), self._searched, self._parts, given
+            )
         return self
 
     def calibrate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
@@ -195,10 +200,6 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         self._record = replace(self._searched, evidence=evidence)
         self._parts = replace(self._fitted, model=model)
         return self
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, which `load` reads."""
-        model_file.save(path, self._portable_settings(), self._searched, self._fitted)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model as one ONNX file, with an input for each column that it reads.
@@ -257,13 +258,6 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def __sklearn_clone__(self) -> Self:
-        # A client is a connection: it is shared, never copied.
-        settings = {
-            name: clone(value, safe=False) for name, value in self._portable_settings().items()
-        }
-        return type(self)(**settings | {"client": self.client})
-
     def _repr_mimebundle_(self, **options: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
@@ -278,12 +272,18 @@ class _AutoFlow(PickledAsData, Inspection, BaseEstimator):
             else super()._repr_html_()
         )
 
-    def _saved_attributes(self) -> dict[str, Any]:
-        return vars(self) | self._portable_settings()
+    def _outline(self) -> dict[str, Any]:
+        return outline(self._searched, self._fitted)
 
-    def _portable_settings(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False) | {"client": None}
-        return settings | {"cv": None} if hasattr(self.cv, "__next__") else settings
+    def _check_saved(self) -> None:
+        record = self._record
+        if not isinstance(record, SearchResult) or not isinstance(record.manager, DataManager):
+            raise ValueError("it holds no record of a search")
+        if record.manager.task != self._task or not isinstance(self._parts, Fitted | None):
+            raise ValueError(f"it holds no fitted model for {self._task}")
+
+    def _try_out(self) -> None:
+        dry_run(self._fitted)
 
 
 class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
@@ -390,19 +390,6 @@ class AutoFlowRegressor(RegressorMixin, _AutoFlow):
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage is a share between 0 and 1, such as 0.9; not {coverage!r}.")
         return self._fitted.model.interval(self._read(X), float(coverage), self._threads)
-
-
-def load(path: str | os.PathLike[str], *, fitted: bool = True, trusted: bool = True) -> Any:
-    """Read a model that `save` wrote.
-
-    Users' own objects in it are pickles, which run code. With `trusted=False` such a file is
-    refused. With `fitted=False` the fitted objects are left out, and `refit` makes them anew.
-    """
-    settings, record, parts = model_file.load(path, fitted, trusted)
-    kind = AutoFlowClassifier if record.manager.task == CLASSIFICATION else AutoFlowRegressor
-    model: Any = kind("auto").set_params(**settings)
-    model._record, model._parts = record, parts
-    return model
 
 
 def _winners_of(start_from: Any) -> list[Trial]:

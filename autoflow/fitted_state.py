@@ -12,11 +12,12 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from autoflow.diagnostics.drift.watch import Watch
-from autoflow.exceptions import DataWarning, DriftWarning
+from autoflow.exceptions import AutoFlowWarning, DataWarning, DriftWarning
 from autoflow.manager.frames import column_or_values, locate
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target_as, read_weights
 from autoflow.outcome import Fitted, SearchResult
+from autoflow.saving.user_objects import Unloaded
 from autoflow.search.limits import cores_for
 from autoflow.task.metric import Metric
 from autoflow.task.positive_class import is_affirmative, scored_label, warn_of_assumed_class
@@ -92,7 +93,16 @@ class FittedState:
             rows = np.append(np.arange(len(frame)), np.zeros(len(absent), int))
             frame = frame.iloc[rows]
             target = replace(target.take(rows), values=np.append(target.values, absent))
-        return Metric(self.metric if metric is None else metric, target, frame, self._scored_label)
+        metric = self.metric if metric is None else metric
+        if isinstance(metric, Unloaded):
+            warnings.warn(
+                f"The model's {metric.step} was not loaded, so the default metric is used. "
+                f"{metric.reason}",
+                AutoFlowWarning,
+                stacklevel=4,
+            )
+            metric = None
+        return Metric(metric, target, frame, self._scored_label)
 
     def _read(self, X: Any) -> Table:
         """Rows to predict. A batch that is grossly unlike the training rows is warned of."""

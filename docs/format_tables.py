@@ -12,7 +12,7 @@ from autoflow.records import RECORDS, Layout
 from autoflow.saving.values import KINDS
 
 HEAD = """\
-# Format 2: reference
+# Saved files: reference
 
 Generated from the code by `docs/make.py`. [Saved files](format.md) says how these are written.
 """

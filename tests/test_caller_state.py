@@ -2,9 +2,12 @@
 
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import numbers, output_of, python, quick
 
+from autoflow import load
 from autoflow.warning_filters import preserved, recorded, silenced
 
 
@@ -48,3 +51,30 @@ def test_blocks_that_overlap_leave_nothing_behind():
     for block in (*libraries, *ours):
         block.__exit__(None, None, None)
     assert (warnings.filters, warnings.showwarning) == before
+
+
+def test_fits_and_loads_in_threads_leave_the_filters_unchanged(tmp_path):
+    def fit_and_load(number):
+        quick({"num->target": "linear"}).fit(*numbers()).save(tmp_path / str(number))
+        return [load(tmp_path / str(number)) for _ in range(2)]
+
+    fit_and_load(0)  # Libraries add filters when they are first imported.
+    before = list(warnings.filters), warnings.showwarning
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fit_and_load, range(4)))
+    assert (warnings.filters, warnings.showwarning) == before
+
+
+def test_only_an_old_file_imports_the_migrations(tmp_path):
+    code = """
+import copy, pickle, sys, autoflow, support
+from autoflow.pipeline import component
+
+autoflow.AutoFlowClassifier(), autoflow.AutoFlowRegressor(), component("encode.label")
+model = support.quick({"num->target": "linear"}, store=sys.argv[1] + "/store")
+model.fit(*support.numbers()).fit(*support.numbers()).save(sys.argv[1] + "/model")
+pickle.loads(pickle.dumps(copy.deepcopy(autoflow.load(sys.argv[1] + "/model"))))
+print([name for name in sys.modules if name.startswith("autoflow.migrations")])
+print([hook for hook in sys.meta_path if hook.__module__.startswith("autoflow")])
+"""
+    assert output_of(python(code, tmp_path)).split() == ["[]", "[]"]

@@ -5,7 +5,8 @@ import sys
 import openpyxl
 import pandas as pd
 import pytest
-from support import numbers, output_of, python, run_onnx
+from sklearn.linear_model import LogisticRegression
+from support import numbers, output_of, python, quick, run_onnx
 from typer.testing import CliRunner
 
 import autoflow
@@ -124,6 +125,26 @@ def test_asking_a_saved_model(files, tmp_path):
     run("export model.autoflow --output best.py")
     assert (tmp_path / "best.py").read_text("utf-8") == model.best_workflow_.to_code()
     assert run("--version").stdout == f"autoflow {autoflow.__version__}\n"
+
+
+def test_fit_replaces_a_model_only_when_told_to(tmp_path):
+    command, model = (
+        f"fit train.csv --target label --space seed {QUICK}",
+        tmp_path / "model.autoflow",
+    )
+    for telling in ("--force", "--output model.autoflow"):
+        model.write_text("an earlier model")
+        assert "--force" in run(command, 1).stderr and model.read_text() == "an earlier model"
+        run(f"{command} --ignore key {telling}")
+        assert autoflow.load(model).classes_.tolist() == ["ja", "nö"]
+
+
+def test_a_model_that_holds_code_needs_trust(files):
+    quick({"num->target": LogisticRegression()}).fit(files.drop(columns="key"), "label").save("own")
+    fit = f"fit train.csv --target label --ignore key --space seed --start-from own {QUICK}"
+    for command in ("predict own train.csv", "leaderboard own", fit):
+        assert "--trusted" in run(command, 1).stderr
+        run(f"{command} --trusted")
 
 
 def test_text_stays_text_in_csv(tmp_path):

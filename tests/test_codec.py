@@ -19,7 +19,7 @@ from support import numbers
 
 from autoflow import DataManager, HDL_Constructor
 from autoflow.components import catalogue
-from autoflow.saving import codec, own_objects
+from autoflow.saving import codec, user_objects
 from autoflow.task.task import Task
 
 LEAVES = st.one_of(
@@ -103,7 +103,7 @@ def test_scorers_and_splitters_of_scikit_learn_are_data():
         np.testing.assert_equal(list(again(splitter).split(X, y)), list(splitter.split(X, y)))
 
 
-def test_own_objects_are_pickled_and_named():
+def test_user_objects_are_pickled_and_named():
     value = {"metric": lambda: 3, "steps": [Ridge(), math.pi]}
     assert codec.pickled(value) == ["metric (<lambda>)", "Ridge"]
     assert codec.loads(codec.dumps(value))["metric"]() == 3
@@ -115,7 +115,7 @@ def test_own_objects_are_pickled_and_named():
 
 def test_only_saved_code_is_held_to_its_python(monkeypatch):
     code, named = codec.dumps({"metric": lambda: 3}), codec.dumps(Ridge())
-    monkeypatch.setattr(own_objects, "PYTHON", "4.0")
+    monkeypatch.setattr(user_objects, "PYTHON", "4.0")
     assert isinstance(codec.loads(named), Ridge)
     with pytest.raises(ValueError, match=r"metric.*under Python 3\.\d+.*under 4\.0"):
         codec.loads(code)

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 import zipfile
+from functools import partial
 from importlib.util import find_spec
 
 import joblib
@@ -16,14 +17,17 @@ from golden.cases import OWN, assert_predicts
 from sklearn.base import clone
 from support import output_of, python, quick, rewrite
 
+import autoflow
 import hdl
-from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor, load, read_table
+from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor, read_table
 from autoflow.migrations.format1 import converting
 from autoflow.pipeline import component
 from autoflow.saving import codec
+from autoflow.saving.document import FORMAT
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*other library versions", "ignore:Trying to unp")
 
+load = partial(autoflow.load, trusted=True)
 FOLDER = cases.HERE / "format1"
 WORKFLOWS, MODELS, PANDAS2, STORES, STEPS = (
     cases.archive(FOLDER / f"{name}.tar.xz")
@@ -56,7 +60,7 @@ def written(tmp_path):
 
 @pytest.mark.parametrize("name", named(WORKFLOWS, ".pkl"))
 def test_every_component(name):
-    """It is converted to data, which then goes through format 2."""
+    """It is converted to data, which then is written and read again."""
     workflow = codec.loads(codec.dumps(converting.loads(WORKFLOWS[f"{name}.pkl"])), trusted=False)
     assert_predicts(workflow, NEW_ROWS, WORKFLOWS[f"{name}.npy"])
 
@@ -82,13 +86,13 @@ def test_the_first_golden_components():
 
 
 @pytest.mark.parametrize("name", named(MODELS, ".autoflow"))
-def test_a_model_opens_and_is_saved_as_format_2(name, written):
+def test_a_model_opens_and_is_saved_as_data(name, written):
     if name == "notebook" and sys.version_info[:2] != (3, 11):
         with pytest.raises(ValueError, match=r"under Python 3\.11"):
             load(written(name))
         return
     load(path := written(name)).save(path)
-    assert json.loads(zipfile.ZipFile(path).read("manifest.json"))["format_version"] == 2
+    assert json.loads(zipfile.ZipFile(path).read("manifest.json"))["format_version"] == FORMAT
     if name in OWN:
         with pytest.raises(ValueError, match=OWN[name]):
             load(path, trusted=False)
@@ -110,6 +114,7 @@ def test_a_library_that_an_old_pickle_names_stays_as_absent_as_it_was():
     pickle.loads(WORKFLOWS["encode.gap-0-regression.pkl"])
     pickle.loads(PANDAS2["zone.pkl"])
     assert installed() == before
+    assert not [hook for hook in sys.meta_path if hook.__module__.startswith("autoflow")]
 
 
 @pytest.mark.parametrize("name", ["stack", "own_steps", "scorer", "labels", "zone"])
@@ -148,7 +153,7 @@ def test_an_old_model_can_be_refitted(written):
 
 def test_format_1_is_refused_without_trust(written):
     with pytest.raises(ValueError, match="format 1.*trusted=True"):
-        load(written("array"), trusted=False)
+        autoflow.load(written("array"))
 
 
 def test_code_from_another_python_is_refused(written):
@@ -158,6 +163,17 @@ def test_code_from_another_python_is_refused(written):
     rewrite(path := written("notebook"), {"manifest.json": from_the_future})
     with pytest.raises(ValueError, match=r"Squares.*under Python 4\.0"):
         load(path)
+
+
+def test_a_step_opens_in_a_new_process_that_lacks_the_libraries_that_it_names(tmp_path):
+    (tmp_path / "old").write_bytes(STEPS["encode.gap.pkl"])
+    code = """
+import importlib.machinery, pickle, sys
+find = importlib.machinery.PathFinder.find_spec
+importlib.machinery.PathFinder.find_spec = lambda n, *more: None if n == "skrub" else find(n, *more)
+print(pickle.load(open(sys.argv[1], "rb")).n_components, "skrub" in sys.modules)
+"""
+    assert output_of(python(code, tmp_path / "old")).split() == ["3", "False"]
 
 
 def test_a_store_of_the_preset_resumes(tmp_path):

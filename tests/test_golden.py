@@ -70,10 +70,7 @@ def test_models_with_each_option(folder, name, tmp_path, monkeypatch):
     needed = (f"{name}.", f"{options.ENCODER_FOLDER}/")
     cases.unpack({path: data for path, data in files.items() if path.startswith(needed)}, tmp_path)
     monkeypatch.chdir(tmp_path)
-    is_code = name in options.NEED_TRUST or name == "metric_in_module"
-    if name == "metric_as_lambda" and sys.version_info[:2] != (3, 11):
-        pytest.skip("Its metric is bytecode of Python 3.11.")
-    model = load(f"{name}.autoflow", trusted=is_code or name == "metric_as_lambda")
+    model = load(f"{name}.autoflow", trusted=name in options.NEED_TRUST)
     found = options.observed(name, model, options.models()[name].table(NEW_ROWS))
     for what, expected in options.arrays(files[f"{name}.npz"]).items():
         np.testing.assert_allclose(found[what], expected, 1e-4, 1e-4, err_msg=what)

@@ -16,14 +16,18 @@ if TYPE_CHECKING:
 
     from autoflow.io.files import TableFile
 
+_MODEL = Path("model.autoflow")
+
 
 @options.with_file_flags
 def fit(
     train: options.Train,
     target: options.Target,
-    output: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")] = Path(
-        "model.autoflow"
-    ),
+    output: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help=f"Where to save the model. By default {_MODEL}."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help=f"Replace {_MODEL} if it exists.")] = False,
     time_limit: Annotated[
         str,
         typer.Option(metavar="SECONDS", help="How long to search; none needs --max-trials."),
@@ -88,12 +92,19 @@ def fit(
     highr_nan_threshold: options.NanThreshold = 0.5,
     highc_cat_threshold: options.CatThreshold = 0.5,
     quiet: options.Quiet = False,
+    trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
     """Search for a model of one column, and save it."""
     with plain_messages():
+        if output is None and _MODEL.exists() and not force:
+            raise ValueError(
+                f"{_MODEL} exists. Name another file with --output, or replace it with --force."
+            )
+        output = output or _MODEL
         check_output(output, [train, Path(space)])
+        earlier = start_from and autoflow.load(start_from, fitted=False, trusted=trusted)
         seconds = options.seconds_or_none(time_limit)
         file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
@@ -130,7 +141,7 @@ def fit(
             sample_weight=weight,
             groups=groups,
             time_column=time_column,
-            start_from=start_from,
+            start_from=earlier,
         )
         model.save(output)
         if not quiet:

@@ -22,8 +22,11 @@ class Task(StrEnum):
 
 Train = Annotated[Path, typer.Argument(metavar="TRAIN", help="A CSV, TSV, Parquet or xlsx file.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `autoflow fit` saved.")]
-Untrusted = Annotated[
-    bool, typer.Option("--untrusted", help="Refuse a model that would run code as it loads.")
+Trusted = Annotated[
+    bool,
+    typer.Option(
+        "--trusted/--untrusted", help="Whether a saved model may run its code and download models."
+    ),
 ]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Say nothing but warnings and errors.")]
 TableOutput = Annotated[

@@ -28,7 +28,7 @@ _FLAGS = {
     "monotonic_cst": "--monotonic",
     "sample_weight": "--weight",
     "groups=": "--groups ",
-    "trusted=False": "--untrusted",
+    "trusted=True": "--trusted",
 } | {
     name: "--" + name.lower().replace("_", "-")
     for name in (

@@ -27,7 +27,7 @@ def predict(
         typer.Option(metavar="COVERAGE", help="Add bounds that hold this share, such as 0.9."),
     ] = None,
     output: options.TableOutput = None,
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
@@ -38,7 +38,7 @@ def predict(
     with plain_messages():
         if output:
             check_output(output, [model, table], SUFFIXES)
-        loaded = _load(model, untrusted)
+        loaded = autoflow.load(model, trusted=trusted)
         frame = _rows(loaded, flags.file(table))
         write_table(prediction_table(loaded, frame, proba, interval), output)
         if output:
@@ -52,7 +52,7 @@ def evaluate(
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="By default its name at fit.")
     ] = None,
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
@@ -62,7 +62,7 @@ def evaluate(
     from autoflow.exceptions import DriftWarning
 
     with plain_messages():
-        loaded = _load(model, untrusted)
+        loaded = autoflow.load(model, trusted=trusted)
         frame = _rows(loaded, flags.file(table))
         warnings.simplefilter("ignore", DriftWarning)  # it is told below, in full
         scores = loaded.evaluate(frame, target)
@@ -90,7 +90,7 @@ def leaderboard(
         Path | None,
         typer.Option(metavar="FILE", help="Write all its columns as CSV, TSV, Parquet or xlsx."),
     ] = None,
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
 ) -> None:
     """List the trials, best first."""
     from autoflow.io.writing import SUFFIXES, write_table
@@ -98,7 +98,7 @@ def leaderboard(
     with plain_messages():
         if output:
             check_output(output, [model], SUFFIXES)
-        board = _load(model, untrusted).leaderboard_[:top]
+        board = autoflow.load(model, trusted=trusted).leaderboard_[:top]
         if output:
             write_table(board.assign(parameters=board.parameters.map(str)), output)
             say(f"Wrote {len(board):,} trials to {output}.")
@@ -118,7 +118,7 @@ def explain(
     ] = None,
     output: options.TableOutput = None,
     quiet: options.Quiet = False,
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
@@ -129,7 +129,7 @@ def explain(
     with plain_messages():
         if output:
             check_output(output, [model, table], SUFFIXES)
-        loaded = _load(model, untrusted).set_params(verbose=0 if quiet else 1)
+        loaded = autoflow.load(model, trusted=trusted).set_params(verbose=0 if quiet else 1)
         frame = _rows(loaded, flags.file(table))
         write_table(contribution_table(loaded, frame, label), output)
         if output and not quiet:
@@ -144,14 +144,14 @@ def export(
             metavar="FILE", help="An .onnx file of the model, or .py for the best workflow's code."
         ),
     ],
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
 ) -> None:
     """Write the model as one ONNX file, or its best workflow as Python."""
     from hdl.writing import write_text
 
     with plain_messages():
         check_output(output, [model], (".onnx", ".py"))
-        loaded = _load(model, untrusted)
+        loaded = autoflow.load(model, trusted=trusted)
         if output.name.lower().endswith(".onnx"):
             loaded.to_onnx(output)
         else:
@@ -166,14 +166,14 @@ def draw(
         bool, typer.Option("--space", help="Draw the space that was searched.")
     ] = False,
     ensemble: Annotated[bool, typer.Option("--ensemble", help="Draw the ensemble.")] = False,
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
 ) -> None:
     """Draw the best workflow."""
     with plain_messages():
         if space and ensemble:
             raise ValueError("--space and --ensemble are two pictures. Give one.")
         check_output(output, [model], (".svg", ".png", ".pdf", ".dot"))
-        loaded = _load(model, untrusted)
+        loaded = autoflow.load(model, trusted=trusted)
         drawn = loaded.workflow_space_ if space else loaded if ensemble else loaded.best_workflow_
         drawn.draw().save(output)
         say(f"Wrote {output}.")
@@ -189,20 +189,16 @@ def report(
     output: Annotated[Path, typer.Option(metavar="FILE", help="An .html file.")] = Path(
         "report.html"
     ),
-    untrusted: options.Untrusted = False,
+    trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
     """Write a report that opens offline in a browser."""
     with plain_messages():
         check_output(output, [model, table], (".html", ".htm"))
-        loaded = _load(model, untrusted)
+        loaded = autoflow.load(model, trusted=trusted)
         loaded.report(output, _rows(loaded, flags.file(table)) if table else None)
         say(f"Wrote {output}.")
-
-
-def _load(path: Path, untrusted: bool) -> Any:
-    return autoflow.load(path, trusted=not untrusted)
 
 
 def _rows(model: Any, file: TableFile) -> pd.DataFrame:

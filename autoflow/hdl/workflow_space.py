@@ -17,6 +17,7 @@ from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.routes import Routes
 from autoflow.manager.schema import Schema
 from autoflow.records import record
+from autoflow.saving.pickles import PickledAsData
 from autoflow.task.task import CLASSIFICATION
 from hdl import drawing, walk
 from hdl.candidates import Candidate, Step
@@ -25,7 +26,7 @@ from hdl.picture import Picture
 
 
 @record("workflow space", fields=("_space", "_schema", "_task", "_monotonic"))
-class WorkflowSpace:
+class WorkflowSpace(PickledAsData):
     """The workflows that may be searched for one table. Made by `HDL_Constructor.build`."""
 
     def __init__(

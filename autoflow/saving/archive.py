@@ -1,4 +1,4 @@
-"""A zip file whose manifest vouches for its other entries."""
+"""A zip file whose manifest gives the size and checksum of each other entry."""
 
 from __future__ import annotations
 
@@ -14,31 +14,31 @@ from typing import Any
 from hdl.writing import replacing
 
 MANIFEST = "manifest.json"
-# What an entry may unpack to, unless the file is trusted: this many times the file, and a bit.
+# An untrusted file may unpack to this many times its size, plus `_ALWAYS_BYTES`.
 _MOST_INFLATION = 100
 _ALWAYS_BYTES = 32_000_000
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 
 
 def write(path: Path, manifest: Mapping[str, Any], entries: Mapping[str, Any]) -> None:
-    """Equal contents give an equal file."""
-    vouched = {
+    """Write the file whole or not at all. Equal contents give an equal file."""
+    checksums = {
         name: {"bytes": len(data), "sha256": sha256(data).hexdigest()}
         for name, data in entries.items()
     }
-    text = json.dumps({**manifest, "entries": vouched}, indent=1, default=_described)
+    text = json.dumps({**manifest, "entries": checksums}, indent=1, default=_described)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in {MANIFEST: text.encode(), **entries}.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=6)
 
 
 class Archive:
-    """Raises ValueError for all that is wrong with the file."""
+    """Reads the entries, and raises ValueError for all that is wrong with the file."""
 
     def __init__(self, archive: zipfile.ZipFile, most_bytes: float) -> None:
         self._archive, self._bytes_left = archive, most_bytes
         try:
-            self.manifest: dict[str, Any] = {**json.loads(self.unvouched(MANIFEST))}
+            self.manifest: dict[str, Any] = {**json.loads(self.unchecked_entry(MANIFEST))}
         except (TypeError, RecursionError):
             raise ValueError("its manifest is no table of names and values") from None
 
@@ -49,12 +49,12 @@ class Archive:
             raise ValueError(f"its manifest does not list {name}") from None
         if size != self._info(name).file_size:
             raise ValueError(f"{name} is not of the size that the manifest gives")
-        data = self.unvouched(name)
+        data = self.unchecked_entry(name)
         if checksum != sha256(data).hexdigest():
             raise ValueError(f"{name} does not match its checksum")
         return data
 
-    def unvouched(self, name: str) -> bytes:
+    def unchecked_entry(self, name: str) -> bytes:
         info = self._info(name)
         self._bytes_left -= info.file_size
         if self._bytes_left < 0:

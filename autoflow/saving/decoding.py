@@ -1,17 +1,19 @@
-"""From a document, which may come from anyone, to a value."""
+"""Reads a document, which may come from anyone, into a value."""
 
 from __future__ import annotations
 
 import json
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from autoflow import downloads
 from autoflow.components import catalogue
 from autoflow.components.base.component import Component
-from autoflow.records import RECORDS
-from autoflow.saving import own_objects
+from autoflow.records import RECORDS, Layout
+from autoflow.saving import lookup, user_objects
 from autoflow.saving.document import RAW_DTYPE, Document, Unreadable
 from autoflow.saving.values import KINDS
 
@@ -26,18 +28,27 @@ _MOST_PADDING = 50_000_000
 _MOST_REUSE = 8
 
 
-def decode(document: Document, trusted: bool) -> Any:
-    """Raises ValueError for all that is wrong. Unless `trusted`, nothing is unpickled."""
-    decoder = _Decoder(document)
+def decode(document: Document, trusted: bool, optional_settings: Collection[str] = ()) -> Any:
+    """Raise ValueError for all that is wrong. Unless `trusted`, nothing is unpickled.
+
+    For a document whose value holds an estimator's "settings", `optional_settings` names those
+    that predicting does not need. One that may not or cannot be unpickled comes back as `Unloaded`.
+    """
+    decoder = _Decoder(document, trusted)
     try:
         whole = json.loads(document.text)
         entries = whole["objects"]
-        own = [str(entry["step"]) for entry in entries if "pickle" in entry]
-        if own and not trusted:
-            raise own_objects.not_trusted(own)
+        optional = _positions_of_settings(whole["value"], optional_settings)
+        needed = [
+            str(entry["step"])
+            for position, entry in enumerate(entries)
+            if "pickle" in entry and position not in optional
+        ]
+        if needed and not trusted:
+            raise user_objects.not_trusted(needed)
         with np.errstate(all="ignore"):
-            for entry in entries:
-                decoder.add(entry)
+            for position, entry in enumerate(entries):
+                decoder.add(entry, position in optional)
             return decoder.value(whole["value"])
     except Unreadable:
         raise
@@ -46,21 +57,31 @@ def decode(document: Document, trusted: bool) -> Any:
         raise ValueError(f"{decoder.place}{cause}"[:300]) from error
 
 
+def _positions_of_settings(written: Any, names: Collection[str]) -> list[int]:
+    """Return the positions of the objects that those settings refer to."""
+    if not names:
+        return []
+    settings = written["dict"]["settings"]["dict"]
+    values = (settings.get(name) for name in names)
+    return [value["object"] for value in values if isinstance(value, dict) and "object" in value]
+
+
 class _Decoder:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, trusted: bool) -> None:
+        # The record or component that is being read, to begin an error message with.
         self.place = ""
-        self._document = document
+        self._document, self._trusted = document, trusted
         self._objects: list[Any] = []
-        # For each object: how deep it is, and how many objects a walk through it would meet.
+        # Each object's depth, and the number of objects that a walk through it would meet.
         self._extents: list[tuple[int, int]] = []
         self._referred: list[int] = []
         self._bytes_left = _MOST_REUSE * len(document.arrays) + _MOST_PADDING
 
-    def add(self, entry: dict[str, Any]) -> None:
+    def add(self, entry: dict[str, Any], is_optional: bool) -> None:
         name = entry.get("record") or entry.get("component")
         self.place = f"{name}: " if isinstance(name, str) else ""
         self._referred = []
-        value = self._object(entry)
+        value = self._pickle(entry, is_optional) if "pickle" in entry else self._object(entry)
         extents = [self._extents[at] for at in self._referred]
         depth = 1 + max((depth for depth, _ in extents), default=0)
         reached = 1 + sum(reached for _, reached in extents)
@@ -91,7 +112,7 @@ class _Decoder:
         if tag == "float":
             return float(body)
         if tag == "catalogue":
-            return _built_in(body)
+            return built_in_component(body)
         if tag in _COLLECTIONS:
             return _COLLECTIONS[tag](map(self._key, body))
         if tag not in KINDS:
@@ -105,7 +126,7 @@ class _Decoder:
         return {key: v if type(v) in _PLAIN else self.value(v) for key, v in fields.items()}
 
     def _key(self, written: Any) -> Any:
-        """A key is hashed, which walks through all of it."""
+        """Read a key of a dict or set. It must be small, since hashing walks through all of it."""
         before = len(self._referred)
         key = self.value(written)
         if sum(self._extents[at][1] for at in self._referred[before:]) > _MOST_DEPTH:
@@ -114,9 +135,7 @@ class _Decoder:
 
     def _object(self, entry: dict[str, Any]) -> Any:
         if "record" in entry:
-            if entry["record"] not in RECORDS:
-                raise _unknown("record", entry["record"])
-            value = RECORDS[entry["record"]].build(self._named(entry["fields"]))
+            value = record_layout(entry["record"]).build(self._named(entry["fields"]))
             if hasattr(value, "check_saved"):
                 value.check_saved()
             return value
@@ -126,13 +145,25 @@ class _Decoder:
             return self._algorithm(entry)
         if "bytes" in entry:
             return bytes(self._span(entry["offset"], entry["bytes"]))
-        if "own component" in entry:
-            return Component(**self._named(entry["own component"]))
-        data = self._document.pickles[entry["pickle"]]
-        return own_objects.unpickled(data, entry["step"], entry["python"])
+        return Component(**self._named(entry["own component"]))
+
+    def _pickle(self, entry: dict[str, Any], is_optional: bool) -> Any:
+        stored = self._document.pickles[entry["pickle"]], str(entry["step"]), entry["python"]
+        if not self._trusted:
+            return user_objects.Unloaded(*stored, user_objects.NEEDS_TRUST)
+        try:
+            return user_objects.unpickled(*stored)
+        except Unreadable as error:
+            if not is_optional:
+                raise
+            return user_objects.Unloaded(*stored, str(error))
 
     def _algorithm(self, entry: dict[str, Any]) -> Any:
-        algorithm = _built_in(entry["component"]).factory(**self._named(entry["parameters"]))
+        algorithm = built_in_component(entry["component"]).factory(
+            **self._named(entry["parameters"])
+        )
+        if not (self._trusted and downloads.are_allowed()):
+            algorithm.trusted = False
         if learnt := self._named(entry["learnt"]):
             if unknown := learnt.keys() - algorithm.all_learnt().keys():
                 raise ValueError(f"it learns no {min(unknown)!r}")
@@ -174,7 +205,13 @@ class _Decoder:
             raise ValueError("its arrays claim far more memory than their bytes take")
 
 
-def _built_in(name: str) -> Component:
+def record_layout(name: str) -> Layout:
+    if layout := RECORDS.get(name) or lookup.layout_named(name):
+        return layout
+    raise _unknown("record", name)
+
+
+def built_in_component(name: str) -> Component:
     if name not in catalogue.BUILT_IN:
         raise _unknown("component", name)
     return catalogue.BUILT_IN[name]

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+import struct
+import zlib
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from autoflow.records import record
@@ -12,18 +15,42 @@ from hdl.edges import Edge
 from hdl.parameters import Parameter
 from hdl.space import Space
 
-FORMAT = 2
-# The arrays that are kept as their bytes: booleans, numbers, dates and durations.
+# It rises with each release that adds a record or a field, so that earlier ones say to upgrade.
+FORMAT = 3
+# Arrays of these types are kept as their bytes: booleans, numbers, dates and durations.
 RAW_DTYPE = re.compile(r"\|(b1|i1|u1)|<([iu][248]|f[248]|c8|c16|[Mm]8\[[A-Za-z]{1,2}\])")
+
+_MAGIC = b"AutoFlow"
+# The header holds the magic, the CRC-32 of all that follows it, and the number of parts.
+_HEADER = struct.Struct("<8sII")
 
 
 class Document(NamedTuple):
-    # JSON: {"objects": [...], "value": ...}. An object refers only to those before it.
+    """A value as JSON, the bytes of its arrays, and the pickles of any objects of the user's."""
+
+    # It reads {"objects": [...], "value": ...}. An object refers only to those before it.
     text: bytes
-    # The bytes of all arrays, one after the other.
     arrays: bytes | memoryview
-    # Users' own objects.
     pickles: Sequence[bytes]
+
+    def to_bytes(self) -> bytes:
+        parts = [self.text, self.arrays, *self.pickles]
+        lengths = struct.pack(f"<{len(parts)}Q", *map(len, parts))
+        body = b"".join([lengths, *parts])
+        return _HEADER.pack(_MAGIC, zlib.crc32(body), len(parts)) + body
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Document:
+        """Undo `to_bytes`. Raise ValueError if the bytes are cut short or damaged."""
+        magic, checksum, count = _HEADER.unpack_from(data[: _HEADER.size].ljust(_HEADER.size))
+        body = memoryview(data)[_HEADER.size :]
+        if magic != _MAGIC or zlib.crc32(body) != checksum or not 2 <= count <= len(body) // 8:
+            raise ValueError("the data are cut short or damaged")
+        ends = list(accumulate(struct.unpack_from(f"<{count}Q", body), initial=8 * count))
+        if ends[-1] != len(body):
+            raise ValueError("the data are cut short or damaged")
+        text, arrays, *pickles = (body[start:end] for start, end in pairwise(ends))
+        return cls(bytes(text), arrays, list(map(bytes, pickles)))
 
 
 class Unreadable(ValueError):
@@ -31,6 +58,7 @@ class Unreadable(ValueError):
 
 
 def check_format(version: Any) -> int:
+    """Return a file's format version, or raise ValueError if this release cannot read it."""
     if type(version) is not int or version < 1:
         raise ValueError("it names no format version")
     if version > FORMAT:

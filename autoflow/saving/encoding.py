@@ -1,22 +1,18 @@
-"""From a value to a document."""
+"""Writes a value as a document."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import math
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from autoflow.components import catalogue
-from autoflow.components.base.component import USER, Algorithm, Component
-from autoflow.records import LAYOUTS
-from autoflow.saving import own_objects, values
+from autoflow.records import LAYOUTS, SavedAsCatalogueEntry, SavedAsComponent
+from autoflow.saving import user_objects, values
 from autoflow.saving.document import RAW_DTYPE, Document
 from hdl.candidates import Step
 
@@ -26,10 +22,18 @@ _as_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circul
 
 
 class Encoder:
-    """Equal values give equal documents. Equal arrays and frozen records are written once."""
+    """Equal values give equal documents. Equal arrays and frozen records are written once.
 
-    def __init__(self) -> None:
-        self.own: list[dict[str, Any]] = []
+    An `Unloaded` object is written as inert bytes, so that copying a model never runs it. With
+    `as_pickles` it is written as the pickle that it was, which a trusting `load` can then open.
+    """
+
+    def __init__(self, as_pickles: bool = False) -> None:
+        # The entry of each pickle that was written.
+        self.pickle_entries: list[dict[str, Any]] = []
+        # Whether no step or learner that was written came from an untrusted file.
+        self.is_trusted = True
+        self._as_pickles = as_pickles
         self._objects: list[str] = []
         self._pickles: list[bytes] = []
         self._arrays: dict[bytes, int] = {}
@@ -37,7 +41,7 @@ class Encoder:
         self._by_text: dict[str, int] = {}
         # It holds the value too, or another could take its id.
         self._by_id: dict[int, tuple[Any, dict[str, int]]] = {}
-        # Where it is, to name a user's object by: in which step, and under which key.
+        # The step and the key that are being written. A user's object is named after them.
         self._step = self._key = ""
 
     def document(self, value: Any) -> Document:
@@ -64,11 +68,12 @@ class Encoder:
             return {"pairs": [self._items(pair) for pair in value.items()]}
         if kind is set or kind is frozenset:
             return {kind.__name__: self._items(sorted(value, key=repr))}
-        if kind is Component and value.role != USER:
+        if isinstance(value, SavedAsCatalogueEntry) and value.saved_fields() is None:
             return {"catalogue": value.name}
         if (position := self._object(value)) is None:
-            if apart := values.taken_apart(value):
-                return {apart[0]: self._items(apart[1])}
+            if tagged := values.tag_and_parts(value):
+                tag, parts = tagged
+                return {tag: self._items(parts)}
             position = self._pickled(value)
         self._by_id[id(value)] = value, (reference := {"object": position})
         return reference
@@ -85,31 +90,32 @@ class Encoder:
         return written
 
     def _object(self, value: Any) -> int | None:
-        """Its position among the objects, if it is of a kind that stands there."""
+        """Add the value to the objects and return its position, or None if it is no such kind."""
         kind = type(value)
         if kind is np.ndarray or kind is np.memmap:
             return self._array(value)
         if kind is bytes:
             return self._add({"bytes": len(value), "offset": self._offset(value)})
+        if kind is user_objects.Unloaded and self._as_pickles:
+            return self._add_pickle(value.data, value.step, value.python)
         if layout := LAYOUTS.get(kind):
             fields = self._within(value, layout.fields_of(value))
             return self._add({"record": layout.name, "fields": fields}, layout.is_frozen)
-        if kind is Component:
-            return self._add({"own component": self._within(value, _changed_fields(value))})
-        if isinstance(value, Algorithm) and _is_data(value):
-            parameters, learnt = _attributes(kind)  # type: ignore[arg-type]
-            held = vars(value)
+        if isinstance(value, SavedAsCatalogueEntry):
+            return self._add({"own component": self._within(value, value.saved_fields() or {})})
+        if isinstance(value, SavedAsComponent) and (state := value.saved_state()):
+            self.is_trusted &= value.trusted
             entry = {
-                "component": kind.component.name,
-                "parameters": self._named({name: held[name] for name in parameters}),
-                "learnt": self._named({name: held[name] for name in learnt if name in held}),
+                "component": state.name,
+                "parameters": self._named(state.parameters),
+                "learnt": self._named(state.learnt),
             }
             return self._add(entry, is_frozen=False)
         return None
 
     def _within(self, owner: Any, fields: Mapping[str, Any]) -> dict[str, Any]:
         outer = self._step
-        self._step = owner.name if type(owner) in (Step, Component) else outer
+        self._step = owner.name if isinstance(owner, Step | SavedAsCatalogueEntry) else outer
         written = self._named(fields)
         self._step = outer
         return written
@@ -135,13 +141,17 @@ class Encoder:
         name = getattr(value, "__name__", None)
         name = name if isinstance(name, str) else type(value).__name__
         if hasattr(value, "fit") or not self._key:
-            step = self._step or catalogue.registered_name(value) or name
+            step = self._step or name
         else:
             step = f"{self._step} {self._key} ({name})".lstrip()
-        data, python = own_objects.pickled(value, step)
-        self.own.append({"pickle": len(self._pickles), "step": step, "python": python})
+        data, python = user_objects.pickled(value, step)
+        return self._add_pickle(data, step, python)
+
+    def _add_pickle(self, data: bytes, step: str, python: str | None) -> int:
+        entry = {"pickle": len(self._pickles), "step": step, "python": python}
+        self.pickle_entries.append(entry)
         self._pickles.append(data)
-        return self._add(self.own[-1])
+        return self._add(entry)
 
     def _add(self, entry: Mapping[str, Any], is_frozen: bool = True) -> int:
         text, position = _as_json(entry), len(self._objects)
@@ -149,26 +159,3 @@ class Encoder:
             return earlier
         self._objects.append(text)
         return position
-
-
-@cache
-def _attributes(kind: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return tuple(field.name for field in dataclasses.fields(kind)), tuple(kind.all_learnt())
-
-
-def _is_data(algorithm: Any) -> bool:
-    """A user's subclass is not, nor one that has learnt what it does not declare."""
-    kind = type(algorithm)
-    if getattr(getattr(kind, "component", None), "factory", None) is not kind:
-        return False
-    learnt = _attributes(kind)[1]
-    return all(
-        name in learnt or isinstance(getattr(kind, name, None), cached_property)
-        for name in vars(algorithm)
-        if name.endswith("_") and not name.startswith("_")
-    )
-
-
-def _changed_fields(component: Component) -> dict[str, Any]:
-    held = ((field, getattr(component, field.name)) for field in dataclasses.fields(component))
-    return {field.name: value for field, value in held if value != field.default}

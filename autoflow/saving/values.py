@@ -19,7 +19,7 @@ _METRIC_ENDINGS = ("_score", "_error", "_loss", "_deviance", "_corrcoef")
 
 
 class Kind(NamedTuple):
-    """`parts` takes a value apart, or gives None for one that it does not cover."""
+    """One tag of the format. `parts` takes a value apart, or gives None if it cannot."""
 
     types: Any
     meaning: str
@@ -27,8 +27,8 @@ class Kind(NamedTuple):
     build: Callable[..., Any]
 
 
-def taken_apart(value: Any) -> tuple[str, tuple[Any, ...]] | None:
-    """The tag of a value's kind, and its parts."""
+def tag_and_parts(value: Any) -> tuple[str, tuple[Any, ...]] | None:
+    """Return the tag of a value's kind and its parts, or None if no kind covers it."""
     for tag, kind in KINDS.items():
         if isinstance(value, kind.types) and (parts := kind.parts(value)) is not None:
             return tag, parts
@@ -128,7 +128,7 @@ def _splitter(name: str, parameters: Mapping[str, Any]) -> Any:
 
 
 def _exactly(kind: type, parts: Callable[[Any], tuple[Any, ...]]) -> Callable[[Any], Any]:
-    """A user's subclass would not come back as it was."""
+    """Cover only this very type, since a user's subclass would not come back as it was."""
     return lambda value: parts(value) if type(value) is kind else None
 
 

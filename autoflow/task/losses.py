@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autoflow.records import record
+from autoflow.saving.pickles import PickledAsData
 
 # A metric of true and predicted numbers. Higher is better.
 Score = Callable[[np.ndarray, np.ndarray], float]
@@ -22,7 +23,7 @@ _LEAST_SHARE_OF_MEAN = 1e-3
 
 
 @dataclass(frozen=True)
-class Loss:
+class Loss(PickledAsData):
     """`y` and `predicted` are vectors. `scores` are predictions on the link's scale."""
 
     # Whether the best prediction is the mean, which any least-squares learner estimates too.

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
 from autoflow.manager.profile import Profile
+from autoflow.records import ComponentState, SavedAsCatalogueEntry, SavedAsComponent
+from autoflow.saving.pickles import PickledAsData
 
 STEP, SPLIT, ROUTE, LEARNER, TARGET_STEP = "step", "split", "route", "learner", "target step"
 # A user's class: the edge that it stands on decides what it is.
@@ -26,7 +29,7 @@ def everything(kind: str, profile: Profile | None) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Component:
+class Component(SavedAsCatalogueEntry):
     name: str
     role: str
     factory: Any
@@ -59,8 +62,14 @@ class Component:
     # Parameters of which only one may be set.
     exclusive: tuple[str, ...] = ()
 
+    def saved_fields(self) -> dict[str, Any] | None:
+        # A stored workflow follows the catalogue of the release that opens it.
+        if self.role != USER:
+            return None
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return {each.name: value for each, value in values if value != each.default}
+
     def __reduce_ex__(self, protocol: Any) -> Any:
-        # A stored workflow then follows the catalogue of the release that opens it.
         return super().__reduce_ex__(protocol) if self.role == USER else (built_in, (self.name,))
 
 
@@ -72,7 +81,7 @@ def built_in(name: str) -> Component:
 
 
 @dataclass_transform(eq_default=False)
-class Algorithm(BaseEstimator):
+class Algorithm(PickledAsData, SavedAsComponent, BaseEstimator):
     """A scikit-learn estimator whose annotated attributes are its parameters."""
 
     # The attributes that it learns, each with its meaning, beside those of its base classes. With
@@ -102,6 +111,31 @@ class Algorithm(BaseEstimator):
     def all_learnt(cls) -> dict[str, str]:
         declared = (vars(base).get("learnt", {}) for base in reversed(cls.__mro__))
         return {name: meaning for own in declared for name, meaning in own.items()}
+
+    @classmethod
+    def catalogue_name(cls) -> str | None:
+        entry = getattr(cls, "component", None)
+        return entry.name if entry and entry.factory is cls else None
+
+    def saved_state(self) -> ComponentState | None:
+        if (name := self.catalogue_name()) is None:
+            return None
+        parameters, learnt = _saved_attributes(type(self))  # type: ignore[arg-type]
+        attributes = vars(self)
+        for key in attributes.keys() - learnt:
+            is_learnt = key.endswith("_") and not key.startswith("_")
+            if is_learnt and not isinstance(getattr(type(self), key, None), cached_property):
+                return None  # It has learnt something that it does not declare.
+        return ComponentState(
+            name,
+            {key: attributes[key] for key in parameters},
+            {key: attributes[key] for key in learnt if key in attributes},
+        )
+
+
+@cache
+def _saved_attributes(cls: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(each.name for each in fields(cls)), tuple(cls.all_learnt())
 
 
 def component(name: str, role: str, **about: Any) -> Callable[[Class], Class]:

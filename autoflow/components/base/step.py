@@ -17,7 +17,6 @@ from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import NUMBER, NUMERIC, Block, Column, Table, concatenate, merge
 from autoflow.manager.target import infer_task, read_target
-from autoflow.saving.pickles import PickledAsData
 from autoflow.task.target import Target
 
 # No step makes a wider output than this many cells allow, whatever its parameters say.
@@ -44,11 +43,10 @@ def own_numbers(kind: str, profile: Profile | None) -> bool:
     return kind == NUMBER and profile is not None and profile.cardinality > 2
 
 
-class TableStep(PickledAsData, TransformerMixin, Algorithm):
+class TableStep(TransformerMixin, Algorithm):
     """Workflows call `learn` and `apply` on tables; `fit` and `transform` take DataFrames."""
 
     component: ClassVar[Component]
-    _holds = ("autoflow.components", "autoflow.manager")
     learnt = {
         "taken_": "the columns that it works on: for each block its position, and theirs in it",
         "passed_": "the columns that pass it by, in the same form",

@@ -107,26 +107,12 @@ class WordCut:
         return onnx.node("Slice", [closed, np.array([0]), end, np.array([1])], *table)
 
 
-@record("cut by characters")
-@dataclass(frozen=True)
-class CharacterCut:
-    """Keeps the first `length` characters, in lower case."""
-
-    length: int
-
-    def __call__(self, text: str) -> str:
-        return text[: self.length].lower()
-
-    def numbers(self, texts: Any, alphabet: str, only_letters: bool = False) -> Any:
-        raise onnx.NoOnnxForm("it was fitted by an earlier release; refit the model")
-
-
 @record("vocabulary")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Terms of `shortest` to `longest` words or characters, as the `analyzer` says."""
 
-    cut: WordCut | CharacterCut
+    cut: WordCut
     analyzer: str
     shortest: int
     longest: int

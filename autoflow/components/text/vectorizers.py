@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from autoflow import onnx
@@ -153,42 +152,6 @@ class MinHash:
             hashes = runs @ factors
             least = np.minimum(least, (hashes - np.floor(hashes) + past).min(axis=1))
         return least
-
-
-@record("min-hash of bytes")
-@dataclass(frozen=True, eq=False)
-class ByteMinHash:
-    """The least 32-bit product of `factors` with a run of the text's first bytes in UTF-8."""
-
-    length: int
-    # For each size of run: a row for each output.
-    factors: tuple[np.ndarray, ...]
-
-    @property
-    def width(self) -> int:
-        return len(self.factors[0])
-
-    def check_saved(self) -> None:
-        shapes = {factors.shape[:-1] for factors in self.factors}
-        _need(len(shapes) == 1 and self.factors[0].ndim == 2, "factors for each output")
-
-    def __call__(self, texts: Any) -> Any:
-        if isinstance(texts, onnx.Tensor):
-            raise onnx.NoOnnxForm("it was fitted by an earlier release; refit the model")
-        return np.array([self._hashes(text[: self.length]) for text in texts], np.float32)
-
-    def _hashes(self, text: str) -> np.ndarray:
-        if not text:
-            return np.zeros(self.width)
-        data = np.frombuffer(text.encode(errors="replace"), np.int8, len(text)).astype(np.int32)
-        # The shorter of the two slides along the longer.
-        hashes = [
-            factors @ sliding_window_view(data, factors.shape[1]).T
-            if len(data) >= factors.shape[1]
-            else sliding_window_view(factors, len(data), axis=1) @ data
-            for factors in self.factors
-        ]
-        return np.hstack(hashes).min(axis=1)
 
 
 @record("n-gram similarity")

@@ -18,7 +18,7 @@ from autoflow.components import catalogue
 from autoflow.migrations import format1
 from autoflow.migrations.format1.old import Old, OldName, fields_of, name_of, read
 from autoflow.records import LAYOUTS
-from autoflow.saving import own_objects
+from autoflow.saving import user_objects
 from autoflow.saving.document import Unreadable
 
 Converter = TypeVar("Converter", bound=Callable[[Any], Any])
@@ -53,7 +53,7 @@ def same_fields(name: str, cls: type) -> None:
 
 def loads(data: bytes, python: str | None = None, kept: Sequence[Any] = ()) -> Any:
     """What a pickle of format 1 held, in today's classes. It runs code from users' objects."""
-    _import_converters()
+    import_converters()
     token = _reading.set(_Reading({}, python))
     try:
         return convert(read(data, kept))
@@ -94,7 +94,7 @@ def convert(value: Any) -> Any:
         except Unreadable:
             raise
         except Exception as error:
-            raise own_objects.cannot_unpickle(name_of(value), error) from error
+            raise user_objects.cannot_unpickle(name_of(value), error) from error
     return value
 
 
@@ -140,7 +140,7 @@ def _revived(old: Any) -> Any:
     if maker is CodeType:
         # A store does not say which Python wrote it, but later ones number their opcodes anew.
         guess = None if opcode.opmap["RESUME"] in args[6][::2] else "3.11 or 3.12"
-        own_objects.check_python(reading.python or guess, args[12])
+        user_objects.check_python(reading.python or guess, args[12])
     made = _remembered(
         old, maker.__new__(maker, *args, **options) if recipe.is_new else maker(*args)
     )
@@ -166,6 +166,6 @@ def _set_state(made: Any, state: Any) -> None:
 
 
 @cache
-def _import_converters() -> None:
+def import_converters() -> None:
     for module in pkgutil.iter_modules(format1.__path__):
         importlib.import_module(f"{format1.__name__}.{module.name}")

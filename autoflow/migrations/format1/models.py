@@ -1,19 +1,18 @@
-"""A saved model, and converters for the ensemble and the record of the search."""
+"""Converters for the ensemble and the record of the search."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from autoflow.components.learners.trees.tree_arrays import Trees
 from autoflow.ensemble.blend import Blend
 from autoflow.ensemble.stack import Stack
-from autoflow.migrations.format1.converting import as_record, convert, converter, loads, same_fields
+from autoflow.migrations.format1.converting import as_record, convert, converter, same_fields
 from autoflow.migrations.format1.workflows import name_classes, task_of
 from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model
 from autoflow.model.validation_summary import ValidationSummary
 from autoflow.outcome import Fitted, SearchResult
-from autoflow.saving.archive import Archive
 from autoflow.search.trial import Answer, Trial
 
 same_fields("autoflow.ensemble.blend.Blend", Blend)
@@ -24,21 +23,6 @@ same_fields("autoflow.model.outcome.Fitted", Fitted)
 same_fields("autoflow.model.outcome.Record", SearchResult)
 same_fields("autoflow.search.trial.Answer", Answer)
 same_fields("autoflow.search.trial.Trial", Trial)
-
-
-class Reader(NamedTuple):
-    file: Archive
-
-    def record(self) -> tuple[Any, Any]:
-        return self._part("record.pkl")
-
-    def fitted(self) -> Any:
-        return self._part("fitted.pkl")
-
-    def _part(self, name: str) -> Any:
-        libraries = self.file.manifest.get("libraries")
-        version = libraries.get("python") if isinstance(libraries, dict) else None
-        return loads(self.file.unvouched(name), version and ".".join(version.split(".")[:2]))
 
 
 @converter("autoflow.ensemble.intervals.Intervals")

@@ -9,19 +9,22 @@ import numpy as np
 
 from autoflow.components.feature_generation.formula import Term
 from autoflow.components.feature_generation.formula_expressions import COLUMN, Expression
-from autoflow.components.feature_generation.formula_terms import Code, Factor
+from autoflow.components.feature_generation.formula_terms import Factor, ParsedFactor
 from autoflow.components.text.encoders import Remembered
-from autoflow.components.text.ngrams import CHAR, PADDED, CharacterCut, Vocabulary
-from autoflow.components.text.vectorizers import ByteMinHash, Projection, Similarity, Tfidf, Topics
+from autoflow.components.text.ngrams import CHAR, PADDED, Vocabulary
+from autoflow.components.text.vectorizers import Projection, Similarity, Tfidf, Topics
 from autoflow.migrations.format1.converting import as_component, converter
 from autoflow.migrations.format1.old import Old, fields_of, name_of
+from autoflow.migrations.old_records import ByteMinHash, CharacterCut
 from autoflow.task.task import Task
 
 
 def _vocabulary(vectorizer: Any, length: int, analyzer: str = "") -> Vocabulary:
     terms = tuple(map(str, sorted(vectorizer.vocabulary_, key=vectorizer.vocabulary_.get)))
     analyzer = analyzer or vectorizer.analyzer
-    return Vocabulary(CharacterCut(length), analyzer, *vectorizer.ngram_range, terms)  # type: ignore[call-arg]
+    shortest, longest = vectorizer.ngram_range
+    cut: Any = CharacterCut(length)
+    return Vocabulary(cut, analyzer, shortest, longest, terms)
 
 
 def _tfidf(vectorizer: Any, length: int) -> Tfidf:
@@ -121,7 +124,7 @@ def _formula(old: Any) -> Any:
 def _factor(text: str, factor: dict[str, Any], spec: Any) -> Factor:
     expression, contrasts = Expression(COLUMN, (), {"name": text}), None
     if factor["_eval_method"].recipe.args[0] == "python":
-        code = Code(text)
+        code = ParsedFactor(text)
         states = spec.transform_state
         expression = code.expression(
             lambda call, *_: states[ast.unparse(call).replace('"', '\\\\"')]

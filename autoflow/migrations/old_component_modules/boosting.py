@@ -1,3 +1,0 @@
-from autoflow.components.learners.trees.boosting import HistGradientBoosting, LightGBM
-
-__all__ = ["HistGradientBoosting", "LightGBM"]

@@ -1,3 +1,0 @@
-from autoflow.components.time.dates import DatetimeEncoder
-
-__all__ = ["DatetimeEncoder"]

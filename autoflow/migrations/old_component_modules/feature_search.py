@@ -1,3 +1,0 @@
-from autoflow.components.feature_generation.search import FeatureSearch
-
-__all__ = ["FeatureSearch"]

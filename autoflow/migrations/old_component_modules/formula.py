@@ -1,3 +1,0 @@
-from autoflow.components.feature_generation.formula import Formula
-
-__all__ = ["Formula"]

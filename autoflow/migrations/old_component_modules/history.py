@@ -1,3 +1,0 @@
-from autoflow.components.time.history import Holidays, RecentLevel
-
-__all__ = ["Holidays", "RecentLevel"]

@@ -1,3 +1,0 @@
-from autoflow.components.learners.linear.linear_model import Linear
-
-__all__ = ["Linear"]

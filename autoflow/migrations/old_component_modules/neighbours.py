@@ -1,3 +1,0 @@
-from autoflow.components.learners.kernel.neighbours import Neighbours
-
-__all__ = ["Neighbours"]

@@ -1,3 +1,0 @@
-from autoflow.components.learners.neural.mlp import MLP, RealMLP, TabularNetwork
-
-__all__ = ["MLP", "RealMLP", "TabularNetwork"]

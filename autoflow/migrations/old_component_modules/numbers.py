@@ -1,3 +1,0 @@
-from autoflow.components.preprocessing.numeric import PrincipalComponents, SelectFeatures, Splines
-
-__all__ = ["PrincipalComponents", "SelectFeatures", "Splines"]

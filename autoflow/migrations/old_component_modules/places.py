@@ -1,3 +1,0 @@
-from autoflow.components.feature_generation.coordinates import Places
-
-__all__ = ["Places"]

@@ -1,3 +1,0 @@
-from autoflow.components.text.sentence import SentenceEncoder
-
-__all__ = ["SentenceEncoder"]

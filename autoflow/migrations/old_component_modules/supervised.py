@@ -1,3 +1,0 @@
-from autoflow.components.encoders.supervised import EmbeddingEncoder, TargetEncoder
-
-__all__ = ["EmbeddingEncoder", "TargetEncoder"]

@@ -1,3 +1,0 @@
-from autoflow.components.preprocessing.target_transforms import LogTarget, StandardTarget
-
-__all__ = ["LogTarget", "StandardTarget"]

@@ -1,3 +1,0 @@
-from autoflow.components.learners.trees.xgboost_trees import XGBoost
-
-__all__ = ["XGBoost"]
