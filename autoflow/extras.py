@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from importlib import metadata
 from importlib.util import find_spec
 
 MODULES = {
@@ -10,11 +11,16 @@ MODULES = {
     "text": "tokenizers",
     "xgboost": "xgboost",
 }
+# Many other packages bring older releases of these along, which do not make the extra.
+_MIN_MAJOR_VERSIONS = {"text": {"tokenizers": 1, "huggingface-hub": 1}}
 
 
 def is_installed(extra: str) -> bool:
     try:
-        return find_spec(MODULES[extra]) is not None
+        return find_spec(MODULES[extra]) is not None and all(
+            int(metadata.version(name).partition(".")[0]) >= major
+            for name, major in _MIN_MAJOR_VERSIONS.get(extra, {}).items()
+        )
     except ImportError:
         return False
 

@@ -4,8 +4,9 @@ import json
 
 import numpy as np
 
-DEFAULT = "Xenova/all-MiniLM-L6-v2"
-COMMIT = "c0ffee" + "0" * 34
+from autoflow.components.text.encoder_files import DEFAULT_COMMIT as COMMIT
+from autoflow.components.text.encoder_files import DEFAULT_MODEL as DEFAULT
+
 # Words of one meaning have nearly the same vector.
 MEANINGS = [["red", "crimson"], ["green", "emerald"], ["blue", "azure"], ["tall"], ["old"], ["new"]]
 WIDTH = 8

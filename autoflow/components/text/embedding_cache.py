@@ -1,6 +1,6 @@
 """Embeds each distinct text once in a search, for all its trials, folds and workers.
 
-The vectors lie in an SQLite file. A worker claims a batch before it embeds it, so workers that need
+The vectors are in an SQLite file. A worker claims a batch before it embeds it, so workers that need
 the same texts share the work, and what a stopped trial had embedded is not lost.
 """
 
@@ -25,7 +25,7 @@ _folder: ContextVar[str | None] = ContextVar("embeddings", default=None)
 
 @contextmanager
 def kept() -> Iterator[str]:
-    """Keep vectors until the end of the block, in a folder that other processes may be `using`."""
+    """Cache vectors until the block ends. Other processes pass the yielded folder to `using`."""
     temporary = tempfile.TemporaryDirectory(prefix="autoflow-", ignore_cleanup_errors=True)
     with temporary as folder, using(folder):
         yield folder
@@ -33,7 +33,7 @@ def kept() -> Iterator[str]:
 
 @contextmanager
 def using(folder: str | None) -> Iterator[None]:
-    """A worker on another machine does not see the folder, and then keeps nothing."""
+    """Use the cache in `folder`. A worker on another machine cannot see it, and caches nothing."""
     token = _folder.set(folder if folder and Path(folder).is_dir() else None)
     try:
         yield
@@ -41,30 +41,30 @@ def using(folder: str | None) -> Iterator[None]:
         _folder.reset(token)
 
 
-def embedded(network: Network, texts: Sequence[str]) -> np.ndarray:
-    """A row for each text."""
+def embed(network: Network, texts: Sequence[str]) -> np.ndarray:
+    """Return the (n_texts, width) vectors of `texts`, from the cache where it has them."""
     vectors: dict[str, np.ndarray] = {}
     # A single row is embedded afresh, since the search times one to learn what predicting costs.
     if (folder := _folder.get()) and len(texts) > 1:
         file = Path(folder, "vectors.db")
         with closing(sqlite3.connect(file, timeout=_LOCK_SECONDS)) as connection:
-            vectors = _Shelf(connection, network).share(texts)
+            vectors = _SharedVectors(connection, network).embed(texts)
     # This includes the batch that another worker has claimed and not finished.
     for batch in network.batches([text for text in texts if text not in vectors]):
         vectors.update(zip(batch, network(list(batch.values()))))
     return np.array([vectors[text] for text in texts])
 
 
-class _Shelf:
-    """A claimed text has a row without a vector."""
+class _SharedVectors:
+    """The table of vectors. A worker claims a text by adding its row with no vector yet."""
 
     def __init__(self, connection: sqlite3.Connection, network: Network) -> None:
         self.connection, self.network = connection, network
         connection.execute("PRAGMA synchronous = OFF")
         connection.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
 
-    def share(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Embeds what no one has claimed, and returns all that is there by then."""
+    def embed(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """Embed the texts that nobody has claimed, and return all vectors that are ready."""
         found = self._read(texts)
         missing = [text for text in texts if text not in found]
         for batch in self.network.batches(missing):
@@ -90,5 +90,5 @@ class _Shelf:
             self.connection.executemany("UPDATE vectors SET vector = ? WHERE key = ?", rows)
 
     def _key(self, text: str) -> bytes:
-        named = f"{self.network.key} {text}".encode(errors="replace")
-        return blake2b(named, digest_size=16).digest()
+        identity = f"{self.network.key} {text}".encode(errors="replace")
+        return blake2b(identity, digest_size=16).digest()
