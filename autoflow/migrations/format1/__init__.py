@@ -1,5 +1,5 @@
-"""Format 1, which was pickles of private classes. Nothing outside this folder knows of them.
+"""Converts format 1, which was pickles of private classes, into today's objects.
 
-`old` reads a pickle into inert objects, `converting` turns those into today's, and each other
-module has the converters of one family.
+`old` reads a pickle into inert objects, and `converting` turns those into today's. Most other
+modules hold the converters of one family of classes.
 """

@@ -1,4 +1,4 @@
-"""From old objects to today's. AutoFlow's own have converters; users' own are revived."""
+"""Turns inert old objects into today's. AutoFlow's have converters, and users' are unpickled."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ Converter = TypeVar("Converter", bound=Callable[[Any], Any])
 CONVERTERS: dict[str, Callable[[Any], Any]] = {}
 
 
-class _Reading(NamedTuple):
-    # By id: each value that was met, and what became of it.
+class _Conversion(NamedTuple):
+    # It maps the id of each value that was met to that value and to what became of it.
     done: dict[int, tuple[Any, Any]]
-    # The version that wrote the pickle, if that is known.
+    # The version of Python that wrote the pickle, if that is known.
     python: str | None
 
 
-_reading: ContextVar[_Reading] = ContextVar("format 1")
+_conversion: ContextVar[_Conversion] = ContextVar("format 1")
 
 
 def converter(*names: str) -> Callable[[Converter], Converter]:
@@ -52,9 +52,9 @@ def same_fields(name: str, cls: type) -> None:
 
 
 def loads(data: bytes, python: str | None = None, kept: Sequence[Any] = ()) -> Any:
-    """What a pickle of format 1 held, in today's classes. It runs code from users' objects."""
+    """Return what a pickle held, in today's classes. Users' objects in it run their code."""
     import_converters()
-    token = _reading.set(_Reading({}, python))
+    token = _conversion.set(_Conversion({}, python))
     try:
         return convert(read(data, kept))
     except ValueError:
@@ -62,12 +62,12 @@ def loads(data: bytes, python: str | None = None, kept: Sequence[Any] = ()) -> A
     except Exception as error:
         raise ValueError(f"{type(error).__name__}: {error}") from error
     finally:
-        _reading.reset(token)
+        _conversion.reset(token)
 
 
 def convert(value: Any) -> Any:
-    """Today's form of anything in an old object, however deep. Shared objects stay shared."""
-    kind, done = type(value), _reading.get().done
+    """Return today's form of a value and of all that it holds. Shared objects stay shared."""
+    kind, done = type(value), _conversion.get().done
     if id(value) in done:
         return done[id(value)][1]
     if kind in (tuple, set, frozenset):
@@ -90,7 +90,7 @@ def convert(value: Any) -> Any:
         raise Unreadable(f"It holds a {name_of(value)}, which no release has saved.")
     if isinstance(value, Old | OldName):
         try:
-            return _revived(value)
+            return _unpickled(value)
         except Unreadable:
             raise
         except Exception as error:
@@ -99,48 +99,50 @@ def convert(value: Any) -> Any:
 
 
 def as_component(old: Old, name: str, /, **learnt: Any) -> Any:
-    """The component `name`, with the old one's parameters.
+    """Build the component `name` with the old one's parameters.
 
-    It has `learnt` and, converted, the other attributes that it declares and the old one had.
+    It gets the attributes in `learnt`. The others that it declares are converted from the old one.
     """
     factory, held = catalogue.BUILT_IN[name].factory, fields_of(old)
     parameters = (field.name for field in dataclasses.fields(factory))
-    component = factory(**_kept(held, parameters, {}))
-    vars(component).update(_kept(held, factory.all_learnt(), learnt) | learnt)
+    component = factory(**_converted_fields(held, parameters, {}))
+    vars(component).update(_converted_fields(held, factory.all_learnt(), learnt) | learnt)
     return component
 
 
 def as_record(old: Old, cls: type, /, **changes: Any) -> Any:
-    """A record with `changes` and, converted, the other fields that the old one had too."""
+    """Build a record with the fields in `changes`. The others are converted from the old one."""
     layout = LAYOUTS[cls]
-    held = _kept(fields_of(old), layout.attributes.values(), changes) | changes
+    held = _converted_fields(fields_of(old), layout.attributes.values(), changes) | changes
     return layout.build({name.lstrip("_"): value for name, value in held.items()})
 
 
-def _kept(held: Mapping[str, Any], names: Any, changed: Mapping[str, Any]) -> dict[str, Any]:
+def _converted_fields(
+    held: Mapping[str, Any], names: Any, changed: Mapping[str, Any]
+) -> dict[str, Any]:
     return {name: convert(held[name]) for name in names if name in held and name not in changed}
 
 
 def _remembered(old: Any, new: Any) -> Any:
-    _reading.get().done[id(old)] = old, new
+    _conversion.get().done[id(old)] = old, new
     return new
 
 
-def _revived(old: Any) -> Any:
-    """Do what unpickling would have done."""
-    recipe, reading = old.recipe, _reading.get()
+def _unpickled(old: Any) -> Any:
+    """Make a user's object as `pickle` would have, from its recipe."""
+    recipe, conversion = old.recipe, _conversion.get()
     if recipe is None:
         found = pkgutil.resolve_name(f"{old.__module__}:{old.__name__}")
-        if isinstance(found, OldName):  # A stand-in.
+        if isinstance(found, OldName):  # It stands in for a library that is not installed.
             raise ModuleNotFoundError(f"No module named {old.__module__!r}")
         return found
     maker, args, options = convert((recipe.maker, recipe.args, recipe.options))
-    if id(old) in reading.done:  # One of its arguments refers back to it.
-        return reading.done[id(old)][1]
+    if id(old) in conversion.done:  # One of its arguments refers back to it.
+        return conversion.done[id(old)][1]
     if maker is CodeType:
         # A store does not say which Python wrote it, but later ones number their opcodes anew.
         guess = None if opcode.opmap["RESUME"] in args[6][::2] else "3.11 or 3.12"
-        user_objects.check_python(reading.python or guess, args[12])
+        user_objects.check_python(conversion.python or guess, args[12])
     made = _remembered(
         old, maker.__new__(maker, *args, **options) if recipe.is_new else maker(*args)
     )

@@ -1,4 +1,4 @@
-"""Format 1's feature steps, the learners that keep rows, and the adapters of users' objects."""
+"""Converts feature steps, the learners that keep rows, and the adapters of users' objects."""
 
 from __future__ import annotations
 

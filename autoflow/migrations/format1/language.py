@@ -1,4 +1,4 @@
-"""Converters for spaces and workflows as HDL, and for the time zones of other libraries."""
+"""Converts spaces and workflows as HDL, and the time zones of other libraries."""
 
 from __future__ import annotations
 

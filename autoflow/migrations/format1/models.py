@@ -1,4 +1,4 @@
-"""Converters for the ensemble and the record of the search."""
+"""Converts the ensemble and the record of the search."""
 
 from __future__ import annotations
 

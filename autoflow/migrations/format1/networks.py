@@ -1,4 +1,4 @@
-"""The networks of format 1, which kept their weights in one list."""
+"""Converts the neural networks, which kept their weights in one list."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _TUPLE_FIELDS = {
 
 @dataclass
 class Recipe:
-    """How the pickle would have made an object."""
+    """Records how the pickle would have made an object."""
 
     # What it would have called with `args`, or whose `__new__` if `is_new`. It is inert too.
     maker: Any
@@ -53,8 +53,10 @@ class OldName(type):
 
 
 class Old(metaclass=OldName):
-    """An object as it was pickled. It has the old attributes, with Old objects within, and no
-    methods. State that is no dict is in `recipe`."""
+    """Holds an object as it was pickled: it has the old attributes, and none of the methods.
+
+    Its attributes may be Old objects too. State that is no dict is in `recipe`.
+    """
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         old = _made(cls, Recipe(cls, args, options, is_new=True))
@@ -83,7 +85,7 @@ class Old(metaclass=OldName):
 
 
 def name_of(old: Old | OldName) -> str:
-    """Its class's full name, such as "autoflow.components.scale.StandardScaler"."""
+    """Return its class's full name, such as "autoflow.components.scale.StandardScaler"."""
     kind = old if isinstance(old, OldName) else type(old)
     return f"{kind.__module__}.{kind.__name__}"
 
@@ -102,7 +104,10 @@ def blank(module: str, name: str, args: tuple[Any, ...]) -> Old:
 
 
 def read(data: bytes, kept: Sequence[Any] = ()) -> Any:
-    """Only Python's and NumPy's values come back as they were, and what `data` cites of `kept`."""
+    """Read a pickle into Old objects. Only Python's and NumPy's values come back as they were.
+
+    The pickle may refer to the items of `kept` by position, as persistent ids.
+    """
     return _Unpickler(data, kept).load()
 
 

@@ -1,4 +1,4 @@
-"""Converters of the steps that split, fill, scale, reduce and encode columns."""
+"""Converts the steps that split, fill, scale, reduce and encode columns."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A store: search.json, setup.pkl, and trials/N.pkl with trials/N.models beside some."""
+"""Converts a store, which held search.json, setup.pkl, trials/N.pkl and trials/N.models."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ same_fields("autoflow.workflow.fitter.Cut", FoldIndices)
 
 @converter("autoflow.search.folds.FoldPlan")
 def _plan(old: Any) -> FoldPlan:
-    """The cuts after the `first` were a repeat, which no score counted."""
+    """The folds after the `first` were a repeat, which no score counted."""
     return FoldPlan(convert(old.cuts[: old.first]))
 
 
@@ -48,7 +48,7 @@ class OldStore(NamedTuple):
 
 
 def read_store(folder: Path, classes: np.ndarray | None) -> OldStore | None:
-    """In today's form, or None if it holds no search yet. Its models do not know `classes`."""
+    """Return the search, or None if there is none yet. Its models are given the `classes`."""
     if not (folder / "setup.pkl").exists():
         return None
     space, plan = _read(folder / "setup.pkl")
@@ -71,7 +71,7 @@ def read_store(folder: Path, classes: np.ndarray | None) -> OldStore | None:
 def differences(
     identity: Mapping[str, Any], stored: WorkflowSpace, given: WorkflowSpace, frame: pd.DataFrame
 ) -> list[str]:
-    """How the table and the space differ, which this release's digests of them cannot tell."""
+    """List how the table and the space differ, which today's digests of them cannot tell."""
     then, now = ({p.name: p for p in space._schema.profiles} for space in (stored, given))
     # A column that this release reads as another kind is no change.
     described = {name for name, p in [*then.items(), *now.items()] if p.reason == _DESCRIBED}
@@ -91,7 +91,7 @@ def differences(
 
 
 def with_levels_spelled(space: WorkflowSpace, frame: pd.DataFrame) -> WorkflowSpace:
-    """The old schema has only digests of the categories, and an ONNX file needs their text."""
+    """Replace the digests of categories by their text, which an ONNX file needs."""
     spelled = copy(space)
     spelled._schema = replace(space._schema.relearn(frame), fills=space._schema.fills)
     tables = space._schema.read(frame), spelled._schema.read(frame, training=True)
@@ -127,7 +127,7 @@ def _column_digests(schema: Schema, frame: pd.DataFrame) -> Iterator[tuple[str, 
 
 
 def _is_earlier_form(stored: WorkflowSpace, given: WorkflowSpace) -> bool:
-    """Whether they differ in no more than two releases' presets and usual ranges do."""
+    """Tell whether two spaces differ only by the presets and default ranges of two releases."""
     then, now = (
         {edge.key: edge for edge in space.edges if edge.key not in space.inherited}
         for space in (stored._space, given._space)
@@ -149,7 +149,7 @@ def _thresholds(space: WorkflowSpace) -> set[Any]:
 
 
 def _is_alike(old: Step, new: Step) -> bool:
-    """In all that their author set."""
+    """Tell whether two steps agree in all that their author set."""
     usual = {} if new.component.role == USER else new.component.space
 
     def is_authors(key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Converters for what was learnt of the table: its columns, their styles and their categories."""
+"""Converts what was learnt of the table: its columns, their styles and their categories."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The string encoders, which held skrub's objects; formulas; the linear model."""
+"""Converts the string encoders, which held skrub's objects, and formulas and linear models."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Format 1's forests and boosters. scikit-learn's pickled states are read as plain arrays."""
+"""Converts forests and boosters. scikit-learn's pickled states are read as plain arrays."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Learnt = dict[str, Any]
 
 
 def _learner(path: str, name: str) -> Callable[[Callable[[Any], Learnt]], Any]:
-    """A learner that had nothing to learn from has only its parameters."""
+    """Register what gives a learner's learnt attributes. An unfitted one has only parameters."""
 
     def add(learnt: Callable[[Any], Learnt]) -> Any:
         converter(f"autoflow.components.{path}")(
@@ -83,7 +83,7 @@ def _histogram_nodes(tree: Any, columns: np.ndarray, categories: list[np.ndarray
         known = known[~np.isnan(known)].astype(int)
         words = tree.raw_left_cat_bitsets[nodes["bitset_idx"][at]].astype("<u4")
         goes_left = np.unpackbits(words.view(np.uint8), bitorder="little")[: len(known)] > 0
-        # Unknown categories went with the gaps, so the set is the side that those did not take.
+        # Unknown categories went with missing values, so the set is the other side.
         members.append(known[goes_left != gap_left[at]])
         set_size[at] = len(members[-1])
     left, right, swapped = nodes["left"].astype(int), nodes["right"].astype(int), is_set & gap_left

@@ -1,4 +1,4 @@
-"""Converters for a fitted workflow: what holds its steps and its learner together."""
+"""Converts a fitted workflow, that is, what holds its steps and its learner together."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def task_of(classes: np.ndarray | None) -> Task:
 
 
 def name_classes(heads: Iterable[FinalEstimator], task: Task) -> None:
-    """An old head knew only how many classes there are."""
+    """Give the final estimators their labels. In format 1 they knew only how many there are."""
     for head in heads:
         head.task = task
 
@@ -75,7 +75,7 @@ def _workflow(old: Any) -> Workflow:
 
 
 def workflow_attributes(held: dict[str, Any]) -> dict[str, Any]:
-    """Today's attributes of a Workflow from the old ones, which are converted."""
+    """Return today's attributes of a Workflow, given the old ones with their values converted."""
     attributes = {"task": None, "class_scales": None} | held
     if "model_" in held:
         attributes["task"] = task = task_of(attributes.pop("classes_", None))
