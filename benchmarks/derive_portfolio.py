@@ -32,7 +32,7 @@ DRAWS, RIVALS, SHARE_FINISHED = 8, 11, 0.6
 SPECIAL = HERE / "portfolio_special.yaml"
 
 
-class Evidence:
+class RecordedRuns:
     """What the record says of the candidates on one table."""
 
     def __init__(self, table: RecordedTable, written: Sequence[dict[str, Any]]) -> None:
@@ -76,7 +76,9 @@ class Evidence:
         return gains
 
 
-def derive(tables: Sequence[Evidence], written: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def derive(
+    tables: Sequence[RecordedRuns], written: Sequence[dict[str, Any]]
+) -> list[dict[str, Any]]:
     seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
     learners = [Entry.of(one).learner for one in written]
     entries, order = [], _in_order(tables, seconds)
@@ -92,7 +94,7 @@ def derive(tables: Sequence[Evidence], written: Sequence[dict[str, Any]]) -> lis
     return entries
 
 
-def _in_order(tables: Sequence[Evidence], seconds: np.ndarray) -> list[int]:
+def _in_order(tables: Sequence[RecordedRuns], seconds: np.ndarray) -> list[int]:
     picks = [0]
     left = [at for at in range(1, seconds.shape[1]) if not np.isnan(seconds[:, at]).all()]
     while left and len(picks) < SIZE:
@@ -106,7 +108,7 @@ def _in_order(tables: Sequence[Evidence], seconds: np.ndarray) -> list[int]:
     return picks
 
 
-def _usual_gains(tables: Sequence[Evidence], order: list[int], place: int) -> np.ndarray:
+def _usual_gains(tables: Sequence[RecordedRuns], order: list[int], place: int) -> np.ndarray:
     """On each table, beside some of the earlier picks: a search seldom finishes them all."""
     if not place:
         # The first has nothing to be compared with. It is the anchor, and gains what the next do.
@@ -117,7 +119,7 @@ def _usual_gains(tables: Sequence[Evidence], order: list[int], place: int) -> np
     return gains.mean(axis=0).filled(np.nan)
 
 
-def _by_size(gains: np.ndarray, tables: Sequence[Evidence], place: int) -> list[float]:
+def _by_size(gains: np.ndarray, tables: Sequence[RecordedRuns], place: int) -> list[float]:
     """For small and for large tables. Both lean on the overall mean and the place in the order."""
     large = np.array([t.table.shape.rows > portfolio.LARGE_ROWS for t in tables])
     gains, known = np.clip(gains, -0.01, 0.05), ~np.isnan(gains)
@@ -129,7 +131,7 @@ def _by_size(gains: np.ndarray, tables: Sequence[Evidence], place: int) -> list[
     return [round(max(mean, 0) + 0.005 / (1 + place), 5) for mean in means]
 
 
-def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[Evidence]) -> list[float]:
+def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[RecordedRuns]) -> list[float]:
     """Slopes from all the candidates with its learner, and its own intercept."""
     terms = np.array([t.table.shape.terms() for t in tables])
     logs = np.log(alike[:, ~np.isnan(alike).all(axis=0)])
@@ -159,7 +161,7 @@ def main() -> None:
     options = common_arguments(__doc__).parse_args()
     written = candidates(options.candidates)
     tables = [
-        Evidence(RecordedTable(folder, options.record), written)
+        RecordedRuns(RecordedTable(folder, options.record), written)
         for folder in folders(options.tables, options.only)
     ]
     entries = with_special(derive([table for table in tables if table.runs[0]], written))

@@ -40,8 +40,8 @@ HERE = Path(__file__).parent
 CANDIDATES = HERE / "portfolio_candidates.yaml"
 RECORD = HERE / ".record"
 MOST_ROWS, MOST_HELD_ROWS, HELD_SHARE = 14_000, 4_000, 0.2
-# Of five folds, only so many are run as validate on these rows; one, if they are dear.
-FOLDS, VALIDATED_ROWS, DEAR_CELLS = 5, 1_500, 500_000
+# Of five folds, only so many are run as validate on these rows; one, if they are expensive.
+FOLDS, VALIDATED_ROWS, EXPENSIVE_CELLS = 5, 1_500, 500_000
 # What a minute on two cores allows a fold.
 MOST_FOLD_SECONDS = 5
 
@@ -76,8 +76,8 @@ class RecordedTable:
         self.held: pd.DataFrame = held if known is None else held[held[self.label].isin(known)]
         cuts = plan_folds(FOLDS, self.frame, self.target, None, 1, 0).cuts
         self.shape = Shape.of(self.space._schema, self.target, len(cuts[0].train))
-        is_dear = self.shape.rows * self.shape.columns * self.shape.outputs > DEAR_CELLS
-        self.cuts = cuts[: 1 if is_dear else -(-VALIDATED_ROWS // len(cuts[0].valid))]
+        is_expensive = self.shape.rows * self.shape.columns * self.shape.outputs > EXPENSIVE_CELLS
+        self.cuts = cuts[: 1 if is_expensive else -(-VALIDATED_ROWS // len(cuts[0].valid))]
 
     def trial_of(self, entry: Entry) -> Trial | None:
         """None if the entry has no point on this table."""
@@ -93,7 +93,7 @@ class RecordedTable:
             return Run(**{name: values[()] for name, values in arrays.items()})
 
     def run(self, trial: Trial, scratch: str) -> Failure | None:
-        # A job of its own, so that no step comes from a cache and seems free.
+        # The shared data is new, so that no step comes from a cache and seems free.
         shared_data = SharedData(
             self.table, tuple(self.space._schema.groups), self.target, self.cuts, 0, scratch
         )

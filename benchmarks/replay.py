@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from derive_portfolio import ValidationSummary, derive
+from derive_portfolio import RecordedRuns, derive
 from record import RecordedTable, Run, candidates, common_arguments, folders
 from scipy.stats import gmean
 
@@ -64,7 +64,7 @@ class RecordedProposer(Proposer):
 
 
 class RecordedExecutor:
-    """Answers each order from the record, and moves its own clock."""
+    """Answers each fold from the record, and moves its own clock."""
 
     def __init__(self, state: State, runs: dict[str, Run], parts: list[np.ndarray], scale: float):
         self._state, self._runs, self._parts, self._scale = state, runs, parts, scale
@@ -85,7 +85,7 @@ class RecordedExecutor:
         proposal = self._state.proposals[key[0]]
         run, trial, rows = self._runs[proposal.key], proposal.trial, self._parts[key[1]]
         seconds = run.seconds * self._scale / proposal.speed_up
-        if trial.works_in_rounds:
+        if trial.is_iterative:
             seconds = min(seconds, fold_task.learner_seconds, max(fold_task.seconds, 0.02))
         to_predict = run.one_row_seconds + run.predict_seconds * len(rows)
         model = Packed((), (), range(run.size))
@@ -109,10 +109,10 @@ class RecordedExecutor:
 
 
 def replay(
-    evidence: ValidationSummary, seconds: float, rules: Rules, portfolio: tuple[Entry, ...]
+    recorded: RecordedRuns, seconds: float, rules: Rules, portfolio: tuple[Entry, ...]
 ) -> dict[str, float]:
-    table, target = evidence.table, evidence.table.target
-    runs = {trial.key: run for trial, run in zip(evidence.trials, evidence.runs) if run}
+    table, target = recorded.table, recorded.table.target
+    runs = {trial.key: run for trial, run in zip(recorded.trials, recorded.runs) if run}
     real = plan_folds(None, table.frame, target, None, WORKERS * seconds, 0)
     rows = np.concatenate([cut.valid for cut in table.cuts])
     parts = [np.arange(fold, len(rows), len(real)) for fold in range(len(real))]
@@ -126,14 +126,14 @@ def replay(
     policy = Policy(context, RecordedProposer(context, runs))
     loop = Loop(policy, state, executor, Scoring(plan, metric))
     loop.run()
-    loop.wind_up()
+    loop.stop_open_trials()
     assembly = Assembly(state.shortlist(), plan, table.table, table.space._schema, metric)
     chosen = assembly.choose(settings, math.inf)
     numbers = [member.trial.number for member in chosen]
     blend = assembly.blend(numbers, np.array([member.weight for member in chosen]))[0]
     held = [runs[state.proposals[number].key].held.astype(float) for number in numbers]
     return {
-        "error": _error(evidence, blend.combine(held)),
+        "error": _error(recorded, blend.combine(held)),
         "trials": len(state.trials),
         "complete": len(state.ranked),
         "members": len(chosen),
@@ -141,12 +141,12 @@ def replay(
     }
 
 
-def really(evidence: ValidationSummary, seconds: float) -> dict[str, float]:
-    table = evidence.table
+def really(recorded: RecordedRuns, seconds: float) -> dict[str, float]:
+    table = recorded.table
     model = _estimator(table, seconds).fit(table.frame, table.label)
     predicted = getattr(model, "predict_proba", model.predict)(table.held)
     return {
-        "real error": _error(evidence, predicted.reshape(len(table.held), -1)),
+        "real error": _error(recorded, predicted.reshape(len(table.held), -1)),
         "real trials": len(model.leaderboard_),
         "real complete": int(model.leaderboard_.score.notna().sum()),
     }
@@ -157,8 +157,8 @@ def _estimator(table: RecordedTable, seconds: float) -> Any:
     return kind(time_limit=seconds, n_jobs=WORKERS, verbose=0)
 
 
-def _error(evidence: ValidationSummary, predicted: np.ndarray) -> float:
-    return evidence.on_held.of(predicted) / evidence.on_held.of(evidence.runs[0].held)
+def _error(recorded: RecordedRuns, predicted: np.ndarray) -> float:
+    return recorded.on_held.of(predicted) / recorded.on_held.of(recorded.runs[0].held)
 
 
 def main() -> None:
@@ -172,21 +172,21 @@ def main() -> None:
     rules = replace(Rules(), **{name: ast.literal_eval(value) for name, value in changes})
     written = candidates(options.candidates)
     tables = [
-        ValidationSummary(RecordedTable(folder, options.record), written)
+        RecordedRuns(RecordedTable(folder, options.record), written)
         for folder in folders(options.tables, options.only)
     ]
     results = []
-    for evidence in tables:
+    for recorded in tables:
         portfolio = entries()
         if options.leave_one_out:
-            others = [other for other in tables if other is not evidence]
+            others = [other for other in tables if other is not recorded]
             portfolio = tuple(map(Entry.of, derive(others, written)))
         for seconds in options.budgets:
             started = time.perf_counter()
-            figures = replay(evidence, seconds, rules, portfolio)
+            figures = replay(recorded, seconds, rules, portfolio)
             figures["replay seconds"] = time.perf_counter() - started
-            figures |= really(evidence, seconds) if options.real else {}
-            results.append({"table": evidence.table.name, "budget": seconds, **figures})
+            figures |= really(recorded, seconds) if options.real else {}
+            results.append({"table": recorded.table.name, "budget": seconds, **figures})
     frame = pd.DataFrame(results)
     print(frame.round(3).to_string(index=False))
     print(frame.groupby("budget")[list(frame.filter(like="error"))].agg(gmean).round(4))

@@ -57,7 +57,7 @@ class Workers:
 
     def __init__(self, state, seconds):
         self.state, self.seconds, self.clock = state, seconds, 0.0
-        self.work, self.orders, self.killed = {}, [], []
+        self.work, self.submitted, self.killed = {}, [], []
 
     def now(self):
         return self.clock
@@ -68,9 +68,9 @@ class Workers:
     def running(self):
         return {key: started for key, (started, _) in self.work.items()}
 
-    def submit(self, key, order, worker):
+    def submit(self, key, fold_task, worker):
         trial = self.state.trials[key[0]]
-        self.orders.append((trial.learner, key[1], self.clock, order))
+        self.submitted.append((trial.learner, key[1], self.clock, fold_task))
         self.work[key] = self.clock, self.seconds.get(trial.learner, 1)
 
     def kill(self, key):
@@ -116,7 +116,7 @@ def searched(context, seconds, stored=()):
     workers = Workers(state, seconds)
     loop = Loop(Policy(context), state, workers, Scoring(context.plan, Metric(None, TARGET, FRAME)))
     loop.run()
-    loop.wind_up()
+    loop.stop_open_trials()
     return {trial.learner: trial for trial in state.trials}, workers
 
 
@@ -134,7 +134,7 @@ def test_equal_states_get_equal_actions():
 def test_the_deadline_ends_a_learner_that_never_returns():
     trials, workers = searched(context({"lightgbm": 1}), {"lightgbm": math.inf})
     assert 96 < workers.clock < 98 and trials["lightgbm"].status == "stopped"
-    assert all(began + order.seconds < 100 for _, _, began, order in workers.orders)
+    assert all(began + fold_task.seconds < 100 for _, _, began, fold_task in workers.submitted)
 
 
 def test_a_trial_that_adds_nothing_is_pruned_after_its_first_fold():
@@ -145,8 +145,8 @@ def test_a_trial_that_adds_nothing_is_pruned_after_its_first_fold():
 
 def test_trials_wait_until_all_kinds_are_seen():
     expected = {"lightgbm": 2, "knn": 2, "kernel": 2}
-    orders = searched(context(expected), expected)[1].orders
-    assert {learner for learner, *_ in orders[:3]} == set(expected)
+    submitted = searched(context(expected), expected)[1].submitted
+    assert {learner for learner, *_ in submitted[:3]} == set(expected)
 
 
 def test_a_stalled_worker_is_killed_and_the_search_goes_on():
@@ -155,17 +155,17 @@ def test_a_stalled_worker_is_killed_and_the_search_goes_on():
     ((learner, when),) = workers.killed
     assert learner == "Hangs" and given.stall_seconds < when < given.stall_seconds + 2
     assert trials["Hangs"].error.startswith("TimeoutError")
-    assert [learner for learner, *_ in workers.orders].count("Hangs") == 1
+    assert [learner for learner, *_ in workers.submitted].count("Hangs") == 1
     assert any(trial.status == "complete" for trial in workers.state.trials)
 
 
 def test_a_candidate_that_keeps_raising_is_dropped():
     given = context({"lightgbm": 1}, learners=["lightgbm", "linear"], trials=60)
-    orders = searched(given, {"lightgbm": 0.1, "linear": 0.1})[1].orders
-    assert 2 <= [learner for learner, *_ in orders].count("linear") <= 10
+    submitted = searched(given, {"lightgbm": 0.1, "linear": 0.1})[1].submitted
+    assert 2 <= [learner for learner, *_ in submitted].count("linear") <= 10
 
 
-def test_a_dear_trial_learns_faster_gets_fewer_rows_or_is_passed_over():
+def test_an_expensive_trial_learns_faster_gets_fewer_rows_or_is_passed_over():
     def rate(trial):
         return trial.answers["lightgbm: learning_rate"].value
 
@@ -181,7 +181,7 @@ def test_a_resumed_search_runs_only_the_missing_folds():
     done = set(first["lightgbm"].models)
     assert first["lightgbm"].status == "stopped" and 0 < len(done) < 5
     trials, workers = searched(context({"lightgbm": 1}), {}, list(first.values()))
-    assert {fold for _, fold, *_ in workers.orders} == set(range(5)) - done
+    assert {fold for _, fold, *_ in workers.submitted} == set(range(5)) - done
     assert trials["lightgbm"].status == "complete"
 
 

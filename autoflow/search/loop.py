@@ -19,8 +19,10 @@ logger = logging.getLogger("autoflow")
 
 
 class Recorder(Protocol):
+    """Keeps a copy of the trials, as a store does."""
+
     def keep(self, trial: Trial, fold: int | None = None) -> None:
-        """The trial has begun, has a new `fold`, or has ended."""
+        """Record that the trial has begun, has a new `fold`, or has ended."""
 
     def forget_models(self, trial: Trial) -> None: ...
 
@@ -36,8 +38,10 @@ class Loop:
     ) -> None:
         self._policy, self.state, self._executor = policy, state, executor
         self._scoring, self._recorders = scoring, recorders
-        self._payloads: dict[int, bytes] = {}
-        self._earlier = max((trial.finish_time for trial in state.trials), default=0.0)
+        self._pickled_workflows: dict[int, bytes] = {}
+        self._seconds_of_earlier_calls = max(
+            (trial.finish_time for trial in state.trials), default=0.0
+        )
 
     def run(self, on_tick: Callable[[float], None] = lambda now: None) -> None:
         state, executor = self.state, self._executor
@@ -55,7 +59,7 @@ class Loop:
                 self._enter(result)
             on_tick(now)
 
-    def wind_up(self) -> None:
+    def stop_open_trials(self) -> None:
         """End the trials that are under way, with what they have got so far."""
         for trial in list(self.state.open):
             self._end(trial, STOPPED)
@@ -74,10 +78,10 @@ class Loop:
                 state.continued.add(number)
             case Run(number, fold, worker, learner_seconds, seconds):
                 trial = state.trials[number]
-                if number not in self._payloads:
-                    self._payloads[number] = sendable(trial.workflow)
-                payload = self._payloads[number]
-                fold_task = FoldTask(payload, fold, trial.train_rows, learner_seconds, seconds)
+                if number not in self._pickled_workflows:
+                    self._pickled_workflows[number] = sendable(trial.workflow)
+                workflow = self._pickled_workflows[number]
+                fold_task = FoldTask(workflow, fold, trial.train_rows, learner_seconds, seconds)
                 self._executor.submit((number, fold), fold_task, worker)
             case Stop(number, status, why, killed_after):
                 trial = state.trials[number]
@@ -105,11 +109,14 @@ class Loop:
         if len(trial.models) == self.state.context.folds:
             self._end(trial, COMPLETE, fold=fold)
         else:
-            self.state.note(trial)
+            self.state.update(trial)
             self._keep(trial, fold)
 
     def _end(self, trial: Trial, status: str, traceback: str = "", fold: int | None = None) -> None:
-        trial.status, trial.finish_time = status, self._earlier + self._executor.now()
+        trial.status, trial.finish_time = (
+            status,
+            self._seconds_of_earlier_calls + self._executor.now(),
+        )
         self._scoring.close(trial)
         if trial.status == FAILED:
             trial.fold_scores, trial.predicted, trial.models = {}, {}, {}
@@ -117,13 +124,13 @@ class Loop:
         else:
             about = trial.number, trial.learner, status, len(trial.fold_scores), trial.partial_score
             logger.info("Trial %d (%s) is %s after %d fold(s), with the score %.5g.", *about)
-        self._payloads.pop(trial.number, None)
-        self.state.note(trial)
+        self._pickled_workflows.pop(trial.number, None)
+        self.state.update(trial)
         self._keep(trial, fold)
-        for spent in self.state.spent():
-            spent.models = {}
+        for ended in self.state.with_unneeded_models():
+            ended.models = {}
             for recorder in self._recorders:
-                recorder.forget_models(spent)
+                recorder.forget_models(ended)
 
     def _keep(self, trial: Trial, fold: int | None = None) -> None:
         for recorder in self._recorders:

@@ -151,7 +151,7 @@ class Search(ExitStack):
                 self._ended_by = error
             # All that is left is to build the model, which is what a SIGTERM asks for.
             self._sigterm.is_armed = False
-            loop.wind_up()
+            loop.stop_open_trials()
             if not state.shortlist():
                 self._fall_back()
         return shortfalls.warning_for(state, self._ended_by)
@@ -232,7 +232,7 @@ class Search(ExitStack):
             raise ValueError(f"No trial finished a fold. Raise time_limit.{errors}")
         trial.finish_time = self.executor.now()
         state.begin(trial)
-        state.note(trial)
+        state.update(trial)
 
 
 def _cells_of_text(schema: Schema) -> int:

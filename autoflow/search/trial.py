@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autoflow.components.base.component import USER, Component
+from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.records import record
 from autoflow.workflow.fitted import Packed
 from hdl.parameters import Parameter
 from hdl.space import Space
+from hdl.walk import Chooser, Question
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
-# Time ran out for it, through no fault of its own.
+# The time ran out before the trial was complete.
 STOPPED = "stopped"
 
 # An edge's key, and the label of the candidate on it.
@@ -26,6 +28,8 @@ Choice = tuple[str, str]
 
 @record("answer")
 class Answer(NamedTuple):
+    """The value that was chosen for one question of the space, with its range."""
+
     parameter: Parameter
     value: Any
 
@@ -33,19 +37,19 @@ class Answer(NamedTuple):
 @record("trial")
 @dataclass(eq=False)
 class Trial:
-    """While it is under way, its `status` is empty."""
+    """One workflow and its results on the folds. While it is under way, `status` is empty."""
 
     workflow: Space
     answers: Mapping[str, Answer]
     origin: str
-    # If set, each fold trains on only so many of its rows.
+    # If set, each fold trains on only this many of its rows.
     train_rows: int | None = None
     number: int = -1
     status: str = ""
     error: str = ""
     # Whether it took its worker down with it, or had to be killed.
     fatal: bool = False
-    # If it was killed for time: the seconds that it had had.
+    # If it was killed for taking too long, this is the seconds that it had had.
     killed_after: float | None = None
     score: float = math.nan
     # Under a metric on labels, its scores are those of this tuned decision.
@@ -56,7 +60,7 @@ class Trial:
     # Seconds, summed over the folds.
     fit_time: float = 0.0
     predict_time: float = 0.0
-    # Seconds for one fold model: to fit once its steps are cached, and to predict.
+    # Seconds for one fold model: to fit once its shared steps are cached, and to predict.
     fold_time: float = math.nan
     time_per_row: float = 0.0
     one_row_time: float = 0.0
@@ -66,6 +70,7 @@ class Trial:
 
     @cached_property
     def key(self) -> str:
+        """Equal for trials that gave the same answers."""
         # A default may be written 2 where a sampler draws 2.0.
         return repr(
             [
@@ -80,18 +85,18 @@ class Trial:
 
     @property
     def component(self) -> Component:
-        """Its learner's."""
+        """The catalogue entry of this trial's learner."""
         return self.workflow.learner_edge.candidates[0].steps[-1].component
 
     @property
-    def works_in_rounds(self) -> bool:
-        """Whether its learner can stop at a deadline with a usable model."""
+    def is_iterative(self) -> bool:
+        """Whether its learner trains in rounds, and so has a usable model at any deadline."""
         return self.component.role != USER and bool(self.component.factory.rounds_parameter)
 
     @property
     def has_peaked(self) -> bool:
         """Whether its learner was best so early in its schedule that a longer one is of no use."""
-        early = self.component.factory.early_rounds if self.works_in_rounds else 0
+        early = self.component.factory.early_rounds if self.is_iterative else 0
         return self.rounds is not None and self.rounds <= early
 
     @cached_property
@@ -104,7 +109,7 @@ class Trial:
 
     @cached_property
     def user_choices(self) -> set[Choice]:
-        """Those that run a user's code."""
+        """The choices that run a user's code."""
         chosen = ((edge.key, edge.candidates[0]) for edge in self.workflow.edges)
         return {
             (key, c.label) for key, c in chosen if any(s.component.role == USER for s in c.steps)
@@ -112,6 +117,7 @@ class Trial:
 
     @property
     def partial_score(self) -> float:
+        """The mean score of the folds that it has run."""
         known = [score for score in self.fold_scores.values() if not math.isnan(score)]
         return float(np.mean(known)) if known else math.nan
 
@@ -121,13 +127,15 @@ class Trial:
         return sum(len(model.head) for model in self.models.values())
 
     def blank(self) -> Trial:
+        """Return the same workflow as a trial that has not run."""
         return Trial(self.workflow, self.answers, self.origin, self.train_rows)
 
     def summary(self) -> Trial:
+        """Return the trial without its predictions and models."""
         return replace(self, predicted={}, models={})
 
     def settled(self) -> Space:
-        """The workflow, with the rounds that early stopping found as a constant."""
+        """Return the workflow, with the number of rounds fixed at what early stopping found."""
         edge = self.workflow.learner_edge
         *before, last = edge.candidates[0].steps
         if self.rounds is None:
@@ -138,3 +146,19 @@ class Trial:
         )
         edge = replace(edge, candidates=(replace(edge.candidates[0], steps=(*before, last)),))
         return Space((*self.workflow.edges[:-1], edge))
+
+
+def pick_trial(
+    space: WorkflowSpace, chooser: Chooser, origin: str
+) -> tuple[Trial, dict[str, Question]]:
+    """Return the trial that the chooser picks, and the questions that it was asked, by name."""
+    answers: dict[str, Answer] = {}
+    questions: dict[str, Question] = {}
+
+    def ask_and_record(question: Question) -> Any:
+        value = chooser(question)
+        questions[question.name] = question
+        answers[question.name] = Answer(question.parameter, value)
+        return value
+
+    return Trial(space._pick(ask_and_record), answers, origin), questions

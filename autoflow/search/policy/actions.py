@@ -8,6 +8,8 @@ from autoflow.search.policy.proposal import Proposal
 
 
 class Start(NamedTuple):
+    """Begin a new trial."""
+
     proposal: Proposal
 
 
@@ -19,23 +21,29 @@ class Continue(NamedTuple):
 
 
 class Run(NamedTuple):
+    """Run one fold of a trial on a worker."""
+
     trial: int
     fold: int
     worker: int
-    # For the learner, and for all of the fold.
+    # The seconds allowed for the learner alone, and for the whole fold.
     learner_seconds: float
     seconds: float
 
 
 class Stop(NamedTuple):
+    """End a trial before it is complete."""
+
     trial: int
     status: str
     why: str
-    # Set if its running folds are to be killed: the seconds that it has had.
+    # If its running folds are to be killed, this is the seconds that it has had.
     killed_after: float | None = None
 
 
 class Finish(NamedTuple):
+    """End the search."""
+
     why: str
 
 

@@ -5,45 +5,52 @@ from __future__ import annotations
 from dataclasses import replace
 
 from autoflow.search.policy import budget, costs
-from autoflow.search.policy.proposal import DEFAULT, LONGER, Proposal, with_effort
+from autoflow.search.policy.proposal import DEFAULT, LONGER, Proposal, with_training_scaled
 from autoflow.search.policy.state import State
 
 
 def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
+    """Return the proposal, sped up or on fewer rows if need be, or None if it is too expensive."""
     context, rules, shape = state.context, state.context.rules, state.context.shape
-    rows = proposal.trial.train_rows or shape.rows
-    if not proposal.trial.component.accepts_native:
-        rows = min(rows, rules.most_dense_cells // shape.width)
+    trial = proposal.trial
+    rows = trial.train_rows or shape.rows
+    if not trial.component.accepts_native:
+        rows = min(rows, rules.max_dense_cells // shape.width)
     if not context.limits.is_timed:
         return _with_rows(proposal, rows, shape.rows)
-    room = budget.room(state, now) - costs.setup_seconds(proposal.trial, state)
-    fits = max(context.folds + context.refits_members, context.workers)
-    share = max(min(context.fold_seconds, rules.safe_share * room / fits), 1e-3)
+    available = budget.unclaimed_seconds(state, now) - costs.setup_seconds(trial, state)
+    n_fits = max(context.folds + context.refits_members, context.workers)
+    allowance = max(min(context.fold_seconds, rules.safe_share * available / n_fits), 1e-3)
     proposal = replace(proposal, seconds=costs.fold_seconds(proposal, state))
-    proposal = _faster(proposal, proposal.seconds / share, state)
-    if proposal.trial.origin == LONGER and proposal.speed_up >= rules.least_lengthening:
+    proposal = _sped_up(proposal, proposal.seconds / allowance, state)
+    if trial.origin == LONGER and proposal.speed_up >= rules.min_lengthening:
         return None
-    overrun = rules.overrun_in_rounds if proposal.trial.works_in_rounds else 1
-    if (over := proposal.seconds / (overrun * share)) > 1:
-        # The model needs a member, and the cost of a user's own candidate is only a guess.
-        if not state.ranked and not state.open:
-            rows = min(rows, max(rules.least_rows, int(rows / over)))
-        elif room <= 0 or not (proposal.trial.origin == DEFAULT and proposal.trial.user_choices):
+    excess = proposal.seconds / (budget.tolerated_overrun(state, trial) * allowance)
+    if excess > 1:
+        is_first_member = not state.ranked and not state.open
+        # The cost of a user's own candidate is only a guess, so it gets its one trial.
+        is_users_candidate = trial.origin == DEFAULT and bool(trial.user_choices)
+        if is_first_member:
+            rows = min(rows, max(rules.min_rows, int(rows / excess)))
+        elif available <= 0 or not is_users_candidate:
             return None
-    return _with_rows(replace(proposal, seconds=min(proposal.seconds, share)), rows, shape.rows)
+    proposal = replace(proposal, seconds=min(proposal.seconds, allowance))
+    return _with_rows(proposal, rows, shape.rows)
 
 
 def _with_rows(proposal: Proposal, rows: int, all_rows: int) -> Proposal:
-    """A copy, since proposals are shared and the trial will be filled in."""
-    blank = proposal.trial.blank()
-    blank.train_rows = rows if rows < all_rows else None
-    return replace(proposal, trial=blank)
+    """Return a copy, since proposals are shared and the trial will be filled in."""
+    trial = proposal.trial.blank()
+    trial.train_rows = rows if rows < all_rows else None
+    return replace(proposal, trial=trial)
 
 
-def _faster(proposal: Proposal, factor: float, state: State) -> Proposal:
-    factor = min(factor, state.context.rules.most_speed_up)
-    faster = factor > 1 and with_effort(state.context.space, proposal.trial, 1 / factor)
-    if not faster:
+def _sped_up(proposal: Proposal, factor: float, state: State) -> Proposal:
+    factor = min(factor, state.context.rules.max_speed_up)
+    if factor <= 1:
         return proposal
-    trial, share = faster
-    return replace(proposal, trial=trial, seconds=proposal.seconds * share, speed_up=1 / share)
+    faster = with_training_scaled(state.context.space, proposal.trial, 1 / factor)
+    if faster is None:
+        return proposal
+    trial, scale = faster
+    return replace(proposal, trial=trial, seconds=proposal.seconds * scale, speed_up=1 / scale)

@@ -1,4 +1,4 @@
-"""How much time there is, once what is promised and what is needed to finish is taken off."""
+"""The time that is left for new work, after continued trials and the building of the model."""
 
 from __future__ import annotations
 
@@ -13,49 +13,58 @@ _LARGE_FOLDS_KEPT = 3
 
 
 def seconds_left(state: State, now: float) -> float:
-    """Until the search must end."""
+    """Return the seconds until the search must end, if the model is to be built in time."""
     context = state.context
     if not context.limits.is_timed:
         return math.inf
-    members = [state.trials[number] for number in state.final.weights]
+    members = [state.trials[number] for number in state.on_all_folds.weights]
     to_assemble = assembly_seconds(state)
     if context.refits_members:
-        promised = [trial for trial in state.open if trial.number in state.continued]
-        to_refit = _refit_seconds(state, {*members, *state.ranked[:1], *promised})
+        continued = [trial for trial in state.open if trial.number in state.continued]
+        to_refit = _parallel_refit_seconds(state, {*members, *state.ranked[:1], *continued})
         return context.limits.time - now - to_assemble - to_refit
-    to_refit = _refit_seconds(state, state.ranked[:1])
+    to_refit = _parallel_refit_seconds(state, state.ranked[:1])
     if to_refit > context.rules.share_for_best_refit * context.limits.time:
         to_refit = 0
-    most, per_row = context.rules.gate_seconds
-    to_gate = min(context.rules.share_for_gate * context.limits.time, most)
+    max_seconds, per_row = context.rules.gate_seconds
+    to_gate = min(context.rules.share_for_gate * context.limits.time, max_seconds)
     to_assemble += min(to_gate, per_row * context.plan.validated)
     return context.limits.time - now - max(to_assemble, to_refit)
 
 
 def assembly_seconds(state: State) -> float:
+    """Predict the seconds that it takes to build the model from the trials."""
     context = state.context
-    least, per_cell, per_byte = context.rules.assembly_seconds
+    constant, per_cell, per_byte = context.rules.assembly_seconds
     cells = context.plan.validated * context.shape.outputs
-    size = sum(state.trials[number].size for number in state.final.weights)
-    kept = min(1 if context.refits_members else _LARGE_FOLDS_KEPT, context.folds) / context.folds
-    return least + min(per_cell * cells, 1) + per_byte * size * kept
+    size = sum(state.trials[number].size for number in state.on_all_folds.weights)
+    kept_folds = 1 if context.refits_members else min(_LARGE_FOLDS_KEPT, context.folds)
+    return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
 
 
-def room(state: State, now: float) -> float:
-    """Core seconds that no continued trial has a claim on."""
-    claimed = sum(cost(state, trial) for trial in state.open if trial.number in state.continued)
+def unclaimed_seconds(state: State, now: float) -> float:
+    """Return the core seconds that are left once the continued trials have run all folds."""
+    claimed = sum(
+        remaining_cost(state, trial) for trial in state.open if trial.number in state.continued
+    )
     return seconds_left(state, now) * state.context.workers - claimed
 
 
-def cost(state: State, trial: Trial) -> float:
-    """Core seconds for the folds that it has still to start."""
+def remaining_cost(state: State, trial: Trial) -> float:
+    """Predict the core seconds of the folds that the trial has still to start."""
     return len(state.folds_to_start(trial)) * state.fold_seconds(trial)
 
 
+def tolerated_overrun(state: State, trial: Trial) -> float:
+    """Return by what factor the trial may be expected to exceed its time, and still be run."""
+    return state.context.rules.iterative_overrun if trial.is_iterative else 1
+
+
 def refit_seconds(state: State, trial: Trial) -> float:
+    """Predict the seconds of the trial's fit on all rows."""
     return state.context.rules.refit_factor * state.fold_seconds(trial)
 
 
-def _refit_seconds(state: State, trials: Iterable[Trial]) -> float:
+def _parallel_refit_seconds(state: State, trials: Iterable[Trial]) -> float:
     each = [refit_seconds(state, trial) for trial in trials]
     return max([*each, sum(each) / state.context.workers])

@@ -26,7 +26,7 @@ class SearchContext:
     limits: Limits
     workers: int
     seed: int
-    # Another model's winners, to try first.
+    # The members of another model, to try first.
     earlier: tuple[Trial, ...] = ()
     rules: Rules = field(default_factory=Rules)
     portfolio: tuple[Entry, ...] = field(default_factory=entries)
@@ -37,7 +37,7 @@ class SearchContext:
         return Shape.of(self.space._schema, self.target, rows)
 
     def setup_seconds(self, trial: Trial) -> dict[str, float]:
-        """For each of its steps that has work to do once, for all folds."""
+        """Return, by step name, the seconds of the trial's work that is done once for all folds."""
         if trial.key not in self._setup_seconds:
             self._setup_seconds[trial.key] = setup_seconds(trial.workflow, self.space._schema)
         return self._setup_seconds[trial.key]
@@ -51,13 +51,14 @@ class SearchContext:
         return len(self.plan)
 
     @cached_property
-    def judged_folds(self) -> int:
-        """How many folds a trial runs before it is judged."""
-        wanted = self.rules.judged_rows / len(self.plan.cuts[0].valid)
-        return math.ceil(min(wanted, self.rules.judged_share * self.folds))
+    def screening_folds(self) -> int:
+        """How many folds a trial runs before it is continued or pruned."""
+        wanted = self.rules.screening_rows / len(self.plan.cuts[0].valid)
+        return math.ceil(min(wanted, self.rules.screening_share * self.folds))
 
     @cached_property
     def refits_members(self) -> bool:
+        """Whether each member must be fitted again on all rows, within the time limit."""
         return self.plan.leaves_out_some_of(len(self.target.values))
 
     @property
@@ -66,23 +67,23 @@ class SearchContext:
 
     @cached_property
     def fold_seconds(self) -> float:
-        """The most that one fold's learner may take."""
+        """The seconds that the learner may take on one fold."""
         if not self.limits.is_timed:
             return math.inf
         rules, shape = self.rules, self.shape
-        fits = self.folds + self.refits_members
-        needed = fits * share_of_budget(shape.rows, shape.columns, 1, self.core_seconds)
+        n_fits = self.folds + self.refits_members
+        needed = n_fits * share_of_budget(shape.rows, shape.columns, 1, self.core_seconds)
         share = float(np.clip(2 * needed, rules.trial_share, rules.lone_trial_share))
         share = max(share, rules.safe_share / self.limits.trials)
         within_trial_time = self.limits.trial_time / math.ceil(self.folds / self.workers)
         return min(
-            share * self.core_seconds / max(fits, self.workers),
+            share * self.core_seconds / max(n_fits, self.workers),
             within_trial_time / rules.stall_factor,
         )
 
     @cached_property
     def stall_seconds(self) -> float:
-        """After this a fold is killed, unless `trial_time_limit` decides."""
+        """The seconds after which a fold counts as hung, unless `trial_time_limit` is set."""
         if math.isfinite(self.limits.trial_time):
             return math.inf
         return self.rules.stall_seconds + self.rules.stall_factor * self.fold_seconds

@@ -11,6 +11,7 @@ from autoflow.search.trial import Trial
 
 
 def fold_seconds(proposal: Proposal, state: State) -> float:
+    """Predict the seconds that one fold of the proposal takes."""
     if not math.isnan(proposal.seconds):
         return proposal.seconds
     context, learner, prior = state.context, proposal.trial.learner, proposal.prior
@@ -19,25 +20,28 @@ def fold_seconds(proposal: Proposal, state: State) -> float:
             return statistics.median(seen)
         alike = [entry for entry in context.portfolio if entry.learner == learner]
         prior = (alike or context.portfolio)[0].seconds(context.shape)
-    misses = [
-        (
-            p.trial.learner,
-            math.log(p.trial.fold_time / min(p.prior / p.speed_up, context.fold_seconds)),
-        )
-        for p in state.proposals.values()
-        if p.prior and p.trial.fold_time > 0 and not p.trial.train_rows
-    ]
-    own = [miss for other, miss in misses if other == learner]
-    usual = sum(miss for _, miss in misses) / (len(misses) + 2)
-    return prior * math.exp((sum(own) + usual) / (len(own) + 1))
+    # The errors of this learner's priors are shrunk toward those of all, and those toward zero.
+    errors = _log_errors_of_priors(state)
+    own = [error for other, error in errors if other == learner]
+    overall = sum(error for _, error in errors) / (len(errors) + 2)
+    return prior * math.exp((sum(own) + overall) / (len(own) + 1))
 
 
 def setup_seconds(trial: Trial, state: State) -> float:
-    """Core seconds for the one-off work of its steps, unless an earlier trial has done it."""
+    """Predict the core seconds of its steps' one-off work that no earlier trial has done."""
     steps = state.context.setup_seconds(trial)
-    done = (
-        {name for other in state.trials if other.fold_scores for name in other.steps}
-        if steps
-        else ()
-    )
+    if not steps:
+        return 0.0
+    done = {name for other in state.trials if other.fold_scores for name in other.steps}
     return sum(seconds for name, seconds in steps.items() if name not in done)
+
+
+def _log_errors_of_priors(state: State) -> list[tuple[str, float]]:
+    """For each timed trial on all rows: its learner, and the log of measured over expected time."""
+    errors = []
+    for proposal in state.proposals.values():
+        trial = proposal.trial
+        if proposal.prior and trial.fold_time > 0 and not trial.train_rows:
+            expected = min(proposal.prior / proposal.speed_up, state.context.fold_seconds)
+            errors.append((trial.learner, math.log(trial.fold_time / expected)))
+    return errors

@@ -23,28 +23,32 @@ class Policy:
         self._proposer = proposer or Proposer(context)
 
     def decide(self, state: State, now: float) -> list[Action]:
-        """The actions of the first rule that has any. None means: wait for a result."""
+        """Return the actions of the first rule that has any. With none, wait for a result."""
         if budget.seconds_left(state, now) <= 0:
             return [Finish("the time is up")]
-        rules: list[Callable[[State, float], Iterable[Action]]] = [self._kill_the_stalled]
+        rules: list[Callable[[State, float], Iterable[Action]]] = [self._kill_stalled_folds]
         if state.idle:
             rules += [
-                self._settle_the_obvious,
+                self._decide_without_screening,
                 self._run_a_fold,
                 self._explore,
                 self._continue_the_best,
                 self._tune,
                 self._finish_if_done,
             ]
-        return next(filter(None, (list(rule(state, now)) for rule in rules)), [])
+        for rule in rules:
+            if actions := list(rule(state, now)):
+                return actions
+        return []
 
-    def _kill_the_stalled(self, state: State, now: float) -> Iterable[Action]:
+    def _kill_stalled_folds(self, state: State, now: float) -> Iterable[Action]:
         context = self._context
         for (number, _), started in state.running.items():
             trial, elapsed = state.trials[number], now - started
-            if (had := elapsed + trial.fit_time / context.workers) > context.limits.trial_time:
+            trial_seconds = elapsed + trial.fit_time / context.workers
+            if trial_seconds > context.limits.trial_time:
                 why = f"it ran past the trial_time_limit of {context.limits.trial_time:g} s."
-                return [Stop(number, FAILED, f"TimeoutError: {why}", had)]
+                return [Stop(number, FAILED, f"TimeoutError: {why}", trial_seconds)]
             setup = sum(context.setup_seconds(trial).values())
             if elapsed <= context.stall_seconds + self._rules.stall_factor * setup:
                 continue
@@ -56,28 +60,31 @@ class Policy:
                 return [Stop(number, STOPPED, "a fold ran far past its share", elapsed)]
         return []
 
-    def _settle_the_obvious(self, state: State, now: float) -> Iterable[Action]:
-        """A user's own candidates are not judged, and a repeat needs no judging."""
+    def _decide_without_screening(self, state: State, now: float) -> Iterable[Action]:
+        """Continue what the user asked for, and prune what predicts as an earlier trial does."""
         for trial in _waiting(state):
-            if trial.origin in ASKED_FOR and self._fits(state, trial, now):
+            if trial.origin in ASKED_FOR and self._can_finish(state, trial, now):
                 yield Continue(trial.number, "the user asked for it")
                 return
-            if trial.number in state.early.repeats:
+            if trial.number in state.on_first_folds.repeats:
                 yield Stop(trial.number, PRUNED, "it predicts just as an earlier trial")
 
     def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
-        """Until it is continued, a trial has one worker, so that a hang cannot take them all."""
+        """Run a due fold. A trial that is screened has one worker, so a hang cannot take all."""
         context, busy = self._context, {number for number, _ in state.running}
         for trial in sorted(state.open, key=lambda trial: trial.number not in state.continued):
             folds = state.folds_to_start(trial)
+            # This many of its folds must still run one after another.
             waves = math.ceil(len(folds) / context.workers)
             if trial.number not in state.continued:
-                judged = range(0 if trial.number in busy else context.judged_folds)
-                folds = [fold for fold in folds if fold in judged]
+                if trial.number in busy:
+                    continue
+                folds = [fold for fold in folds if fold < context.screening_folds]
             if not folds:
                 continue
             left, worker = budget.seconds_left(state, now), state.idle[0]
-            if state.ranked and waves * state.fold_seconds(trial) > self._overrun(trial) * left:
+            needed = waves * state.fold_seconds(trial)
+            if state.ranked and needed > budget.tolerated_overrun(state, trial) * left:
                 return [Stop(trial.number, STOPPED, "it cannot finish in time")]
             # A worker that gets the same folds again has their steps in its cache.
             fold = min(folds, key=lambda fold: (fold - worker) % context.workers)
@@ -87,43 +94,46 @@ class Policy:
         return []
 
     def _explore(self, state: State, now: float) -> Iterable[Action]:
-        """Many kinds of workflow are seen before any is paid for in full."""
-        rules, losses = self._rules, state.early.losses
-        unpaid = (trial for trial in state.open if trial.number not in state.continued)
-        leader = min(unpaid, key=lambda trial: losses.get(trial.number, math.inf), default=None)
-        to_finish = rules.members_to_finish * budget.cost(state, leader) if leader else 0
+        """Start a planned workflow, so that many are screened before any runs in full."""
+        rules, losses = self._rules, state.on_first_folds.losses
+        screened = (trial for trial in state.open if trial.number not in state.continued)
+        leader = min(screened, key=lambda trial: losses.get(trial.number, math.inf), default=None)
+        leader_cost = budget.remaining_cost(state, leader) if leader else 0
         if now > rules.exploring_share * self._context.limits.time:
             return []
-        if budget.room(state, now) < to_finish:
+        if budget.unclaimed_seconds(state, now) < rules.members_to_finish * leader_cost:
             return []
         return self._start(self._proposer.planned(state), state, now)
 
     def _continue_the_best(self, state: State, now: float) -> Iterable[Action]:
-        """The waiting trial that adds most to the blend for its time."""
-        early, waiting = state.early, _waiting(state)
-        members = [n for n in (*state.final.weights, *sorted(state.continued)) if n in early.losses]
+        """Prune the waiting trials that add nothing, or continue the best for its time."""
+        early, waiting = state.on_first_folds, _waiting(state)
+        members = [
+            n for n in (*state.on_all_folds.weights, *sorted(state.continued)) if n in early.losses
+        ]
         if not members:
             return [] if state.continued else self._continue_the_first(state, now)
-        room, worths, useless = budget.room(state, now), {}, []
+        available = budget.unclaimed_seconds(state, now)
+        gain_per_second, useless = {}, []
         for trial in waiting:
-            gain, cost = early.gain(trial.number, members), budget.cost(state, trial)
-            if gain < self._rules.least_gain:
-                useless.append(Stop(trial.number, PRUNED, "it adds nothing to the blend"))
-            elif self._fits(state, trial, now):
-                overhead = self._rules.overhead_of_continuing * min(room, 1e9)
-                worths[trial.number] = gain / (cost + overhead + 1e-9)
-        if useless or not worths:
+            gain, cost = early.gain(trial.number, members), budget.remaining_cost(state, trial)
+            if gain < self._rules.min_gain:
+                useless.append(Stop(trial.number, PRUNED, "it adds nothing to the ensemble"))
+            elif self._can_finish(state, trial, now):
+                overhead = self._rules.overhead_of_continuing * min(available, 1e9)
+                gain_per_second[trial.number] = gain / (cost + overhead + 1e-9)
+        if useless or not gain_per_second:
             return useless
-        best = max(worths, key=worths.__getitem__)
+        best = max(gain_per_second, key=gain_per_second.__getitem__)
         return [Continue(best, f"it may gain {early.gain(best, members):.2%}")]
 
     def _continue_the_first(self, state: State, now: float) -> Iterable[Action]:
-        """With no member yet: the best that can finish, even before it is judged if none is."""
-        worked, losses = faults.proven(state.trials), state.early.losses
+        """With no member yet, continue the best trial that can finish, even if unscreened."""
+        worked, losses = faults.proven(state.trials), state.on_first_folds.losses
         safe = [trial for trial in state.open if trial.user_choices <= worked]
         first = min(
             safe,
-            key=lambda t: (not self._fits(state, t, now), losses.get(t.number, math.inf)),
+            key=lambda t: (not self._can_finish(state, t, now), losses.get(t.number, math.inf)),
             default=None,
         )
         return [Continue(first.number, "the model needs a first member")] if first else []
@@ -137,23 +147,23 @@ class Policy:
     def _start(self, proposals: Iterable[Proposal], state: State, now: float) -> Iterable[Action]:
         if len(state.trials) < self._context.limits.trials:
             for proposal in proposals:
-                if fitted := admitted(proposal, state, now):
-                    return [Start(fitted)]
+                if accepted := admitted(proposal, state, now):
+                    return [Start(accepted)]
         return []
 
-    def _fits(self, state: State, trial: Trial, now: float) -> bool:
+    def _can_finish(self, state: State, trial: Trial, now: float) -> bool:
+        """Tell whether there is time for the trial's other folds, and for its refit if due."""
         refit = budget.refit_seconds(state, trial) if self._context.refits_members else 0
         fits_a_worker = state.fold_seconds(trial) + refit <= budget.seconds_left(state, now)
-        return fits_a_worker and budget.cost(state, trial) + refit <= budget.room(state, now)
-
-    def _overrun(self, trial: Trial) -> float:
-        return self._rules.overrun_in_rounds if trial.works_in_rounds else 1
+        return fits_a_worker and budget.remaining_cost(
+            state, trial
+        ) + refit <= budget.unclaimed_seconds(state, now)
 
 
 def _waiting(state: State) -> list[Trial]:
-    """The trials that have run their first folds, and wait to be continued or pruned."""
+    """Return the trials that have run their first folds, and wait to be continued or pruned."""
     return [
         trial
         for trial in state.open
-        if trial.number in state.early.losses and trial.number not in state.continued
+        if trial.number in state.on_first_folds.losses and trial.number not in state.continued
     ]

@@ -1,4 +1,4 @@
-"""What the trials' predictions say of each other: who leads, and who would help the blend."""
+"""Compares trials by their predictions: which is best, and which would help the ensemble."""
 
 from __future__ import annotations
 
@@ -16,19 +16,24 @@ _WEIGHTS_TO_TRY = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.75, 1], np.float32)[:, No
 
 
 class EnsembleGain:
-    """Trials compared on the first so many folds. They go by their numbers."""
+    """Compares trials on the first `folds` folds. Trials are named by their numbers.
+
+    Attributes
+    ----------
+    losses : each trial's loss on those folds
+    weights : the weights of a quick greedy blend of all the trials
+    repeats : the trials that predict exactly as an earlier one
+    noise : roughly the share by which two losses differ through chance
+    """
 
     def __init__(self, context: SearchContext, folds: int) -> None:
         self._folds, self._rules = range(folds), context.rules
         self._objective = Objective(context.target.take(context.plan.rows(self._folds)))
-        # Roughly the share by which two losses differ through chance.
         self.noise = len(self._objective.weights) ** -0.5
         if context.target.times is not None:
-            self.noise = max(self.noise, context.rules.noise_of_a_period)
+            self.noise = max(self.noise, context.rules.noise_between_periods)
         self.losses: dict[int, float] = {}
-        # A quick blend of all the trials.
         self.weights: dict[int, float] = {}
-        # Those whose choices changed no prediction of an earlier trial's.
         self.repeats: set[int] = set()
         self._columns: dict[int, np.ndarray] = {}
         self._scores: dict[int, float] = {}
@@ -37,7 +42,7 @@ class EnsembleGain:
         self._gains: dict[tuple[int, ...], float] = {}
 
     def add(self, trial: Trial) -> None:
-        """Unless it is known already, or lacks one of the folds."""
+        """Take in the trial, unless it is known already or lacks one of the folds."""
         number = trial.number
         if number in self.losses or any(fold not in trial.predicted for fold in self._folds):
             return
@@ -55,7 +60,7 @@ class EnsembleGain:
             self.weights = {other: weight for other, weight in zip(numbers, weights) if weight}
 
     def gain(self, number: int, members: Sequence[int]) -> float:
-        """The share by which the trial is expected to lower the loss of a blend of `members`."""
+        """Estimate the share by which the trial lowers the loss of a blend of `members`."""
         key = (number, *members)
         if key not in self._gains:
             self._gains[key] = self._gain(number, tuple(members))
@@ -67,11 +72,12 @@ class EnsembleGain:
         blend = self._blends[members]
         mixes = blend + _WEIGHTS_TO_TRY * (self._columns[number] - blend)
         losses = self._objective(mixes) + 1e-12
-        least = min(self.losses[member] for member in members)
-        leads = self._scores[number] > max(self._scores[member] for member in members)
-        behind = 0 if leads else (self.losses[number] / least - 1) / self.noise
-        as_an_equal = self._rules.gain_of_an_equal * float(np.clip(1 - behind, 0, 1))
-        return float(1 - losses.min() / losses[0]) + as_an_equal
+        best_loss = min(self.losses[member] for member in members)
+        has_best_score = self._scores[number] > max(self._scores[member] for member in members)
+        # A trial within noise of the best member gets a bonus, since few rows may hide its worth.
+        behind = 0 if has_best_score else (self.losses[number] / best_loss - 1) / self.noise
+        bonus = self._rules.gain_if_tied * float(np.clip(1 - behind, 0, 1))
+        return float(1 - losses.min() / losses[0]) + bonus
 
     def _blended(self, numbers: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         columns = np.array([self._columns[number] for number in numbers])

@@ -22,16 +22,18 @@ from autoflow.task.task import Task
 from hdl.walk import Question
 
 PATH = Path(__file__).with_name("portfolio.json")
-# Learners that compare all pairs of rows change their ways at about this size.
+# Learners that compare all pairs of rows switch to an approximation at about this size.
 LARGE_ROWS = 4_000
-# The costs were measured on up to so many rows.
+# The costs were measured on up to this many rows.
 _RECORDED_ROWS = 12_000
 
 
 class Shape(NamedTuple):
+    """The size of a fold's training table, from which costs are predicted."""
+
     rows: int
     columns: int
-    # The columns once categories are spread out.
+    # The number of columns once categories are one-hot encoded.
     width: int
     outputs: int
 
@@ -41,7 +43,7 @@ class Shape(NamedTuple):
         return cls(rows, max(1, len(schema.profiles)), max(1, width), target.n_outputs)
 
     def terms(self) -> np.ndarray:
-        """The logarithm of a fold's seconds is taken to be linear in these."""
+        """Return the terms of the linear model for the logarithm of a fold's seconds."""
         sizes = (
             min(self.rows, LARGE_ROWS),
             max(self.rows / LARGE_ROWS, 1),
@@ -53,15 +55,16 @@ class Shape(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """An edge that `workflow` leaves out, or a parameter, takes the space's default."""
+    """A workflow of the portfolio. Edges and parameters that it omits take their defaults."""
 
     workflow: hdl.Space
     # The share by which it lowered the ensemble's error, on small and on large tables.
     gains: tuple[float, float] = (0.0, 0.0)
+    # The coefficients of `Shape.terms`.
     cost: tuple[float, ...] = ()
-    # A step that is its point, so that it is not tried where that step cannot run...
+    # The entry is tried only where this step can run.
     needs: str = ""
-    # ...and whether it is for later rows, for shuffled ones, or (None) for both.
+    # True if it is only for tasks with a time column, False if only for those without.
     dated: bool | None = None
 
     @classmethod
@@ -73,7 +76,7 @@ class Entry:
         return self.workflow.learner_edge.candidates[0].name
 
     def suits(self, trial: Trial, task: Task) -> bool:
-        """`trial` is what it comes to in the space at hand."""
+        """Tell whether to try the entry. `trial` is what it comes to in the space at hand."""
         has_its_step = not self.needs or self.needs in trial.steps
         return has_its_step and self.dated in (None, task.time_column is not None)
 
@@ -81,14 +84,14 @@ class Entry:
         return float(np.interp(math.log(shape.rows), np.log([1_000, 20_000]), self.gains))
 
     def seconds(self, shape: Shape) -> float:
-        """For a fold. Each tree reads every row, and more rows repay more trees."""
+        """Predict a fold's seconds. Beyond the record, trees cost a little more than linearly."""
         beyond = shape.rows / _RECORDED_ROWS
         if beyond > 1 and BUILT_IN[self.learner].family != DENSE:
             return self.seconds(shape._replace(rows=_RECORDED_ROWS)) * beyond**1.1
         return math.exp(shape.terms() @ self.cost)
 
     def answer(self, question: Question) -> Any:
-        """Its own choice, as far as the space contains it."""
+        """Answer as the entry's workflow does if the space allows that, else by the default."""
         edge = question.edge
         own = self.workflow.learner_edge if edge.is_learner else self._edges.get(edge.key)
         wanted: list[Any] = []

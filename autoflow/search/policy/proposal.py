@@ -1,4 +1,4 @@
-"""A workflow that may be tried, and the walks of the space that make one."""
+"""A workflow that may be tried, and the choosers that make one."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.search.trial import Answer, Trial
+from autoflow.search.trial import Trial, pick_trial
 from hdl.walk import Chooser, Question
 
 # Where a trial came from.
@@ -16,7 +16,7 @@ DEFAULT, PORTFOLIO, OPTUNA, RANDOM = "default", "portfolio", "optuna", "random"
 START_FROM, LONGER = "start_from", "longer"
 # The origins of trials that the user asked for.
 ASKED_FOR = (START_FROM, DEFAULT)
-_STEPLESS = ("uniform", "loguniform", "int_uniform", "int_loguniform")
+_CONTINUOUS_TYPES = ("uniform", "loguniform", "int_uniform", "int_loguniform")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Proposal:
     # The trial's key as it was proposed, before it was made to fit the time.
     key: str
     questions: Mapping[str, Question]
-    # Seconds for one fold: as the portfolio has it, and as now expected.
+    # The seconds for one fold: as the portfolio predicts them, and as they are now expected.
     prior: float | None = None
     seconds: float = math.nan
     # How many times faster it learns than was proposed.
@@ -33,19 +33,13 @@ class Proposal:
 
 
 def walk(space: WorkflowSpace, chooser: Chooser, origin: str) -> Proposal:
-    answers, questions = {}, {}
-
-    def recording(question: Question) -> Any:
-        questions[question.name] = question
-        answer = answers[question.name] = Answer(question.parameter, chooser(question))
-        return answer.value
-
-    trial = Trial(space._pick(recording), answers, origin)
+    """Propose the workflow that the chooser picks."""
+    trial, questions = pick_trial(space, chooser, origin)
     return Proposal(trial, trial.key, questions)
 
 
 def defaults_but(wanted: Mapping[str, Any]) -> Chooser:
-    """The defaults, but for what is `wanted` and possible."""
+    """Return a chooser of what is `wanted`, by question name, and else of the defaults."""
 
     def choose(question: Question) -> Any:
         name = question.name
@@ -57,17 +51,26 @@ def defaults_but(wanted: Mapping[str, Any]) -> Chooser:
 
 
 def like(trial: Trial, changes: Mapping[str, Any]) -> Chooser:
+    """Return a chooser that answers as the trial did, but for `changes`."""
     return defaults_but({**{name: a.value for name, a in trial.answers.items()}, **changes})
 
 
-def with_effort(space: WorkflowSpace, trial: Trial, factor: float) -> tuple[Trial, float] | None:
-    """The trial learning for `factor` times as long, and the factor that the space allows."""
+def with_training_scaled(
+    space: WorkflowSpace, trial: Trial, factor: float
+) -> tuple[Trial, float] | None:
+    """Make the learner train about `factor` times as long, as by a lower learning rate.
+
+    Return the changed trial with the factor that the parameter's range allowed, or None if the
+    space searches no such parameter.
+    """
     parameter, power = trial.component.effort or ("", 1)
-    answer = trial.answers.get(name := f"{trial.learner}: {parameter}")
-    if not answer or not answer.value or answer.parameter.type not in _STEPLESS:
+    name = f"{trial.learner}: {parameter}"
+    answer = trial.answers.get(name)
+    if not answer or not answer.value or answer.parameter.type not in _CONTINUOUS_TYPES:
         return None
     low, high = answer.parameter.values
     value = min(max(answer.value * factor**power, low), high)
-    value = math.floor(value) if answer.parameter.type.startswith("int") else value
+    if answer.parameter.is_integer:
+        value = math.floor(value)
     changed = walk(space, like(trial, {name: value}), trial.origin).trial
     return changed, (value / answer.value) ** power

@@ -21,17 +21,19 @@ from hdl.walk import Question, defaults
 class Proposer:
     def __init__(self, context: SearchContext) -> None:
         self._context, self._space = context, context.space
-        self._first, self._last = self._introductions()
-        self._first[:0] = filter(None, map(self._again, context.earlier))
+        self._first, self._last = self._default_trials()
+        self._first = [*filter(None, map(self._again, context.earlier)), *self._first]
         self._portfolio, self._tuner = PortfolioRanking(context), Tuner(context)
+        # The choices that every workflow makes, since their edges have one candidate.
         only = (edge for edge in self._space._space.edges if len(edge.candidates) == 1)
         self.unavoidable = {(edge.key, edge.candidates[0].label) for edge in only}
 
     def planned(self, state: State) -> Iterator[Proposal]:
-        """Those whose gain is known from other tables, or that the user asked for."""
+        """Propose what the user asked for, and what has a known gain on other tables."""
         return _new(self._planned(state), state)
 
     def all(self, state: State) -> Iterator[Proposal]:
+        """Propose the planned workflows, then untried learners, and then optuna's."""
         tried = {trial.learner for trial in state.trials}
         untried = (proposal for proposal in self._last if proposal.trial.learner not in tried)
         return _new(chain(self._planned(state), untried, self._tuner.proposals(state)), state)
@@ -39,26 +41,30 @@ class Proposer:
     def _planned(self, state: State) -> Iterator[Proposal]:
         yield from self._first
         # The portfolio knows nothing of users' own parameters, so they get every other turn.
-        if len(state.trials) % 2 and (own := [t for t in state.ranked if t.user_choices]):
-            yield self._tuner.with_own_parameters_changed(own[0], state)
+        with_user_code = [trial for trial in state.ranked if trial.user_choices]
+        if with_user_code and len(state.trials) % 2 == 1:
+            yield self._tuner.with_user_parameters_changed(with_user_code[0], state)
         yield from self._portfolio.proposals(state)
 
     def _again(self, old: Trial) -> Proposal | None:
-        """Another search's workflow, as far as this space contains it."""
+        """Propose another search's workflow, as far as this space contains it."""
         entry = Entry(old.workflow)
 
         def choose(question: Question) -> Any:
             answer = old.answers.get(question.name)
-            return (
-                answer.value if answer and question.admits(answer.value) else entry.answer(question)
-            )
+            if answer and question.admits(answer.value):
+                return answer.value
+            return entry.answer(question)
 
         proposal = walk(self._space, choose, START_FROM)
         is_contained = proposal.trial.workflow.learner_edge.candidates[0].name == entry.learner
         return replace(proposal, seconds=old.fold_time) if is_contained else None
 
-    def _introductions(self) -> tuple[list[Proposal], list[Proposal]]:
-        """A trial for each candidate, all else at its default: those to run first, and last."""
+    def _default_trials(self) -> tuple[list[Proposal], list[Proposal]]:
+        """Propose each candidate once, with all else at its default.
+
+        Return those to run before the portfolio, and those to run after it.
+        """
         space, small = self._space, self._context.rules.small_space
         learners = [
             walk(space, defaults_but({"learner": candidate.label}), DEFAULT)
@@ -67,7 +73,9 @@ class Proposer:
         others: dict[tuple[str, str], Proposal] = {}
         for learner in learners:
             for name, question in learner.questions.items():
-                for label in question.allowed if name != "learner" else ():
+                if name == "learner":
+                    continue
+                for label in question.allowed:
                     choice = question.edge.key, label
                     if label != question.parameter.default and choice not in others:
                         others[choice] = walk(space, like(learner.trial, {name: label}), DEFAULT)
@@ -83,8 +91,9 @@ class Proposer:
 
 
 def _new(proposals: Iterable[Proposal], state: State) -> Iterator[Proposal]:
+    """Leave out the proposals that were tried, and those with a banned choice."""
     tried = {trial.key for trial in state.trials} | {p.key for p in state.proposals.values()}
-    # A user's code that is on trial for the first time may hang, and must not take a second worker.
-    on_trial = {c for trial in state.open for c in trial.user_choices}
-    banned = faults.banned(state.trials) | (on_trial - faults.proven(state.trials))
+    # A user's code that runs for the first time may hang, and must not take a second worker.
+    in_progress = {c for trial in state.open for c in trial.user_choices}
+    banned = faults.banned(state.trials) | (in_progress - faults.proven(state.trials))
     return (p for p in proposals if p.key not in tried and not p.trial.choices & banned)

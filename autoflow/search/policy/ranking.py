@@ -1,46 +1,60 @@
-"""The portfolio's workflows and their variants, in order of promised gain for the time."""
+"""The portfolio's workflows and their variants, in order of expected gain per second."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from autoflow.search.policy import costs
 from autoflow.search.policy.context import SearchContext
-from autoflow.search.policy.proposal import LONGER, PORTFOLIO, Proposal, like, walk, with_effort
+from autoflow.search.policy.proposal import (
+    LONGER,
+    PORTFOLIO,
+    Proposal,
+    like,
+    walk,
+    with_training_scaled,
+)
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
 from hdl.walk import Question
 
-# Lent steps are dearer than the defaults, and serve another learner less than their own.
-_COST_OF_LENT_STEPS, _SHARE_OF_THEIR_GAIN = 3, 0.2
+# Preprocessing that is transferred to another learner costs more than that learner's defaults, and
+# gains only a share of what it gained for the first.
+_COST_FACTOR_IF_TRANSFERRED, _SHARE_OF_GAIN_IF_TRANSFERRED = 3, 0.2
+
+
+class _Offer(NamedTuple):
+    proposal: Proposal
+    gain: float
 
 
 class PortfolioRanking:
     def __init__(self, context: SearchContext) -> None:
         self._context, self._rules = context, context.rules
         learners = {candidate.name for candidate in context.space._space.learner_edge.candidates}
-        # By key, with their gains on other tables.
-        self._entries: dict[str, tuple[Proposal, float]] = {}
-        self._firsts: dict[str, Proposal] = {}
+        # The entries that suit this space and task, by key, with their gains on other tables.
+        self._entries: dict[str, _Offer] = {}
+        self._first_of_learner: dict[str, Proposal] = {}
         for entry in context.portfolio:
-            if entry.learner in learners:
-                proposal = walk(context.space, entry.answer, PORTFOLIO)
-                if entry.suits(proposal.trial, context.target.task):
-                    proposal = replace(proposal, prior=entry.seconds(context.shape))
-                    self._entries.setdefault(proposal.key, (proposal, entry.gain(context.shape)))
-                    self._firsts.setdefault(proposal.trial.learner, proposal)
+            if entry.learner not in learners:
+                continue
+            proposal = walk(context.space, entry.answer, PORTFOLIO)
+            if entry.suits(proposal.trial, context.target.task):
+                proposal = replace(proposal, prior=entry.seconds(context.shape))
+                self._entries.setdefault(proposal.key, _Offer(proposal, entry.gain(context.shape)))
+                self._first_of_learner.setdefault(proposal.trial.learner, proposal)
 
     def proposals(self, state: State) -> Iterator[Proposal]:
         if not state.trials:
             # The first entry is quick and sound on any table, and the others are measured by it.
-            yield from (proposal for proposal, _ in self._entries.values())
+            yield from (offer.proposal for offer in self._entries.values())
             return
-        offers = [*self._with_lent_steps(state), *self._longer(state), *self._as_recorded(state)]
-        offers.sort(key=lambda offer: -offer[1] / self._cost(offer[0], state))
-        yield from (proposal for proposal, _ in offers)
+        offers = [*self._transferred(state), *self._longer(state), *self._as_recorded(state)]
+        offers.sort(key=lambda offer: -offer.gain / self._cost(offer.proposal, state))
+        yield from (offer.proposal for offer in offers)
 
     def _cost(self, proposal: Proposal, state: State) -> float:
         context = self._context
@@ -50,54 +64,60 @@ class PortfolioRanking:
         seconds += costs.setup_seconds(proposal.trial, state)
         return seconds + self._rules.overhead_of_starting * context.core_seconds
 
-    def _as_recorded(self, state: State) -> Iterator[tuple[Proposal, float]]:
-        """An entry promises less, the further its learner has fallen behind on this table."""
-        losses, rules = state.early.losses, self._rules
-        least: dict[str, float] = {}
+    def _as_recorded(self, state: State) -> Iterator[_Offer]:
+        """Offer each entry, at a gain that falls as its learner falls behind on this table."""
+        losses, rules = state.on_first_folds.losses, self._rules
+        best_of_learner: dict[str, float] = {}
         for number in sorted(losses, key=losses.__getitem__):
-            least.setdefault(state.trials[number].learner, losses[number])
-        best = min(least.values(), default=1.0)
-        lags = {learner: abs(loss / best - 1) for learner, loss in least.items()}
-        for proposal, gain in self._entries.values():
-            lag = lags.get(proposal.trial.learner, rules.lag_of_the_untried)
-            yield proposal, math.sqrt(gain * rules.usual_gain) / (1 + lag / rules.lag_to_halve)
+            best_of_learner.setdefault(state.trials[number].learner, losses[number])
+        best = min(best_of_learner.values(), default=1.0)
+        lags = {learner: abs(loss / best - 1) for learner, loss in best_of_learner.items()}
+        for proposal, recorded_gain in self._entries.values():
+            lag = lags.get(proposal.trial.learner, rules.lag_if_untried)
+            gain = math.sqrt(recorded_gain * rules.typical_gain)
+            yield _Offer(proposal, gain / (1 + lag / rules.lag_to_halve))
 
-    def _longer(self, state: State) -> Iterator[tuple[Proposal, float]]:
-        """The heavy members again, learning for longer, while a trial's share allows it."""
+    def _longer(self, state: State) -> Iterator[_Offer]:
+        """Offer the members of high weight again, trained for as long as a trial's share allows."""
         context, rules = self._context, self._rules
-        for number, weight in state.final.weights.items() if context.limits.is_timed else ():
+        if not context.limits.is_timed:
+            return
+        for number, weight in state.on_all_folds.weights.items():
             parent = state.trials[number]
             if weight < rules.weight_to_lengthen or parent.has_peaked:
                 continue
-            factor = min(rules.most_speed_up, context.fold_seconds / parent.fold_time)
-            if found := with_effort(context.space, parent, factor):
-                trial, factor = found
-                if factor >= rules.least_lengthening:
+            wanted = min(rules.max_speed_up, context.fold_seconds / parent.fold_time)
+            if longer := with_training_scaled(context.space, parent, wanted):
+                trial, factor = longer
+                if factor >= rules.min_lengthening:
                     proposal = walk(context.space, like(trial, {}), LONGER)
-                    seconds = factor * parent.fold_time
-                    yield replace(proposal, seconds=seconds), weight * rules.gain_of_lengthening
+                    proposal = replace(proposal, seconds=factor * parent.fold_time)
+                    yield _Offer(proposal, weight * rules.gain_of_lengthening)
 
-    def _with_lent_steps(self, state: State) -> Iterator[tuple[Proposal, float]]:
-        """Steps that served the first learner far better than its defaults may serve the rest."""
-        plain, losses = state.trials[0], state.early.losses
-        alike = [state.trials[n] for n in losses if state.trials[n].learner == plain.learner]
-        if plain not in alike:
+    def _transferred(self, state: State) -> Iterator[_Offer]:
+        """Offer other learners the preprocessing that beat the first learner's defaults by far."""
+        baseline, early = state.trials[0], state.on_first_folds
+        if baseline.number not in early.losses:
             return
-        best = min(alike, key=lambda trial: losses[trial.number])
-        margin = 1 - losses[best.number] / losses[plain.number]
-        steps = dict(best.choices - plain.choices)
-        if steps and margin > self._rules.margin_to_lend + state.early.noise:
-            gain = _SHARE_OF_THEIR_GAIN * margin * state.early.weights.get(best.number, 0)
-            for learner, first in self._firsts.items():
-                if learner != plain.learner and first.prior:
-                    lent = self._with_steps(first.trial, steps)
-                    yield replace(lent, prior=_COST_OF_LENT_STEPS * first.prior), gain
+        same_learner = [n for n in early.losses if state.trials[n].learner == baseline.learner]
+        best = state.trials[min(same_learner, key=early.losses.__getitem__)]
+        margin = 1 - early.losses[best.number] / early.losses[baseline.number]
+        steps = dict(best.choices - baseline.choices)
+        if not steps or not margin > self._rules.margin_to_transfer + early.noise:
+            return
+        gain = _SHARE_OF_GAIN_IF_TRANSFERRED * margin * early.weights.get(best.number, 0)
+        for learner, first in self._first_of_learner.items():
+            if learner != baseline.learner and first.prior:
+                proposal = self._with_steps(first.trial, steps)
+                prior = _COST_FACTOR_IF_TRANSFERRED * first.prior
+                yield _Offer(replace(proposal, prior=prior), gain)
 
     def _with_steps(self, trial: Trial, steps: dict[str, str]) -> Proposal:
-        own = like(trial, {})
+        """Propose the trial with other candidates. `steps` maps edges' keys to labels."""
+        as_before = like(trial, {})
 
         def choose(question: Question) -> Any:
             label = steps.get(question.edge.key)
-            return label if label in question.allowed else own(question)
+            return label if label in question.allowed else as_before(question)
 
         return walk(self._context.space, choose, PORTFOLIO)

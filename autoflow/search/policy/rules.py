@@ -1,4 +1,8 @@
-"""The policy's numbers. A gain is a share of the loss; other shares are of all the core time."""
+"""The numbers that the policy decides by.
+
+A gain is a relative decrease of the ensemble's loss. A share is of the whole budget in core
+seconds, unless its comment says otherwise.
+"""
 
 from __future__ import annotations
 
@@ -8,80 +12,80 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Rules:
     # Sharing out the time.
-    # One trial's most, so that the ensemble has several members...
+    # One trial may take this share, so that the ensemble has several members.
     trial_share: float = 0.2
-    # ...unless the table is so large that one good model is the best use of the time.
+    # It may take up to this share if the table is so large that one good model needs it.
     lone_trial_share: float = 0.7
-    # New workflows come before the best ones' other folds for this long...
+    # For this share of the time, new workflows are started before any is run on all folds.
     exploring_share: float = 0.45
-    # ...or until only so many trials as dear as the leader could still be finished.
+    # That ends sooner if only this many trials as expensive as the best could still be finished.
     members_to_finish: float = 2.3
-    # Of the time that is left, what work may plan on. Estimates err, and results must travel.
+    # Work is planned for this share of the time that is left, since estimates err.
     safe_share: float = 0.85
-    # A fold is taken to hang after so many times its share, and this grace.
+    # A fold counts as hung after `stall_factor` times its allowance, plus `stall_seconds`.
     stall_factor: float = 2.0
     stall_seconds: float = 3.0
 
-    # Judging a trial by its first folds.
-    # They hold about so many rows, to tell trials apart, but are at most this share of all folds.
-    judged_rows: int = 600
-    judged_share: float = 0.35
-    # Below this gain a trial is pruned.
-    least_gain: float = 3e-4
-    # What a trial as good as the leader is taken to add, even if few rows do not show it.
-    gain_of_an_equal: float = 0.002
-    # The share by which one period's loss may mislead about another's, however many rows it has.
-    noise_of_a_period: float = 0.3
-    # Added to a cost when gains are compared, so that being cheap is not enough to go first.
+    # Screening a trial on its first folds.
+    # These folds validate on about this many rows, but are at most this share of all folds.
+    screening_rows: int = 600
+    screening_share: float = 0.35
+    # A trial whose gain is below this is pruned.
+    min_gain: float = 3e-4
+    # A trial as good as the best member is assumed to gain this, even if few rows do not show it.
+    gain_if_tied: float = 0.002
+    # One period's loss may mislead about another's by this share, however many rows it has.
+    noise_between_periods: float = 0.3
+    # These shares are added to a cost when gains are compared, so that cheapness alone never wins.
     overhead_of_continuing: float = 0.2
     overhead_of_starting: float = 0.03
 
-    # Fitting a dear trial into its share.
-    # Boosting and networks learn up to so many times faster, or with time to spare, slower.
-    most_speed_up: float = 3.0
-    # A learner that stops at its deadline is still of use at so many times its share.
-    overrun_in_rounds: float = 2.5
-    # Learners that need categories spread out hold several copies of such wide rows.
-    most_dense_cells: int = 12_000_000
-    # Fewer rows than this save little time.
-    least_rows: int = 5_000
+    # Fitting an expensive trial into its share.
+    # Boosting and networks learn up to this many times faster or, with time to spare, slower.
+    max_speed_up: float = 3.0
+    # An iterative learner, stopped at its deadline, is still useful if it needed this much more.
+    iterative_overrun: float = 2.5
+    # Learners that need one-hot categories hold several copies of the table, so it is capped.
+    max_dense_cells: int = 12_000_000
+    # A trial is not planned on fewer rows than this, which would save little time.
+    min_rows: int = 5_000
 
     # The order of the portfolio.
-    # Gains on other tables are drawn toward this.
-    usual_gain: float = 0.005
-    # Steps that beat the first learner's defaults by this much are tried with the other learners.
-    margin_to_lend: float = 0.01
-    # A learner whose best loss is so far above the leader's promises half as much...
+    # The gains that were measured on other tables are shrunk toward this.
+    typical_gain: float = 0.005
+    # Preprocessing that beats the first learner's defaults by this share is tried with the others.
+    margin_to_transfer: float = 0.01
+    # A learner whose best loss is this far above the overall best is expected to gain half as much.
     lag_to_halve: float = 0.07
-    # ...and one that is yet to be seen is taken to be this far above.
-    lag_of_the_untried: float = 0.02
-    # A member of this weight is tried again if it can learn for at least so many times as long...
+    # A learner that has not been tried is assumed to be this far above.
+    lag_if_untried: float = 0.02
+    # A member of at least this weight is tried again, if it can train `min_lengthening` times as
+    # long. That is assumed to gain `gain_of_lengthening` times its weight.
     weight_to_lengthen: float = 0.15
-    least_lengthening: float = 1.8
-    # ...which is taken to gain this, times its weight.
+    min_lengthening: float = 1.8
     gain_of_lengthening: float = 0.008
 
     # After the portfolio.
-    # A space with no more candidates than this has each tried once before anything else.
+    # In a space of at most this many candidates, each is tried once before anything else.
     small_space: int = 8
-    # The shares of proposals that are wholly TPE's, and that change an edge of a member.
+    # These shares of TPE's proposals are whole new workflows, and members with one edge changed.
     fresh_share: float = 0.12
     new_edge_share: float = 0.43
-    # How many of TPE's, and then of random ones, may be old or too dear before the search gives up.
+    # The search ends if this many proposals in a row, TPE's and then random ones, are refused.
     guided_attempts: int = 6
     random_attempts: int = 40
 
-    # Keeping and finishing.
-    # Beside the blend's members, the models of so many are kept: in all, and of each learner.
+    # Keeping models, and finishing.
+    # Besides the members' models, those of the best trials overall and of each learner are kept.
     kept_trials: int = 14
-    kept_of_a_learner: int = 2
+    kept_per_learner: int = 2
     kept_bytes: int = 600_000_000
-    # Seconds to build the model: at least, for each out-of-fold cell, and for each member's byte.
+    # The seconds to build the model: a constant, per out-of-fold cell, and per byte of a member.
     assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
-    # Kept for the gate: this share of the time, up to so many seconds in all and a row.
+    # The gate gets this share of the time, capped by `gate_seconds`: in all, and per row.
     share_for_gate: float = 0.02
     gate_seconds: tuple[float, float] = (4.0, 2e-4)
-    # A fit on all rows takes so many times a fold's.
+    # A fit on all rows takes this many times as long as a fold.
     refit_factor: float = 1.4
-    # The share of the time that `best_workflow_` may have for it, where the members need none.
+    # If the members need no refit, that of `best_workflow_` may take this share of the time.
     share_for_best_refit: float = 0.08

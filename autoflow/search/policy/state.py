@@ -18,42 +18,42 @@ Fold = tuple[int, int]
 
 class State:
     def __init__(self, context: SearchContext, stored: Sequence[Trial] = ()) -> None:
-        """Of the `stored` trials, those that more time may help are under way again."""
+        """Begin with the `stored` trials. Those that more time may help are reopened."""
         self.context = context
         # A trial's number is its position.
         self.trials: list[Trial] = []
-        # What was expected of each trial that this call began.
+        # The proposals of the trials that this call began, by trial number.
         self.proposals: dict[int, Proposal] = {}
         # The trials under way, and of those the ones that are to run all their folds.
         self.open: list[Trial] = []
         self.continued: set[int] = set()
-        # When each running fold began, or infinity while it is not yet, or no longer, at work.
+        # When each running fold began, or infinity while no worker is on it.
         self.running: dict[Fold, float] = {}
         # The workers that can take a fold.
         self.idle: list[int] = []
         # The complete trials, best first.
         self.ranked: list[Trial] = []
-        self.early = EnsembleGain(context, context.judged_folds)
-        self.final = EnsembleGain(context, context.folds)
+        self.on_first_folds = EnsembleGain(context, context.screening_folds)
+        self.on_all_folds = EnsembleGain(context, context.folds)
         for trial in stored:
-            self.begin(self._reopened(trial) if self._may_go_on(trial) else trial)
-            self.note(self.trials[-1])
+            self.begin(self._reopened(trial) if self._may_resume(trial) else trial)
+            self.update(self.trials[-1])
 
     def begin(self, trial: Trial) -> None:
         trial.number = len(self.trials)
         self.trials.append(trial)
         self.open.append(trial)
 
-    def note(self, trial: Trial) -> None:
+    def update(self, trial: Trial) -> None:
         """Take in a trial's new fold, or its end."""
-        self.early.add(trial)
+        self.on_first_folds.add(trial)
         if trial.status and trial in self.open:
             self.open.remove(trial)
             self.continued.discard(trial.number)
             if trial.status == COMPLETE:
                 self.ranked = sorted([*self.ranked, trial], key=lambda other: -other.score)
                 if trial.models:
-                    self.final.add(trial)
+                    self.on_all_folds.add(trial)
 
     def folds_to_start(self, trial: Trial) -> list[int]:
         return [
@@ -63,7 +63,7 @@ class State:
         ]
 
     def fold_seconds(self, trial: Trial) -> float:
-        """Measured, once a fold is done. With no time limit, no measured time counts."""
+        """Return a fold's measured or expected seconds; 0 with no time limit, so runs repeat."""
         if not self.context.limits.is_timed:
             return 0.0
         if not math.isnan(trial.fold_time):
@@ -72,40 +72,39 @@ class State:
         return proposal.seconds if proposal else self.context.fold_seconds
 
     def shortlist(self) -> list[Trial]:
-        """The likely members, best first. Until a trial is complete: the one that got furthest."""
-        rules, held = self.context.rules, [trial for trial in self.ranked if trial.models]
-        if not held:
+        """Return the likely members, best first, or else the trial that got furthest."""
+        rules = self.context.rules
+        complete = [trial for trial in self.ranked if trial.models]
+        if not complete:
             partial = [trial for trial in self.trials if trial.models]
             return sorted(partial, key=lambda t: (-len(t.models), _or_worst(-t.partial_score)))[:1]
         kept, size = [], 0
-        of_learner: Counter[str] = Counter()
-        for place, trial in enumerate(held):
-            of_learner[trial.learner] += 1
-            leads = (
-                place < rules.kept_trials or of_learner[trial.learner] <= rules.kept_of_a_learner
+        per_learner: Counter[str] = Counter()
+        for rank, trial in enumerate(complete):
+            per_learner[trial.learner] += 1
+            is_good = (
+                rank < rules.kept_trials or per_learner[trial.learner] <= rules.kept_per_learner
             )
-            if (
-                not place
-                or trial.number in self.final.weights
-                or (leads and size < rules.kept_bytes)
-            ):
+            is_needed = rank == 0 or trial.number in self.on_all_folds.weights
+            if is_needed or (is_good and size < rules.kept_bytes):
                 kept.append(trial)
                 size += trial.size
         return kept
 
-    def spent(self) -> list[Trial]:
-        """The ended trials whose models will not be needed, now or in a later call."""
+    def with_unneeded_models(self) -> list[Trial]:
+        """Return the ended trials whose models will not be needed, now or in a later call."""
         kept = self.shortlist()
         ended = (trial for trial in self.trials if trial.status in (COMPLETE, PRUNED, FAILED))
         return [trial for trial in ended if trial.models and trial not in kept]
 
-    def _may_go_on(self, trial: Trial) -> bool:
+    def _may_resume(self, trial: Trial) -> bool:
         if trial.killed_after is None:
             return trial.status in ("", STOPPED)
         return trial.killed_after < min(self.context.stall_seconds, self.context.limits.trial_time)
 
     @staticmethod
     def _reopened(trial: Trial) -> Trial:
+        """Return the trial as under way, with only those folds whose models were kept."""
         return replace(
             trial,
             status="",

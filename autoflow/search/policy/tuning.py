@@ -1,4 +1,4 @@
-"""Proposals from optuna's TPE: mostly a member of the blend with a few answers drawn anew."""
+"""Proposals from optuna's TPE: mostly an ensemble member with a few of its choices drawn again."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from hdl.walk import Question
 if TYPE_CHECKING:
     from autoflow.search.study import Sampler, Studies
 
-# A learner's parameter is so many times as likely to be drawn anew as a step's.
-_WEIGHT_OF_THE_LEARNER = 3.0
-_MOST_CHANGED_PARAMETERS = 3
+# A learner's parameter is this many times as likely to be drawn again as a step's.
+_LEARNER_PARAMETER_WEIGHT = 3.0
+_MAX_CHANGED_PARAMETERS = 3
 
 
 class Tuner:
-    """Its draws are seeded by the number of trials, so a state always gets the same proposals."""
+    """The draws are seeded by the number of trials, so equal states get equal proposals."""
 
     def __init__(self, context: SearchContext) -> None:
         self._context, self._space = context, context.space
@@ -34,17 +34,20 @@ class Tuner:
         rules, sampler = self._context.rules, self._sampler(state)
         for _ in range(rules.guided_attempts):
             draw = sampler.random.random()
-            if not state.final.weights or draw < rules.fresh_share:
+            if not state.on_all_folds.weights or draw < rules.fresh_share:
                 yield self._fresh(sampler)
                 continue
-            edges = int(draw < rules.fresh_share + rules.new_edge_share)
-            parameters = int(sampler.random.integers(1 - edges, _MOST_CHANGED_PARAMETERS + 1))
+            edges = 1 if draw < rules.fresh_share + rules.new_edge_share else 0
+            min_parameters = 0 if edges else 1
+            parameters = int(sampler.random.integers(min_parameters, _MAX_CHANGED_PARAMETERS + 1))
             yield self._changed(self._parent(state, sampler), sampler, edges, parameters)
         for _ in range(rules.random_attempts):
             yield walk(self._space, sampler.at_random, RANDOM)
 
-    def with_own_parameters_changed(self, parent: Trial, state: State) -> Proposal:
-        return self._changed(parent, self._sampler(state), 0, 2, only_user_code=True)
+    def with_user_parameters_changed(self, parent: Trial, state: State) -> Proposal:
+        return self._changed(
+            parent, self._sampler(state), edges=0, parameters=2, only_user_code=True
+        )
 
     def _sampler(self, state: State) -> Sampler:
         # A short search never gets here, and is spared the import.
@@ -57,19 +60,23 @@ class Tuner:
         )
 
     def _parent(self, state: State, sampler: Sampler) -> Trial:
-        """Heavy and quick members are the likeliest."""
-        members = [state.trials[number] for number in state.final.weights]
+        """Draw a member to change. Those of high weight and low cost are the likeliest."""
+        members = [state.trials[number] for number in state.on_all_folds.weights]
         seconds = np.array([state.fold_seconds(member) for member in members])
-        odds = np.sqrt(list(state.final.weights.values()) / (seconds + 0.5 * seconds.mean() + 1e-9))
+        odds = np.sqrt(
+            list(state.on_all_folds.weights.values()) / (seconds + 0.5 * seconds.mean() + 1e-9)
+        )
         return members[sampler.random.choice(len(members), p=odds / odds.sum())]
 
     def _fresh(self, sampler: Sampler) -> Proposal:
-        learner: list[str] = []
+        """Propose a workflow of which TPE chooses everything."""
+        learner: str | None = None
 
         def choose(question: Question) -> Any:
-            answer = sampler.ask(question, learner[0] if learner else None)
+            nonlocal learner
+            answer = sampler.ask(question, learner)
             if question.name == "learner":
-                learner.append(answer)
+                learner = answer
             return answer if question.admits(answer) else question.parameter.default
 
         return walk(self._space, choose, OPTUNA)
@@ -82,13 +89,16 @@ class Tuner:
         parameters: int,
         only_user_code: bool = False,
     ) -> Proposal:
+        """Propose the parent with this many of its candidates and parameters drawn again."""
         questions = walk(self._space, like(parent, {}), OPTUNA).questions.values()
         on_edges = [q for q in questions if q.allowed and q.name != "learner"]
         on_steps = [
             q for q in questions if q.step and (q.step.component.role == USER or not only_user_code)
         ]
         changes: dict[str, Any] = {}
-        for question in _some(on_edges, edges, sampler) + _some(on_steps, parameters, sampler):
+        for question in _draw_questions(on_edges, edges, sampler) + _draw_questions(
+            on_steps, parameters, sampler
+        ):
             answer, old = sampler.ask(question, parent.learner), parent.answers.get(question.name)
             is_useless = not question.admits(answer) or (old and answer == old.value)
             if is_useless and question.parameter.type == "choice":
@@ -99,9 +109,10 @@ class Tuner:
         return replace(proposal, seconds=parent.fold_time)
 
 
-def _some(questions: Sequence[Question], count: int, sampler: Sampler) -> list[Question]:
-    if not (count := min(count, len(questions))):
+def _draw_questions(questions: Sequence[Question], count: int, sampler: Sampler) -> list[Question]:
+    count = min(count, len(questions))
+    if not count:
         return []
-    odds = np.array([_WEIGHT_OF_THE_LEARNER if q.edge.is_learner else 1.0 for q in questions])
+    odds = np.array([_LEARNER_PARAMETER_WEIGHT if q.edge.is_learner else 1.0 for q in questions])
     drawn = sampler.random.choice(len(questions), count, replace=False, p=odds / odds.sum())
     return [questions[at] for at in drawn]
