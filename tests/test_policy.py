@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 
 from autoflow import DataManager, HDL_Constructor
 from autoflow.components.catalogue import BUILT_IN
+from autoflow.manager.target import read_target
 from autoflow.search.evaluation.fold_task import Failure
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
@@ -53,7 +54,7 @@ class Hangs(Ridge):
 
 
 class Workers:
-    """Two of them, whose folds take the seconds given for their learner."""
+    """Two of them, whose folds take the seconds, or the function, given for their learner."""
 
     def __init__(self, state, seconds):
         self.state, self.seconds, self.clock = state, seconds, 0.0
@@ -71,7 +72,8 @@ class Workers:
     def submit(self, key, fold_task, worker):
         trial = self.state.trials[key[0]]
         self.submitted.append((trial.learner, key[1], self.clock, fold_task))
-        self.work[key] = self.clock, self.seconds.get(trial.learner, 1)
+        seconds = self.seconds.get(trial.learner, 1)
+        self.work[key] = self.clock, seconds(fold_task) if callable(seconds) else seconds
 
     def kill(self, key):
         self.killed.append((self.state.trials[key[0]].learner, self.clock))
@@ -174,6 +176,33 @@ def test_an_expensive_trial_learns_faster_gets_fewer_rows_or_is_passed_over():
     assert rate(faster) > 1.5 * rate(usual) and faster.train_rows is None
     assert searched(context({"lightgbm": 900}), {})[0]["lightgbm"].train_rows < ROWS / 2
     assert "kernel" not in searched(context({"lightgbm": 1, "kernel": 900}), {})[0]
+
+
+@pytest.mark.parametrize("seconds_for_all_rows", [45, 150])
+def test_a_first_trial_that_is_far_slower_than_predicted_completes_on_fewer_rows(
+    seconds_for_all_rows,
+):
+    def seconds(fold_task):
+        return seconds_for_all_rows * (fold_task.train_rows or 24_000) / 24_000
+
+    given = context({"linear": 1}, cv=8, learners=[Hangs()])
+    trials, workers = searched(given, {"Hangs": seconds})
+    assert trials["Hangs"].status == "complete" and trials["Hangs"].train_rows < 12_000
+    assert bool(workers.killed) == (seconds_for_all_rows == 150)
+
+
+@pytest.mark.parametrize(
+    ("classes", "time_limit", "first"),
+    [(300, 12, "real_mlp"), (300, 3_600, "lightgbm"), (3, 5, "lightgbm")],
+)
+def test_a_network_goes_first_if_boosting_has_too_many_classes_for_the_time(
+    classes, time_limit, first
+):
+    target = read_target(pd.Series(np.arange(ROWS) % classes), "classification")
+    given = replace(context({"lightgbm": 1}, time_limit), target=target, portfolio=entries())
+    state = State(given)
+    state.idle = [0]
+    assert Policy(given).decide(state, 0.0)[0].proposal.trial.learner == first
 
 
 def test_a_resumed_search_runs_only_the_missing_folds():

@@ -20,17 +20,23 @@ from hdl.walk import defaults
 FALLBACK = "fallback"
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 60_000, 200, 3_000
 _FIT_SECONDS = 0.1
+_BOOSTING = "encode.datetime|encode.label|lightgbm"
+# With this many classes, even one round of boosting takes seconds and learns next to nothing.
+_MANY_CLASSES = 20
+_LINEAR = "encode.datetime|encode.label|impute.fill_num|scale.standard|linear"
 # It is the last resort, so on a busy machine it is waited for far longer than it should take.
 MAX_WAIT_SECONDS = 10.0
 
 
 class FallbackModel:
-    """One LightGBM on a sample of the first fold. It starts at once, and runs no user's code."""
+    """A plain model on a sample of the first fold. It starts at once, and runs no user's code."""
 
     def __init__(self, space: WorkflowSpace, shared: SharedData) -> None:
         schema, task = space._schema, shared.target.task
         every_group = ",".join(schema.groups) or "num"
-        description = {f"{every_group}->target": "encode.datetime|encode.label|lightgbm"}
+        description = {
+            f"{every_group}->target": _LINEAR if task.n_classes >= _MANY_CLASSES else _BOOSTING
+        }
         plain = WorkflowSpace(bind(hdl.parse(description), {}, task.kind), schema, task.kind)
         self._trial = walk(plain, defaults, FALLBACK).trial
         rows = _MAX_CELLS // max(1, len(schema.profiles))

@@ -10,7 +10,7 @@ from autoflow.search.evaluation.fold_task import Failure, FoldTask, sendable
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.execution.executor import Executor, Result
 from autoflow.search.policy import budget
-from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
+from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop, Subsample
 from autoflow.search.policy.decide import Policy
 from autoflow.search.policy.state import State
 from autoflow.search.trial import COMPLETE, FAILED, STOPPED, Trial
@@ -83,17 +83,29 @@ class Loop:
                 workflow = self._pickled_workflows[number]
                 fold_task = FoldTask(workflow, fold, trial.train_rows, learner_seconds, seconds)
                 self._executor.submit((number, fold), fold_task, worker)
+            case Subsample(number, rows, why, restart):
+                trial = state.trials[number]
+                logger.debug("Trial %d goes on with %d rows: %s.", number, rows, why)
+                trial.fold_time *= rows / (trial.train_rows or state.context.shape.rows)
+                trial.train_rows = rows
+                if restart:
+                    state.has_restarted = True
+                    self._kill_folds_of(number)
             case Stop(number, status, why, killed_after):
                 trial = state.trials[number]
                 logger.debug("Trial %d is %s: %s", number, status, why)
                 if killed_after is not None:
-                    for key in [key for key in state.running if key[0] == number]:
-                        self._executor.kill(key)
+                    self._kill_folds_of(number)
                 if not trial.status:
                     trial.killed_after, trial.fatal = killed_after, killed_after is not None
                     trial.fit_time = trial.fit_time or killed_after or 0.0
                     trial.error = why if status == FAILED else ""
                     self._end(trial, status)
+
+    def _kill_folds_of(self, number: int) -> None:
+        for key in self.state.running:
+            if key[0] == number:
+                self._executor.kill(key)
 
     def _enter(self, result: Result) -> None:
         (number, fold), outcome = result.key, result.outcome

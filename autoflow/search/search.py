@@ -17,7 +17,7 @@ from autoflow.search import shortfalls
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
-from autoflow.search.execution.choosing import SHORT_SECONDS, executor_for
+from autoflow.search.execution.choosing import MAX_INLINE_CELLS, SHORT_SECONDS, executor_for
 from autoflow.search.execution.executor import PoolExecutor
 from autoflow.search.execution.pools import WorkersLost
 from autoflow.search.execution.signals import SigtermAsInterrupt
@@ -87,9 +87,10 @@ class Search(ExitStack):
     def start_workers(self, cells: int, space: WorkflowSpace | None = None) -> None:
         """Start the workers as soon as their kind is known, since they take over a second.
 
-        For a short search, that is not before the `space` is known.
+        For a short search of a small table, that is not before the `space` is known.
         """
-        if self._executor or (space is None and self._limits.time <= SHORT_SECONDS):
+        may_run_here = self._limits.time <= SHORT_SECONDS and cells <= MAX_INLINE_CELLS
+        if self._executor or (space is None and may_run_here):
             return
         steps = space._space.steps if space else []
         has_user_code = any(step.component.role == USER for step in steps)

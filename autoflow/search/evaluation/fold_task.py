@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import time
 import traceback
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import cloudpickle
 import numpy as np
 
+from autoflow import downloads
 from autoflow.components.base.learner import FitBudget
 from autoflow.components.base.step import sample_rows
 from autoflow.components.text import embedding_cache
@@ -25,19 +26,21 @@ _CACHE_BYTES = 300_000_000
 
 @dataclass(frozen=True)
 class FoldTask:
-    """What to fit. The workflow travels as bytes, so that one that cannot be read just fails."""
+    """One workflow to fit on one fold. It is sent as bytes, so an unreadable one only fails."""
 
     workflow: bytes
-    # None fits on all rows.
+    # None stands for a fit on all rows, with no validation.
     fold: int | None
     train_rows: int | None = None
-    # Seconds for the learner, and for all of the work. Clocks differ between machines.
+    # The seconds allowed for the learner, and for all the work. They are durations, since clocks
+    # differ between machines.
     learner_seconds: float = math.inf
     seconds: float = math.inf
     threads: int = 1
 
 
 def sendable(workflow: Space) -> bytes:
+    """Pickle a workflow, with any classes that the user defined in a script or a notebook."""
     return cloudpickle.dumps(workflow)
 
 
@@ -50,7 +53,7 @@ class Failure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SharedData:
-    """What every order of a search shares. It is sent to each worker once."""
+    """What all the folds of a search share. It is sent to each worker once."""
 
     table: Table
     groups: tuple[str, ...]
@@ -59,13 +62,19 @@ class SharedData:
     seed: int
     # Where the workers of one machine share the texts that they have embedded.
     scratch: str | None = None
+    # Workers inherit the ban on downloads that an untrusted file is under.
+    may_download: bool = field(default_factory=downloads.are_allowed)
 
     def run(self, fold_task: FoldTask) -> FoldResult | Failure:
         seed = self.seed + (fold_task.fold or 0)
         deadline = time.monotonic() + fold_task.seconds
         budget = FitBudget(seed, fold_task.threads, deadline, fold_task.learner_seconds)
         try:
-            with np.errstate(all="ignore"), embedding_cache.using(self.scratch):
+            with (
+                np.errstate(all="ignore"),
+                embedding_cache.using(self.scratch),
+                downloads.only_if(self.may_download),
+            ):
                 workflow = cloudpickle.loads(fold_task.workflow)
                 result = self._fitter_for(fold_task).fit(
                     workflow, self._indices(fold_task, seed), budget
@@ -80,14 +89,17 @@ class SharedData:
         return replace(result, predicted=result.predicted.astype(precision, copy=False))
 
     def _indices(self, fold_task: FoldTask, seed: int) -> FoldIndices | None:
-        """With fewer training rows, the steps too are fitted on those alone."""
-        fold, rows = (
-            None if fold_task.fold is None else self.folds[fold_task.fold],
-            fold_task.train_rows,
-        )
-        if fold is None or rows is None or rows >= len(fold.train):
+        """Return the fold's rows. If they are subsampled, the steps too see only the sample."""
+        if fold_task.fold is None:
+            return None
+        fold, rows = self.folds[fold_task.fold], fold_task.train_rows
+        if rows is None or rows >= len(fold.train):
             return fold
         kept = fold.train[sample_rows(len(fold.train), rows, seed)]
+        if self.target.n_classes:
+            labels = self.target.values
+            firsts = fold.train[np.unique(labels[fold.train], return_index=True)[1]]
+            kept = np.append(kept, firsts[~np.isin(labels[firsts], labels[kept])])
         return FoldIndices((fold.key, rows), kept, fold.valid, strict=True)
 
     def _fitter_for(self, fold_task: FoldTask) -> Fitter:

@@ -15,7 +15,7 @@ from autoflow.search.limits import Limits, free_bytes
 # repays that, and in one of up to `SHORT_SECONDS` the calling process stands in for one worker.
 BRIEF_SECONDS, SHORT_SECONDS = 2.5, 30
 # A thread cannot be stopped inside native code, so it gets only tables where those calls are short.
-_MAX_INLINE_CELLS = 1_000_000
+MAX_INLINE_CELLS = 1_000_000
 _BYTES_PER_WORKER = 400_000_000
 _BYTES_PER_CELL = 36
 
@@ -34,7 +34,7 @@ def executor_for(
     must_kill = math.isfinite(limits.trial_time) or math.isfinite(limits.worker_bytes)
     if not must_kill and not limits.is_timed and limits.cores == 1:
         return PoolExecutor(InlinePool(detached=False), started), 1
-    may_run_here = not must_kill and not has_user_code and cells <= _MAX_INLINE_CELLS
+    may_run_here = not must_kill and not has_user_code and cells <= MAX_INLINE_CELLS
     if may_run_here and limits.time <= BRIEF_SECONDS:
         return PoolExecutor(InlinePool(detached=True), started), 1
     free = free_bytes()

@@ -31,6 +31,16 @@ class Run(NamedTuple):
     seconds: float
 
 
+class Subsample(NamedTuple):
+    """Train the trial's remaining folds on this many rows."""
+
+    trial: int
+    rows: int
+    why: str
+    # Whether its running folds are killed, to start again on these rows.
+    restart: bool = False
+
+
 class Stop(NamedTuple):
     """End a trial before it is complete."""
 
@@ -47,4 +57,4 @@ class Finish(NamedTuple):
     why: str
 
 
-Action = Start | Continue | Run | Stop | Finish
+Action = Start | Continue | Run | Subsample | Stop | Finish

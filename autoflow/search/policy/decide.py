@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
-from autoflow.search.policy import budget, faults
+from autoflow.search.policy import budget, faults, first_member
 from autoflow.search.policy.actions import Action, Continue, Finish, Run, Start, Stop
 from autoflow.search.policy.admission import admitted
 from autoflow.search.policy.context import SearchContext
@@ -26,10 +26,14 @@ class Policy:
         """Return the actions of the first rule that has any. With none, wait for a result."""
         if budget.seconds_left(state, now) <= 0:
             return [Finish("the time is up")]
-        rules: list[Callable[[State, float], Iterable[Action]]] = [self._kill_stalled_folds]
+        rules: list[Callable[[State, float], Iterable[Action]]] = [
+            self._kill_stalled_folds,
+            first_member.restart_overdue_fold,
+        ]
         if state.idle:
             rules += [
                 self._decide_without_screening,
+                first_member.subsample_to_finish,
                 self._run_a_fold,
                 self._explore,
                 self._continue_the_best,

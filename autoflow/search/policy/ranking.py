@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from autoflow.components.base.component import BOOSTING
 from autoflow.search.policy import costs
 from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.proposal import (
@@ -24,6 +25,7 @@ from hdl.walk import Question
 # Preprocessing that is transferred to another learner costs more than that learner's defaults, and
 # gains only a share of what it gained for the first.
 _COST_FACTOR_IF_TRANSFERRED, _SHARE_OF_GAIN_IF_TRANSFERRED = 3, 0.2
+_LEARNER_FOR_MANY_CLASSES = "real_mlp"
 
 
 class _Offer(NamedTuple):
@@ -49,12 +51,24 @@ class PortfolioRanking:
 
     def proposals(self, state: State) -> Iterator[Proposal]:
         if not state.trials:
-            # The first entry is quick and sound on any table, and the others are measured by it.
-            yield from (offer.proposal for offer in self._entries.values())
+            yield from self._for_first_trial()
             return
         offers = [*self._transferred(state), *self._longer(state), *self._as_recorded(state)]
         offers.sort(key=lambda offer: -offer.gain / self._cost(offer.proposal, state))
         yield from (offer.proposal for offer in offers)
+
+    def _for_first_trial(self) -> list[Proposal]:
+        """The first entry is quick and sound on most tables, and the others are measured by it."""
+        context, rules = self._context, self._rules
+        proposals = [offer.proposal for offer in self._entries.values()]
+        if not proposals or context.shape.outputs < rules.many_classes:
+            return proposals
+        # Boosting grows a tree for each class in every round. A network shares its work among them.
+        first, allowance = proposals[0], rules.iterative_overrun * context.fold_seconds
+        if first.trial.component.family != BOOSTING or (first.prior or 0) <= allowance:
+            return proposals
+        networks = [p for p in proposals if p.trial.learner == _LEARNER_FOR_MANY_CLASSES]
+        return networks[:1] + proposals
 
     def _cost(self, proposal: Proposal, state: State) -> float:
         context = self._context

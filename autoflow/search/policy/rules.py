@@ -50,6 +50,18 @@ class Rules:
     # A trial is not planned on fewer rows than this, which would save little time.
     min_rows: int = 5_000
 
+    # Making sure of one complete trial.
+    # From this many classes on, a network goes first if boosting would not fit into its share.
+    many_classes: int = 20
+    # The very first fold is killed if it has taken this share of the time that was left, and has
+    # overrun its deadline by this factor. It starts again, once, and the folds that must run one
+    # after another then share `rows_after_overrun` of one fold's rows.
+    share_for_first_fold: float = 0.5
+    first_fold_overrun: float = 1.3
+    rows_after_overrun: float = 0.2
+    # A trial that is under way is never cut to fewer rows than this.
+    min_rows_to_finish: int = 1_000
+
     # The order of the portfolio.
     # The gains that were measured on other tables are shrunk toward this.
     typical_gain: float = 0.005

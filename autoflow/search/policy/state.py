@@ -27,6 +27,8 @@ class State:
         # The trials under way, and of those the ones that are to run all their folds.
         self.open: list[Trial] = []
         self.continued: set[int] = set()
+        # Whether a fold was killed to start again on fewer rows.
+        self.has_restarted = False
         # When each running fold began, or infinity while no worker is on it.
         self.running: dict[Fold, float] = {}
         # The workers that can take a fold.
