@@ -16,10 +16,12 @@ from golden import cases
 from golden.cases import OWN, assert_predicts
 from sklearn.base import clone
 from support import output_of, python, quick, rewrite
+from typer.testing import CliRunner
 
 import autoflow
 import hdl
 from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor, read_table
+from autoflow.cli import app
 from autoflow.migrations.format1 import converting
 from autoflow.pipeline import component
 from autoflow.saving import codec
@@ -224,6 +226,13 @@ def test_a_store_that_was_made_for_another_search_is_refused_and_left_as_it_is(t
                 **arguments | changes
             )
     assert all((tmp_path / entry).read_bytes() == data for entry, data in STORES.items())
+
+
+def test_a_command_resumes_a_store_only_with_trust(tmp_path):
+    cases.unpack(STORES, tmp_path)
+    command = ["fit", FOLDER / "rows.csv", "--target", "y", "--store", tmp_path / "binary"]
+    result = CliRunner().invoke(app, [*map(str, command), "--output", str(tmp_path / "model")])
+    assert result.exit_code == 1 and "format 1" in result.stderr and "--trusted" in result.stderr
 
 
 def test_a_space_reads_as_it_was_written():

@@ -96,6 +96,12 @@ def test_hdl_files(folder, tmp_path):
 def test_stores_with_each_option(folder, name, tmp_path):
     cases.unpack(files := archive(folder / "option_stores.tar.xz"), tmp_path)
     model, arguments = options.stores()[name]
-    model.set_params(store=tmp_path / name, max_trials=3).fit(**arguments)
+    model.set_params(store=tmp_path / name, max_trials=3)
+    if name == "bad" and folder.name == "format2":
+        # The signs were about "good" then, and are about `pos_label` now.
+        with pytest.raises(ValueError, match="another monotonic_cst"):
+            model.fit(**arguments)
+        model.set_params(monotonic_cst={"size": 1})
+    model.fit(**arguments)
     assert np.isin(cases.array(files[f"{name}.npy"]), model.leaderboard_.score).all()
     assert len(model.leaderboard_) == 3

@@ -7,6 +7,7 @@ import pytest
 from optuna.storages.journal import JournalFileBackend
 from sklearn.metrics import make_scorer
 from support import DAWDLING, numbers, python, quick, wait_until
+from test_saving import Marks
 
 from autoflow.saving import codec
 
@@ -59,6 +60,19 @@ def test_a_store_changes_no_trial_and_holds_no_pickle(tmp_path):
     assert plain.leaderboard_[columns].equals(stored.leaderboard_[columns])
     for path in [tmp_path / "setup.data", *tmp_path.glob("trials/*")]:
         codec.loads(path.read_bytes(), trusted=False)
+
+
+def test_a_store_is_unpickled_only_for_a_space_with_steps_of_the_users(tmp_path):
+    own = quick({"num->target": Marks()}, store=tmp_path / "own").fit(*numbers())
+    quick(LINEAR, store=tmp_path / "plain").fit(*numbers())
+    model = "trials/000000.0.model"
+    (tmp_path / "plain" / model).write_bytes((tmp_path / "own" / model).read_bytes())
+    before = Marks.unpickled
+    for folder in ("own", "plain"):
+        with pytest.raises(ValueError, match="another space, with steps of a user's own"):
+            quick(LINEAR, store=tmp_path / folder).fit(*numbers())
+    assert Marks.unpickled == before
+    assert len(own.set_params(max_trials=1).fit(*numbers()).leaderboard_) == 1
 
 
 def test_kill_9_loses_nothing_and_leaves_no_process(tmp_path):

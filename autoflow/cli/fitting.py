@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -104,6 +105,8 @@ def fit(
             )
         output = output or _MODEL
         check_output(output, [train, Path(space)])
+        if store and not trusted:
+            _refuse_pickled_store(store)
         earlier = start_from and autoflow.load(start_from, fitted=False, trusted=trusted)
         seconds = options.seconds_or_none(time_limit)
         file = flags.file(train)
@@ -222,6 +225,19 @@ def _label(frame: pd.DataFrame, target: str, text: str) -> Any:
         return classes.tolist()[read_target_as(pd.Series([text]), classes).values[0]]
     except ValueError as error:
         raise ValueError(f"--pos-label {error}") from None
+
+
+def _refuse_pickled_store(folder: Path) -> None:
+    from autoflow.search.storage.store import Store
+
+    if not folder.is_dir():
+        return
+    with closing(Store(folder)) as store:
+        if store.format() == 1:
+            raise ValueError(
+                f"The store {folder} is of format 1, which runs code as it opens. "
+                "If you trust where it came from, add --trusted."
+            )
 
 
 def _summarize(model: Any, output: Path) -> None:

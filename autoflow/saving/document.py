@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import struct
 import zlib
@@ -32,6 +33,19 @@ class Document(NamedTuple):
     text: bytes
     arrays: bytes | memoryview
     pickles: Sequence[bytes]
+
+    @property
+    def holds_pickles(self) -> bool:
+        """Whether it has pickles, itself or in a document within it, as packed models have."""
+        if self.pickles:
+            return True
+        try:
+            entries = json.loads(self.text)["objects"]
+            spans = [(e["offset"], e["offset"] + e["bytes"]) for e in entries if "bytes" in e]
+        except (KeyError, TypeError, RecursionError) as error:
+            raise ValueError("the data are damaged") from error
+        held = (bytes(self.arrays[start:end]) for start, end in spans)
+        return any(self.from_bytes(data).holds_pickles for data in held if data.startswith(_MAGIC))
 
     def to_bytes(self) -> bytes:
         parts = [self.text, self.arrays, *self.pickles]

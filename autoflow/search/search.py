@@ -196,7 +196,7 @@ class Search(ExitStack):
         given = as_given(config.description, context.space)
         identity = identity_of(self.table, context.target, problem.groups, given, config.cv)
         search = Stored(identity, context.space, context.plan)
-        if stored := store.read(context.target.classes):
+        if stored := store.read(context.space, context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)
             self.table = stored.space._schema.read(problem.frame, training=True)
             context = replace(context, space=stored.space, plan=stored.plan)

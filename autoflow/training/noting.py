@@ -6,11 +6,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from autoflow.warning_filters import recorded
+
 
 @contextmanager
 def noting_warnings(heard: list[str]) -> Iterator[None]:
-    """Each is added to `heard`, and raised once, at the caller of `fit`."""
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    """Add each warning to `heard`, and raise it once, as from the caller of `fit`."""
+    with recorded() as caught:
         yield
     for warning in caught:
         if issubclass(warning.category, UserWarning) and str(warning.message) not in heard:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -26,6 +25,7 @@ from autoflow.search.trial import COMPLETE, Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
 from autoflow.training.params import EstimatorParams
 from autoflow.training.tasks import with_task
+from autoflow.warning_filters import silenced
 from autoflow.workflow.fitter import FoldResult
 
 # A trial that had few rows for lack of time gets at least these.
@@ -116,7 +116,7 @@ class _Trainer:
 
     def fit(self, trial: Trial, fold: int | None) -> FoldResult:
         order = FoldTask(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
-        with threadpool_limits(self._threads), warnings.catch_warnings(action="ignore"):
+        with threadpool_limits(self._threads), silenced():
             fit = self._job.run(order)
         if isinstance(fit, Failure):
             raise ValueError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 
 from autoflow.model.validation_summary import ValidationSummary
 from autoflow.search.trial import COMPLETE, Trial
+from autoflow.warning_filters import silenced
 
 BLUE, ORANGE, GREY = "#3b6ea5", "#d9822b", "#9a9a9a"
 # For the first evidence and the second.
@@ -36,8 +36,7 @@ def all_plots(
     """
     first, figures = evidences[0], {}
     # The browser sets the text in its own fonts, so it does not matter that ours lack a letter.
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context(_STYLE), silenced("Glyph .* missing"):
         if any(evidence.timeline for evidence in evidences):
             figures["timeline"] = _error_over_time(evidences, bool(labels))
         if first.roc:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +12,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.components.base.component import USER
-from autoflow.components.base.step import digest
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.manager.schema import Schema
 from autoflow.migrations.format1.converting import convert, converter, loads, same_fields
 from autoflow.migrations.format1.workflows import name_classes, task_of
 from autoflow.saving import codec
@@ -29,7 +26,6 @@ from hdl.parameters import Parameter
 
 # The parts of its identity that are digested today as they were then.
 COMPARABLE = ("target", "sample_weight", "groups", "cv")
-_DESCRIBED = "placed by column_descriptions"
 
 same_fields("autoflow.workflow.fitted.Packed", Packed)
 same_fields("autoflow.workflow.fitter.Cut", FoldIndices)
@@ -68,28 +64,6 @@ def read_store(folder: Path, classes: np.ndarray | None) -> OldStore | None:
     return OldStore(space, plan, trials)
 
 
-def differences(
-    identity: Mapping[str, Any], stored: WorkflowSpace, given: WorkflowSpace, frame: pd.DataFrame
-) -> list[str]:
-    """List how the table and the space differ, which today's digests of them cannot tell."""
-    then, now = ({p.name: p for p in space._schema.profiles} for space in (stored, given))
-    # A column that this release reads as another kind is no change.
-    described = {name for name, p in [*then.items(), *now.items()] if p.reason == _DESCRIBED}
-    same_kind = {name for name in then.keys() & now.keys() if then[name].kind == now[name].kind}
-    moved = [
-        name
-        for name in sorted((described | same_kind) & then.keys() & now.keys())
-        if then[name].group != now[name].group
-    ]
-    changed = then.keys() ^ now.keys()
-    if not changed:
-        found = dict(_column_digests(stored._schema, frame))
-        changed = {name for name in found if found[name] != identity["table"].get(name)}
-    listed = {"table": sorted(changed), "column groups": [] if changed else moved}
-    faults = [f"{what} (columns {names[:5]})" for what, names in listed.items() if names]
-    return faults + ([] if _is_earlier_form(stored, given) else ["space"])
-
-
 def with_levels_spelled(space: WorkflowSpace, frame: pd.DataFrame) -> WorkflowSpace:
     """Replace the digests of categories by their text, which an ONNX file needs."""
     spelled = copy(space)
@@ -118,15 +92,7 @@ def _repacked(packed: Packed, steps: dict[str, bytes], classes: np.ndarray | Non
     return Packed(nodes, packed.learner_inputs, codec.dumps(head))
 
 
-def _column_digests(schema: Schema, frame: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    for block in schema.read(frame).blocks:
-        for at, column in enumerate(block.columns):
-            values = np.nan_to_num(block.values[:, at], nan=np.inf)
-            levels = list(block.levels[at]) if block.levels else []
-            yield column.name, digest(values.tobytes(), levels)
-
-
-def _is_earlier_form(stored: WorkflowSpace, given: WorkflowSpace) -> bool:
+def is_same_space(stored: WorkflowSpace, given: WorkflowSpace) -> bool:
     """Tell whether two spaces differ only by the presets and default ranges of two releases."""
     then, now = (
         {edge.key: edge for edge in space.edges if edge.key not in space.inherited}

@@ -18,6 +18,7 @@ from autoflow.records import record
 from autoflow.task.splits import forward_only, outer_folds
 from autoflow.task.target import Target
 from autoflow.task.validation import Split
+from autoflow.warning_filters import silenced
 from autoflow.workflow.fitter import FoldIndices
 
 # All folds together need this many rows to weigh a few members.
@@ -78,8 +79,7 @@ def plan_folds(
         )
     share = share_of_budget(rows, frame.shape[1], target.n_outputs, core_seconds)
     asked = int(cv) if isinstance(cv, Integral) and int(cv) >= 2 else None
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
+    with silenced("The least populated class"):
         if cv is not None and asked is None:
             splits = _user_splits(cv, frame, target, groups)
         else:

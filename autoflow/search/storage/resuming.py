@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from autoflow.saving import lookup
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.storage.identity import differences
 from autoflow.search.storage.store import FORMAT, Stored
@@ -19,18 +19,13 @@ _TRIALS_TO_SCORE_AGAIN = 5
 def resumed(
     stored: Stored, asked: Stored, frame: pd.DataFrame, metric: Metric, folder: Path
 ) -> Stored:
-    """The stored search, under the identity that this release gives it."""
+    """Return the stored search, under the identity that this release gives it."""
     if stored.format == FORMAT:
         _refuse_other(differences(stored.identity, asked.identity), stored, metric, folder)
         return stored
-    from autoflow.migrations.format1 import stores
-
-    comparable = {name: stored.identity[name] for name in stores.COMPARABLE}
-    made_for = {**asked.identity, **comparable, "time_column": None, "monotonic_cst": {}}
-    found = stores.differences(stored.identity, stored.space, asked.space, frame)
-    _refuse_other(found + differences(made_for, asked.identity), stored, metric, folder)
-    space = stores.with_levels_spelled(stored.space, frame)
-    return replace(stored, identity=asked.identity, space=space)
+    earlier = lookup.migration("stores")
+    _refuse_other(earlier.differences_from(stored, asked, frame), stored, metric, folder)
+    return earlier.upgraded(stored, asked, frame)
 
 
 def _refuse_other(found: list[str], stored: Stored, metric: Metric, folder: Path) -> None:

@@ -17,6 +17,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,8 @@ import filelock
 import numpy as np
 
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.saving import codec
-from autoflow.saving.document import FORMAT
+from autoflow.saving import codec, lookup
+from autoflow.saving.document import FORMAT, Document
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.storage.journal import Journal
 from autoflow.search.trial import Trial
@@ -64,8 +65,12 @@ class Store:
     def close(self) -> None:
         self._lock.release()
 
-    def read(self, classes: np.ndarray | None = None) -> Stored | None:
-        """None if it holds no search yet. Nothing is changed. Format 1 kept no `classes`."""
+    def read(self, space: WorkflowSpace, classes: np.ndarray | None) -> Stored | None:
+        """Return the search that it holds, or None if there is none yet. Nothing is changed.
+
+        `space` and `classes` are those of the search that is asked for. Only if they hold objects
+        of the user's can the store need pickles, and only then is anything unpickled.
+        """
         if not self._manifest.exists():
             own = ("setup.data", "trials", "optuna.journal")
             if clashes := [name for name in own if (self.folder / name).exists()]:
@@ -75,21 +80,19 @@ class Store:
             return None
         version, identity = self._read_manifest()
         if version == 1:
-            from autoflow.migrations.format1.stores import read_store
-
-            old = read_store(self.folder, classes)
-            return old and Stored(identity, *old, format=1)
+            return lookup.migration("stores").read_format1(self.folder, identity, classes)
         if not self._setup.exists():
             return None
+        read = partial(self._read, trusted=bool(codec.pickled((space, classes))))
+        stored_space, plan = read(self._setup)
         trials: list[Trial] = []
         while (path := self._trial_path(len(trials))).exists():
-            trial = self._read(path)
+            trial = read(path)
             paths = {fold: self._model_path(trial, fold) for fold in trial.predicted}
-            models = {fold: self._read(path) for fold, path in paths.items() if path.exists()}
+            models = {fold: read(path) for fold, path in paths.items() if path.exists()}
             # A kill may have come while an ended trial's models were being removed.
             trials.append(replace(trial, models=models if len(models) == len(paths) else {}))
-        space, plan = self._read(self._setup)
-        return Stored(identity, space, plan, trials)
+        return Stored(identity, stored_space, plan, trials, version)
 
     def open(self, search: Stored) -> None:
         """Make this the search that it keeps, and clear away what a kill left half done."""
@@ -99,7 +102,7 @@ class Store:
                 write_bytes(self._manifest, manifest)
             self._trials.mkdir(exist_ok=True)
             if search.format != FORMAT or not search.trials:
-                # The manifest is last: until it is replaced, a store of format 1 is still whole.
+                # The manifest is last: until it is replaced, an older store is still whole.
                 write_bytes(self._setup, codec.dumps((search.space, search.plan)))
                 for trial in search.trials:
                     self._write(trial, list(trial.models))
@@ -126,6 +129,10 @@ class Store:
             write_bytes(self._model_path(trial, fold), codec.dumps(trial.models[fold]))
         write_bytes(self._trial_path(trial.number), codec.dumps(replace(trial, models={})))
 
+    def format(self) -> int:
+        """Return the format that it is in, which is today's if it is empty."""
+        return self._read_manifest()[0] if self._manifest.exists() else FORMAT
+
     def _read_manifest(self) -> tuple[int, dict[str, Any]]:
         try:
             stored = json.loads(self._manifest.read_bytes())
@@ -144,13 +151,19 @@ class Store:
     def _model_path(self, trial: Trial, fold: int) -> Path:
         return self._trials / f"{trial.number:06}.{fold}.model"
 
-    def _read(self, path: Path) -> Any:
+    def _read(self, path: Path, trusted: bool) -> Any:
         try:
-            return codec.loads(path.read_bytes())
+            data = path.read_bytes()
+            if trusted or not Document.from_bytes(data).holds_pickles:
+                return codec.loads(data, trusted)
         except ValueError as error:
             raise ValueError(
                 f"{path} cannot be read: {error} Restore it, or name a new folder."
             ) from error
+        raise ValueError(
+            f"The store {self.folder} was made for another space, with steps of a user's own. "
+            "Pass what it was made for, or name a new folder."
+        )
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
