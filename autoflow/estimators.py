@@ -195,10 +195,10 @@ class _AutoFlow(Inspection, Saveable):
         blend = model.blend
         is_tuned = blend.class_scales is not None and not (blend.is_set_by_hand or model.task.costs)
         metric = self._metric_for(target, frame) if is_tuned else None
-        model, summary = calibrate(model, model.schema.read(frame), target, metric, self._threads)
-        evidence = replace(self._searched.evidence, predictions=summary)
-        self._record = replace(self._searched, evidence=evidence)
-        self._parts = replace(self._fitted, model=model)
+        table = model.schema.read(frame)
+        self._record, self._parts = calibrate(
+            self._searched, self._fitted, table, target, metric, self._threads
+        )
         return self
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:

@@ -159,13 +159,15 @@ class Inspection(FittedState):
     ) -> pd.DataFrame:
         """Each column's Shapley contribution to each row's prediction, as rows by columns.
 
-        A row's contributions and `attrs["baseline"]` add up to its prediction.
+        A row's contributions and `attrs["baseline"]` add up to its prediction. A classifier's
+        `time_column` is never a reason: it is left out, and the baseline is then a list that holds,
+        for each row, the prediction for a typical row at that time.
 
         Parameters
         ----------
         background : table, optional
-            Up to 20 of its rows are what a row is compared with. By default, made-up typical
-            rows whose mean prediction is near the base rate.
+            The rows that a row is compared with; pass all that you have. By default, they are
+            made-up typical rows whose mean prediction is near the base rate.
         label : optional
             The class whose probability is explained. By default it is the positive one of two.
             Among more, it is each row's predicted class, and then `attrs["class"]` and
@@ -181,9 +183,10 @@ class Inspection(FittedState):
             self._warn_of_assumed_class("contributions")
             output = task.positive
         found = self._shapley(table, background, output, orders)
-        result = pd.DataFrame(found.values, frame.index, labels_of(table))
-        result = result.iloc[:, locate(result, [p.label for p in model.schema.profiles])]
-        if output is None:
+        result = pd.DataFrame(found.values, frame.index, labels_of(table)[found.columns])
+        positions = locate(result, [profile.label for profile in model.schema.profiles])
+        result = result.iloc[:, [position for position in positions if position is not None]]
+        if output is None or len(found.columns) < len(table.columns):
             result.attrs["baseline"] = found.baselines.tolist()
         else:
             result.attrs["baseline"] = float(found.baselines[0]) if table.rows else math.nan
@@ -210,7 +213,8 @@ class Inspection(FittedState):
         if label is None and model.task.pos_label_index is not None:
             label = getattr(self, "pos_label", None)
         table, features = model.schema.read(frame), model.schema.features(frame)
-        found, labels = self._shapley(table, background, self._output(label)), labels_of(table)
+        found = self._shapley(table, background, self._output(label))
+        labels = labels_of(table)[found.columns]
         cells = dict(zip(features.columns, features.astype(object).iloc[0]))
         values = pd.Series([cells[label] for label in labels], labels, object)
         result = pd.DataFrame({"value": values, "contribution": found.values[0]})

@@ -159,3 +159,26 @@ def test_many_rows_show_their_progress(of_three_classes, capsys):
     model, X, _ = of_three_classes
     copy(model).set_params(verbose=1).contributions(X)
     assert capsys.readouterr().err.endswith("Explained 200 of 200 rows (100%)\n")
+
+
+def test_the_time_column_is_no_reason_for_a_decision():
+    X = numbers(300)[0].assign(month=np.arange(300) // 10)
+    y = X.a + X.c + (X.month - 15) / 8 > 0
+    model = quick(LINEAR).fit(X.drop(columns="c"), y, time_column="month")
+    rows = X.iloc[[0, 0]].assign(month=[2, 28])
+    found, predicted = model.contributions(rows), model.predict_proba(rows)[:, 1]
+    assert list(found.columns) == ["a", "b"] and "month" not in model.explain(rows[:1]).index
+    np.testing.assert_allclose(found.sum(axis=1) + found.attrs["baseline"], predicted)
+    early, late = found.attrs["baseline"]
+    assert early < 0.3 < 0.7 < late
+
+
+def test_a_few_representatives_stand_for_a_large_background():
+    X = numbers(600)[0]
+    model = quick(LINEAR, regression=True).fit(X, X.a + X.b - X.c)
+    background = X[X.b > 0]
+    # A linear model's exact contributions are its slopes times the distances from the mean.
+    exact = (X[:5] - background.mean()) * [1, 1, -1]
+    found = model.contributions(X[:5], background=background, n_orders=32)
+    np.testing.assert_allclose(found, exact, atol=0.05)
+    assert found.attrs["baseline"] == pytest.approx(model.predict(background).mean(), abs=0.01)

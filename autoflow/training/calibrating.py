@@ -10,7 +10,8 @@ from autoflow.diagnostics.drift.predictions import PredictionSummary
 from autoflow.ensemble.calibration import Calibration
 from autoflow.ensemble.threshold import choose_class_scales
 from autoflow.manager.table import Table
-from autoflow.model.model import Model, interval_features
+from autoflow.model.model import interval_features
+from autoflow.outcome import Fitted, SearchResult
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
 
@@ -20,12 +21,18 @@ _MIN_CLASS_ROWS_TO_TUNE = 30
 
 
 def calibrate(
-    model: Model, table: Table, target: Target, metric: Metric | None, threads: int
-) -> tuple[Model, PredictionSummary]:
-    """Return the corrected model, and a summary of what it predicts for these rows.
+    record: SearchResult,
+    fitted: Fitted,
+    table: Table,
+    target: Target,
+    metric: Metric | None,
+    threads: int,
+) -> tuple[SearchResult, Fitted]:
+    """Return the corrected model, whose predictions are from now on compared with these rows'.
 
     `metric` scores these rows. It is given if the model's threshold was tuned to it.
     """
+    model = fitted.model
     n_rows = table.rows if target.weights is None else np.count_nonzero(target.weights)
     if n_rows < MIN_ROWS:
         raise ValueError(f"calibrate needs at least {MIN_ROWS} rows, and was given {n_rows}.")
@@ -47,8 +54,14 @@ def calibrate(
             scales = choose_class_scales(predicted, metric, np.arange(table.rows))
             blend = blend if scales is None else replace(blend, class_scales=scales)
         model = model.changed(blend=blend)
+        if record.summary is not None:
+            # Explanations start from the base rate, which has changed.
+            base_rate = tuple(target.best_constant().tolist())
+            record = replace(record, summary=replace(record.summary, base_rate=base_rate))
     decided = model.blend.decide(predicted)
-    return model, PredictionSummary.of(predicted, decided, target.values, model.task)
+    predictions = PredictionSummary.of(predicted, decided, target.values, model.task)
+    evidence = replace(record.evidence, predictions=predictions)
+    return replace(record, evidence=evidence), replace(fitted, model=model)
 
 
 def _check_classes(target: Target) -> None:

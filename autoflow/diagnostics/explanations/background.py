@@ -1,4 +1,4 @@
-"""Made-up typical rows, drawn from the summary, for predictions to be compared with."""
+"""The background rows that an explanation compares a row with."""
 
 from __future__ import annotations
 
@@ -7,26 +7,30 @@ import pandas as pd
 
 from autoflow.diagnostics.columns import numbers_of
 from autoflow.diagnostics.drift.summary import Levels, Summary
+from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 
-_MOST_ROWS = 512
-_FEWEST_ROWS = 64
-_MOST_CELLS = 200_000
-_BINS = 8
+_MAX_ROWS = 512
+_MIN_ROWS = 64
+_MAX_CELLS = 200_000
+_COARSE_BINS, _FINE_BINS = 8, 32
+# The effects of this many columns are measured in the rows at these quantiles of the prediction.
+_PROBED_COLUMNS = 30
+_PROBE_QUANTILES = np.array([0.3, 0.6, 0.85, 0.95])
 # How much more it counts to meet the base rate than to be typical in one column.
-_WEIGHT_OF_THE_BASE_RATE = 25
+_BASE_RATE_WEIGHT = 50
 _ROUNDS = 3
 
 
 def drawn_rows(schema: Schema, summary: Summary) -> Table:
-    """Each column has its distribution from fit, and is independent of the others."""
-    count = int(np.clip(_MOST_CELLS // max(1, len(summary.columns)), _FEWEST_ROWS, _MOST_ROWS))
+    """Make up rows in which each column has its training distribution, independently."""
+    count = int(np.clip(_MAX_CELLS // max(1, len(summary.columns)), _MIN_ROWS, _MAX_ROWS))
     random, cells = np.random.default_rng(0), {}
     for name, column in summary.columns.items():
-        lots = (random.permutation(count) + 0.5) / count
-        values = column.quantile(np.maximum(lots - column.gaps, 0) / (1 - column.gaps or 1))
-        cells[name] = np.where(lots < column.gaps, np.nan, values)
+        shares = (random.permutation(count) + 0.5) / count
+        values = column.quantile(np.maximum(shares - column.gaps, 0) / (1 - column.gaps or 1))
+        cells[name] = np.where(shares < column.gaps, np.nan, values)
     # Levels are read like any table's. Numbers need no reading, and no text is made up.
     name_of = {profile.label: profile.name for profile in schema.profiles}
     levels = {
@@ -46,24 +50,58 @@ def drawn_rows(schema: Schema, summary: Summary) -> Table:
 
 
 def representatives(
-    drawn: Table, predicted: np.ndarray, base_rate: float, count: int
+    predict: Predict, pool: Table, output: int, predicted: np.ndarray, base_rate: float, count: int
 ) -> np.ndarray:
-    """A few of the rows, whose mean prediction is the base rate, and that together are typical in
-    the columns that matter. As many picked at random would miss both by far."""
-    effects = [_effect(values, predicted) for values in numbers_of(drawn).T]
-    offsets = np.column_stack([_WEIGHT_OF_THE_BASE_RATE**0.5 * (predicted - base_rate), *effects])
-    sizes, chosen = np.square(offsets).sum(axis=1), np.arange(count)
+    """Return the positions of `count` rows that stand for the whole pool.
+
+    Their mean prediction is `base_rate`, and each column's mean effect on it is that of the pool.
+    As many rows picked at random would miss both, and so would change which reason comes first.
+    `predicted`, of shape (rows,), holds the pool's predictions for the `output`.
+    """
+    columns = numbers_of(pool).T
+    associations = [_mean_in_bin(values, predicted) for values in columns]
+    strongest = np.argsort([-effect.std() for effect in associations])[:_PROBED_COLUMNS]
+    probes = predicted.argsort(kind="stable")[(_PROBE_QUANTILES * pool.rows).astype(int)]
+    effects = list(associations)
+    for column in strongest:
+        # The prediction for each probe row, when its cell is replaced by one from each bin.
+        bins, donors = _bins(columns[column], _FINE_BINS)
+        rows = probes.repeat(len(donors))
+        swapped = predict_swapped(
+            predict, pool, rows, np.full(len(rows), column), np.tile(donors, len(probes))
+        )
+        effects.extend(swapped[:, output].reshape(len(probes), -1)[:, bins])
+    offsets = [effect - effect.mean() for effect in effects]
+    offsets.append(np.sqrt(_BASE_RATE_WEIGHT) * (predicted - base_rate))
+    return _balanced_rows(np.column_stack(offsets), count)
+
+
+def _balanced_rows(offsets: np.ndarray, count: int) -> np.ndarray:
+    """Choose rows of `offsets` whose sum is near zero, by replacing one at a time."""
+    squared_norms, chosen = np.square(offsets).sum(axis=1), np.arange(count)
     for place in list(range(count)) * _ROUNDS:
         others = np.delete(chosen, place)
-        misses = sizes + 2 * offsets @ offsets[others].sum(axis=0)
-        misses[others] = np.inf
-        chosen[place] = misses.argmin()
+        imbalance = squared_norms + offsets @ (2 * offsets[others].sum(axis=0))
+        imbalance[others] = np.inf
+        chosen[place] = imbalance.argmin()
     return chosen
 
 
-def _effect(values: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """For each row, how far above the mean the rows with a like value are predicted."""
-    below = np.sort(values).searchsorted(values)
-    bins = np.where(np.isnan(values), _BINS, below * _BINS // len(values))
-    means = np.bincount(bins, predicted) / np.maximum(np.bincount(bins), 1)
-    return means[bins] - predicted.mean()
+def _mean_in_bin(values: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """Return for each row the mean prediction of the rows with a similar value."""
+    bins = _bins(values, _COARSE_BINS)[0]
+    return (np.bincount(bins, predicted) / np.bincount(bins))[bins]
+
+
+def _bins(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's bin, and the row in the middle of each bin.
+
+    Bins hold about equally many rows, but a column of few distinct values gets a bin for each.
+    Missing values have their own.
+    """
+    order = np.argsort(values, kind="stable")
+    ranks = values[order].searchsorted(values)
+    if len(np.unique(ranks)) > 2 * count:
+        ranks = np.where(np.isnan(values), count, ranks * count // len(values))
+    _, bins, sizes = np.unique(ranks, return_inverse=True, return_counts=True)
+    return bins, order[sizes.cumsum() - (sizes + 1) // 2]
