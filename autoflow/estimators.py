@@ -294,8 +294,6 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
     )
 
     _task = CLASSIFICATION
-    # Plain pickles of earlier releases lack it.
-    costs: Mapping[str, float] | None = None
 
     def __init__(
         self,

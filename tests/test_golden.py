@@ -1,7 +1,9 @@
 """The files of each released format from 2 on still open, and predict what they did."""
 
+import importlib
 import json
 import pickle
+import pickletools
 import sys
 from contextlib import nullcontext
 
@@ -12,6 +14,8 @@ from golden.cases import archive, assert_predicts
 
 import hdl
 from autoflow import DataManager, HDL_Constructor, load
+from autoflow.components.catalogue import BUILT_IN
+from autoflow.migrations.old_names import OLD_NAMES
 
 NEW_ROWS = cases.rows()[2]
 FOLDERS = sorted(cases.HERE.glob("format[2-9]"))
@@ -82,6 +86,26 @@ def test_plain_pickles_of_other_objects(folder, name):
     describe = options.plain_objects()[name][1]
     found = describe(pickle.loads(files[f"{name}.pkl"]))
     assert json.loads(json.dumps(found)) == json.loads(files[f"{name}.json"])
+
+
+def first_module_named(data):
+    """A pickle of protocol 4 begins with the module and the name of its outermost class."""
+    texts = (argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str))
+    return next(texts)
+
+
+def test_the_first_module_that_a_pickle_names_is_a_file(folder):
+    """It leads to the migrations, which supply the other old modules only from then on."""
+    modules = {
+        first_module_named(data)
+        for kind in ("models", "workflows", "steps", "plain_objects")
+        for name, data in archive(folder / f"{kind}.tar.xz").items()
+        if name.endswith(".pkl") and name != "scorer.pkl"
+    }
+    for module, classes in OLD_NAMES.items():
+        if BUILT_IN.keys() & classes.values():
+            modules.add(module)
+    assert [name for name in modules if not importlib.import_module(name).__spec__.origin] == []
 
 
 def test_hdl_files(folder, tmp_path):

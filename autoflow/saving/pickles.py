@@ -47,7 +47,7 @@ class PickledAsData:
     def __new__(cls, *args: Any, **options: Any) -> Self:
         blank = super().__new__(cls)
         # Only `pickle` makes an object without the arguments that its constructor needs.
-        if not args and not options and _needs_arguments(cls):
+        if not args and not options and _needs_arguments(cls.__init__):
             lookup.migration("plain_pickles").begin(blank)
         return blank
 
@@ -75,9 +75,9 @@ def _name_of(cls: type) -> tuple[str, str] | type:
 
 
 @cache
-def _needs_arguments(cls: Any) -> bool:
+def _needs_arguments(constructor: Any) -> bool:
     try:
-        inspect.signature(cls.__init__).bind(None)
+        inspect.signature(constructor).bind(None)
     except TypeError:
         return True
     return False

@@ -13,6 +13,7 @@ from autoflow.components.base.component import STEP, choice, component, logunifo
 from autoflow.components.base.step import TableStep, numbers, sample_rows
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, NUMBER, SPARSE, UNIT, Block, Table, merge
+from autoflow.saving import lookup
 from autoflow.task.target import Target
 
 _INDICATOR_SPACE = {"add_indicator": choice(True, False)}
@@ -184,7 +185,7 @@ class FillFromNeighbours(_Imputer):
         rows = np.flatnonzero(np.isnan(values).any(axis=1))
         scaled = (values[rows] - fill) / self.scale_
         if self.loose_ties_:
-            found = self._loosely_estimated(scaled)
+            found = lookup.migration("old_predictions").impute_with_loose_ties(self, scaled)
         else:
             found = onnx.in_batches(self._estimated, scaled, 1 + 4_000 // len(fill))
         cells = rows[:, None] * len(fill) + np.arange(len(fill))
@@ -211,14 +212,6 @@ class FillFromNeighbours(_Imputer):
         counted = (nearest < _FAR).astype(float)
         sums = (onnx.take(kept.ravel(), column[:, None] * count + at) * counted).sum(axis=1)
         return onnx.put(scaled, cells, sums / np.maximum(counted.sum(axis=1), 1))
-
-    def _loosely_estimated(self, scaled: Any) -> np.ndarray:
-        from sklearn.impute import KNNImputer
-
-        if isinstance(scaled, onnx.Tensor):
-            raise onnx.NoOnnxForm("it was fitted by a release that left ties to chance")
-        imputer = KNNImputer(n_neighbors=self.n_neighbors).fit(self.rows_)
-        return imputer.transform(scaled) if len(scaled) else scaled
 
 
 def _as_one_block(table: Table) -> Table:
