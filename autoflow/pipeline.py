@@ -38,7 +38,7 @@ __all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component",
 
 
 def component(name: str, /, **parameters: Any) -> Any:
-    """A built-in or registered component. Built-in steps also work alone, on DataFrames.
+    """Build a built-in or registered component. Built-in steps also work alone, on DataFrames.
 
     >>> component("encode.label").fit_transform({"fruit": ["pear", "apple"]}).fruit.tolist()
     [2.0, 1.0]
@@ -49,7 +49,7 @@ def component(name: str, /, **parameters: Any) -> Any:
 
 
 def loss(name: str, /, **parameters: float) -> Loss:
-    """A loss for `ReadTable`, by the name that saved models give it.
+    """Build a loss for `ReadTable`, by the name that saved models give it.
 
     >>> loss("pinball loss", level=0.9).name
     'pinball loss at 0.9'
@@ -65,20 +65,20 @@ def loss(name: str, /, **parameters: float) -> Loss:
 class _Grouped:
     """What passes from one step of the pipeline to the next. It has a target only at fit."""
 
-    held: Mapping[str, Sequence[Table]]
+    contents: Mapping[str, Sequence[Table]]
     rows: int
     seed: int
-    # As it was read, for its time column.
+    # The table as it was read, which holds the time column.
     first: Table
     target: Target | None = None
 
     def entering(self, key: str) -> Table:
-        return concatenate(Groups(self.held).entering(parse_key(key, {})), self.rows)
+        return concatenate(Groups(self.contents).entering(parse_key(key, {})), self.rows)
 
     def after(self, key: str, outputs: Sequence[Table]) -> _Grouped:
-        groups = Groups(self.held)
+        groups = Groups(self.contents)
         groups.traverse([parse_key(key, {})], lambda *_: [[output] for output in outputs])
-        return replace(self, held=groups.contents)
+        return replace(self, contents=groups.contents)
 
 
 class _Stage(PickledAsData, TransformerMixin, BaseEstimator):
@@ -139,8 +139,8 @@ class ReadTable(_Stage):
         return self._grouped(self.schema_.read(X))
 
     def _grouped(self, table: Table) -> _Grouped:
-        held = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}
-        return _Grouped(held, table.rows, self.random_state, table)
+        contents = {group: [part] for group, part in zip(self.schema_.groups, first_groups(table))}
+        return _Grouped(contents, table.rows, self.random_state, table)
 
 
 class Split(_Stage):
@@ -240,7 +240,7 @@ class Regressor(RegressorMixin, _Learner):
 def _learn_chain(
     steps: Sequence[Any], table: Table, X: _Grouped
 ) -> tuple[list[FittedStep | None], Table]:
-    """None stands for a drop."""
+    """Fit the steps in turn. Return them, with None for `operate.drop`, and their output."""
     assert X.target is not None
     fitted: list[FittedStep | None] = []
     for step in steps:
@@ -248,7 +248,8 @@ def _learn_chain(
             fitted, table = [None], Table((), table.rows)
         elif not isinstance(step, operate.KeepGoing):
             learnt = FittedStep.of(prepared(step, X.seed))
-            fitted, table = [*fitted, learnt], learnt.learn(table, X.target, X.seed)[0]
+            fitted.append(learnt)
+            table = learnt.learn(table, X.target, X.seed)[0]
     return fitted, table
 
 

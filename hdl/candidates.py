@@ -16,11 +16,14 @@ CANDIDATE_KEYS = ("_chain", "_for", "_default_for")
 
 @dataclass(frozen=True)
 class Step:
+    """One algorithm: a name or a user's `instance`, with its constants and searched parameters."""
+
     name: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    # Whether the component's own search ranges are left out.
     vanilla: bool = False
     instance: Any = None
-    # What the name stands for. The language carries it for whoever binds the names.
+    # The catalogue entry of the name. The language only carries it, for whoever binds the names.
     component: Any = field(default=None, compare=False, repr=False)
 
     def to_dict(self) -> Any:
@@ -35,7 +38,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`label` tells it from the others on its edge."""
+    """A chain of steps that may be chosen for an edge.
+
+    `label` is unique on its edge. `only_for` and `default_for` are its `_for` and `_default_for`.
+    """
 
     steps: tuple[Step, ...]
     label: str = ""
@@ -49,14 +55,15 @@ class Candidate:
     def to_dict(self) -> Any:
         steps = [step.to_dict() for step in self.steps]
         pairs = (("_for", self.only_for), ("_default_for", self.default_for))
-        limits = {key: list(learners) for key, learners in pairs if learners}
+        for_learners = {key: list(learners) for key, learners in pairs if learners}
         if all(isinstance(step, str) for step in steps):
             steps = [self.name]
         if len(steps) > 1:
-            return {"_chain": steps, **limits}
-        if not limits:
+            return {"_chain": steps, **for_learners}
+        if not for_learners:
             return steps[0]
-        return {**(steps[0] if isinstance(steps[0], dict) else {"_name": steps[0]}), **limits}
+        step = steps[0] if isinstance(steps[0], dict) else {"_name": steps[0]}
+        return {**step, **for_learners}
 
 
 def parse_candidates(written: Any) -> tuple[Candidate, ...]:
@@ -67,6 +74,7 @@ def parse_candidates(written: Any) -> tuple[Candidate, ...]:
 
 
 def labelled(candidates: Sequence[Candidate]) -> tuple[Candidate, ...]:
+    """Label each candidate by its name, and repeated names as "linear #2" and so on."""
     seen: Counter[str] = Counter()
     result = []
     for candidate in candidates:

@@ -25,7 +25,7 @@ def edge_label(edge: Edge, head: str) -> str:
 
 
 def to_graph(edges: Sequence[Edge], first_groups: Sequence[str]) -> nx.DiGraph:
-    """A DAG from `data` to `target`. An in-place edge is its node's `in_place` attribute."""
+    """Build the DAG from `data` to `target`. An in-place edge is its node's `in_place`."""
     graph = nx.DiGraph()
     for group in first_groups:
         graph.add_edge(SOURCE, group, label=f"data_manager: {group}", candidates=[])
@@ -37,9 +37,8 @@ def to_graph(edges: Sequence[Edge], first_groups: Sequence[str]) -> nx.DiGraph:
             continue
         for link in ((tail, head) for tail in edge.tails for head in edge.heads):
             about = graph.edges[link]
-            about["label"] = "; ".join(
-                filter(None, [about.get("label"), edge_label(edge, link[1])])
-            )
+            label = edge_label(edge, link[1])
+            about["label"] = f"{about['label']}; {label}" if "label" in about else label
             about["candidates"] = about.get("candidates", []) + names
     return graph
 
@@ -75,14 +74,14 @@ def draw(
             for tail in tails:
                 arrow(tail, edge.key, arrowhead="none")
             tails = [edge.key]
-        for head in filter(drawn.__contains__, edge.heads):
+        for head in [head for head in edge.heads if head in drawn]:
             lines = textwrap.wrap(edge_label(edge, head), LINE_WIDTH, break_long_words=False)
             arrow(tails[0], head, [*lines, *(notes or {}).get(edge.key, ())])
     return picture
 
 
 def parameter_lines(steps: Sequence[Step]) -> list[str]:
-    """The first few parameters of a chosen candidate."""
+    """Return the first few parameters of a chosen candidate, as wrapped lines."""
     values = [f"{key}={_short(value)}" for step in steps for key, value in step.parameters.items()]
     more = ["…"] if len(values) > SHOWN_PARAMETERS else []
     return textwrap.wrap(", ".join(values[:SHOWN_PARAMETERS] + more), LINE_WIDTH - 8)
@@ -93,6 +92,7 @@ def _short(value: Any) -> str:
 
 
 def column_lines(names: Sequence[str]) -> list[str]:
+    """Return the first few column names, as short lines."""
     shown = [name if len(name) <= 28 else name[:27] + "…" for name in names[:SHOWN_COLUMNS]]
     if len(names) > SHOWN_COLUMNS:
         shown.append(f"… {len(names):,} in all")

@@ -17,6 +17,8 @@ TARGET = "target"
 
 @dataclass(frozen=True)
 class Edge:
+    """An edge takes the columns of the groups in `tails`, and gives its output to `heads`."""
+
     tails: tuple[str, ...]
     heads: tuple[str, ...]
     candidates: tuple[Candidate, ...] = ()
@@ -39,6 +41,7 @@ class Edge:
 
 
 def parse_key(key: Any, aliases: Mapping[str, str]) -> Edge:
+    """Read a key such as "a,b->c" as an edge with no candidates. `aliases` rename groups."""
     if not isinstance(key, str) or key.count("->") != 1:
         raise HDLError("an edge is written 'tail->head', 'a,b->head' or 'tail->a,b'.")
     tails, heads = (
@@ -51,7 +54,8 @@ def parse_key(key: Any, aliases: Mapping[str, str]) -> Edge:
         raise HDLError("a group stands twice on one side.")
     if SOURCE in tails + heads:
         raise HDLError(f"{SOURCE!r} stands for the whole table. Give the group another name.")
-    if (TARGET in tails and tails + heads != (TARGET, TARGET)) or (TARGET in heads and heads[1:]):
+    leaves_target = TARGET in tails and tails + heads != (TARGET, TARGET)
+    if leaves_target or (TARGET in heads and len(heads) > 1):
         raise HDLError("only 'target->target' may leave the target, and a learner has one head.")
     if set(tails) & set(heads) and len(tails + heads) > 2:
         raise HDLError("it is a cycle. An in-place edge has one group, as in 'num->num'.")
@@ -59,7 +63,7 @@ def parse_key(key: Any, aliases: Mapping[str, str]) -> Edge:
 
 
 def group_graph(edges: Iterable[Edge]) -> nx.DiGraph:
-    """Groups and the edges between them. An in-place edge adds only its node."""
+    """Return the graph of the groups. An in-place edge adds only its node."""
     graph = nx.DiGraph()
     for edge in edges:
         graph.add_nodes_from(edge.tails)
@@ -69,7 +73,7 @@ def group_graph(edges: Iterable[Edge]) -> nx.DiGraph:
 
 
 def in_running_order(edges: Sequence[Edge]) -> tuple[Edge, ...]:
-    """An in-place edge runs after all that enters its group and before all that leaves it."""
+    """Sort the edges. An in-place edge runs after those into its group, and before those out."""
     graph = group_graph(edges)
     if not nx.is_directed_acyclic_graph(graph):
         cycle = nx.find_cycle(graph)
@@ -77,9 +81,11 @@ def in_running_order(edges: Sequence[Edge]) -> tuple[Edge, ...]:
         raise HDLError(
             f"The edges {', '.join(map(repr, keys))} form a cycle. Send one of them to a new group."
         )
-    depth = {g: at for at, level in enumerate(nx.topological_generations(graph)) for g in level}
+    generations = enumerate(nx.topological_generations(graph))
+    depths = {group: depth for depth, groups in generations for group in groups}
 
     def position(edge: Edge) -> tuple[bool, int, bool, str]:
-        return edge.is_learner, max(map(depth.__getitem__, edge.tails)), not edge.in_place, edge.key
+        depth = max(depths[tail] for tail in edge.tails)
+        return edge.is_learner, depth, not edge.in_place, edge.key
 
     return tuple(sorted(edges, key=position))

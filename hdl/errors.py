@@ -1,4 +1,4 @@
-"""The language's one error, and the helpers that make it say where and what instead."""
+"""The language's one error, and helpers that make it name the place and suggest a remedy."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class HDLError(ValueError):
 
 
 def nearest(word: object, valid: Iterable[object]) -> str:
-    """A sentence that offers the valid spelling nearest to `word`."""
+    """Return a sentence that suggests the valid spelling nearest to `word`."""
     options = sorted(map(str, valid))
     typed = str(word)[:200]
     close = [option for option in options if option.endswith("." + typed)]

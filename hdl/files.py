@@ -32,14 +32,14 @@ class _Dumper(yaml.SafeDumper):
 
 
 # YAML 1.1 would read 1e-3 as a string.
-for _side in (_Loader, _Dumper):
-    _side.add_implicit_resolver(
+for _dialect in (_Loader, _Dumper):
+    _dialect.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
     )
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The HDL dict in a .json, .yaml or .yml file."""
+    """Read the HDL dict in a .json, .yaml or .yml file."""
     path = _checked(path)
     with located(str(path)):
         if not path.is_file():
@@ -78,7 +78,7 @@ def to_yaml(description: Mapping[str, Any]) -> str:
 
 
 def plain(description: Mapping[str, Any]) -> dict[str, Any]:
-    """The description in JSON's types. Fails, naming the edge, on any other object."""
+    """Convert a description to JSON's types. Any other object is an error that names its edge."""
     written = {}
     for key, value in description.items():
         with located(f"Edge {key!r}"):
@@ -106,8 +106,10 @@ def _yaml(text: str) -> Any:
     # The event stream needs no recursion, so depth is checked before anything is built.
     depth = 0
     for event in yaml.parse(text, Loader=_Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH:
             raise HDLError(TOO_DEEP)
     return yaml.load(text, Loader=_Loader)

@@ -1,4 +1,4 @@
-"""How large a description may be. Checked first, so that nothing later can be made to hang."""
+"""The limits on a description's size. They are checked first, so that nothing later can hang."""
 
 from __future__ import annotations
 

@@ -26,7 +26,11 @@ KEYS = ("_type", "_value", "_default", "_when")
 
 @dataclass(frozen=True)
 class Parameter:
-    """`values` is the options, (low, high) or (low, high, step)."""
+    """A searched parameter.
+
+    `values` holds the options of a choice, or (low, high), or (low, high, step). `when` maps other
+    parameters to the values that they must have for this one to be set.
+    """
 
     type: str
     values: tuple[Any, ...]
@@ -50,21 +54,26 @@ class Parameter:
             return value in self.values
         if not _is_number(value) or not self.values[0] <= value <= self.values[1]:
             return False
+        if not self.step and not self.is_integer:
+            return True
         steps = (value - self.values[0]) / (self.step or 1)
-        return not (self.step or self.is_integer) or abs(steps - round(steps)) < 1e-8
+        return abs(steps - round(steps)) < 1e-8
 
     def applies(self, chosen: Mapping[str, Any]) -> bool:
-        return all(name in chosen and chosen[name] in held for name, held in self.when.items())
+        """Tell whether its `_when` holds for the values that were chosen so far."""
+        return all(
+            name in chosen and chosen[name] in required for name, required in self.when.items()
+        )
 
     def to_dict(self) -> dict[str, Any]:
         written = {"_type": self.type, "_value": list(self.values), "_default": self.default}
         if self.when:
-            written["_when"] = {name: list(held) for name, held in self.when.items()}
+            written["_when"] = {name: list(required) for name, required in self.when.items()}
         return written
 
 
 def parse_parameters(written: Mapping[Any, Any]) -> dict[str, Any]:
-    """Each name gets a Parameter, or keeps its constant."""
+    """Turn each range into a Parameter, and leave each constant as it is."""
     parsed = {}
     for name, value in written.items():
         with located(f"parameter {name!r}"):
@@ -76,13 +85,15 @@ def parse_parameters(written: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def in_condition_order(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """The same parameters, each after those that its `_when` reads."""
+    """Return the same parameters, each after those that its `_when` reads."""
     graph = nx.DiGraph()
     graph.add_nodes_from(parameters)
     for name, parameter in parameters.items():
-        for other, held in parameter.when.items() if isinstance(parameter, Parameter) else ():
+        if not isinstance(parameter, Parameter):
+            continue
+        for other, required in parameter.when.items():
             with located(f"parameter {name!r}"):
-                _check_condition(other, held, parameters)
+                _check_condition(other, required, parameters)
             graph.add_edge(other, name)
     if not nx.is_directed_acyclic_graph(graph):
         names = " and ".join(repr(tail) for tail, _ in nx.find_cycle(graph))
@@ -91,14 +102,14 @@ def in_condition_order(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return {name: parameters[name] for name in order}
 
 
-def _check_condition(other: str, held: tuple[Any, ...], parameters: Mapping[str, Any]) -> None:
+def _check_condition(other: str, required: tuple[Any, ...], parameters: Mapping[str, Any]) -> None:
     if other not in parameters:
         raise HDLError(f"`_when` reads {other!r}, which is not set. {nearest(other, parameters)}")
     source = parameters[other]
-    if isinstance(source, Parameter) and not any(map(source.contains, held)):
+    if isinstance(source, Parameter) and not any(map(source.contains, required)):
         raise HDLError(
-            f"`_when` waits for {other!r} to be in {list(held)}, which it never is. "
-            + nearest(held[0], source.values)
+            f"`_when` waits for {other!r} to be in {list(required)}, which it never is. "
+            + nearest(required[0], source.values)
         )
 
 
@@ -135,22 +146,27 @@ def _parse_range(kind: str, values: Any) -> tuple[Any, ...]:
 
 
 def _parse_when(written: Any) -> dict[str, tuple[Any, ...]]:
-    if not isinstance(written, Mapping) or any(held in ([], ()) for held in written.values()):
+    if not isinstance(written, Mapping) or any(
+        required in ([], ()) for required in written.values()
+    ):
         raise HDLError(f"`_when` must look like {{'kernel': ['rbf']}}, not {written!r}.")
     return {
-        name: tuple(held) if isinstance(held, list | tuple) else (held,)
-        for name, held in written.items()
+        name: tuple(required) if isinstance(required, list | tuple) else (required,)
+        for name, required in written.items()
     }
 
 
 def _middle(kind: str, values: tuple[Any, ...]) -> Any:
+    """Return the value for an unset `_default`: the first option, or the middle of the range."""
     if kind == "choice":
         return values[0]
     low, high, *step = values
     if step:
         return low + (high - low) // step[0] // 2 * step[0]
     middle = math.sqrt(low) * math.sqrt(high) if "log" in kind else low / 2 + high / 2
-    return min(max(round(middle) if kind.startswith("int_") else middle, low), high)
+    if kind.startswith("int_"):
+        middle = round(middle)
+    return min(max(middle, low), high)
 
 
 def _is_number(value: Any) -> bool:

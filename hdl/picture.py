@@ -16,7 +16,7 @@ MAX_LINE = 60
 
 
 class Picture(graphviz.Digraph):
-    """Shows in a notebook. `save("name.svg")` writes SVG, PNG, PDF or DOT by the ending."""
+    """A picture that shows in a notebook. `save` writes SVG, PNG, PDF or DOT, by the ending."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -35,7 +35,7 @@ class Picture(graphviz.Digraph):
     def pipe(
         self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any
     ) -> Any:
-        import pygraphviz  # its wheels carry the Graphviz engine
+        import pygraphviz  # Its wheels carry the Graphviz engine.
 
         drawn = pygraphviz.AGraph(string=self.source).draw(format=format or self.format, prog="dot")
         return drawn.decode(encoding) if encoding else drawn
@@ -60,7 +60,7 @@ class Picture(graphviz.Digraph):
         outfile: Any = None,
         **_: Any,
     ) -> str:
-        """As graphviz's own, but no source file is left beside the picture."""
+        """Render as graphviz does, but leave no source file beside the picture."""
         format = format or (Path(outfile).suffix[1:].lower() if outfile else self.format)
         path = Path(directory or "", outfile or f"{filename or self.filepath}.{format}")
         path.parent.mkdir(parents=True, exist_ok=True)

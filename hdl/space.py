@@ -16,9 +16,9 @@ from hdl.limits import MAX_EDGES, check_size
 
 @dataclass(frozen=True)
 class Space:
-    """Edges in running order, the learner's last.
+    """A search space: its edges in running order, with the learner's edge last.
 
-    A workflow is a Space too: one candidate an edge, and constants for parameters.
+    A workflow is a Space too, with one candidate on each edge and a constant for each parameter.
     """
 
     edges: tuple[Edge, ...]
@@ -51,7 +51,7 @@ def parse(
     presets: Mapping[str, Mapping[str, Any]] | None = None,
     aliases: Mapping[str, str] | None = None,
 ) -> Space:
-    """Read an HDL dict. `presets` serves `_extends`; `aliases` respells group names."""
+    """Read an HDL dict. `_extends` may name one of `presets`, and `aliases` rename groups."""
     if not isinstance(description, Mapping):
         raise HDLError(f"A space is a dict of edges, not a {type(description).__name__}.")
     check_size(description)
@@ -73,7 +73,7 @@ def parse(
 
 
 def _parse_edges(description: Mapping[Any, Any], aliases: Mapping[str, str]) -> list[Edge]:
-    """An edge that is set to None comes back with no candidates."""
+    """Parse the author's own edges. One that is set to None is returned with no candidates."""
     edges: dict[str, Edge] = {}
     for key, written in description.items():
         if key == "_extends":
@@ -95,7 +95,7 @@ def _inherit(
     presets: Mapping[str, Mapping[str, Any]],
     aliases: Mapping[str, str],
 ) -> list[Edge]:
-    """The preset's edges that the author neither replaced nor removed."""
+    """Return the preset's edges that the author neither replaced nor removed."""
     name = description.get("_extends")
     if name is not None and (not isinstance(name, str) or name not in presets):
         raise HDLError(f"`_extends` names no preset: {name!r}. {nearest(name, presets)}")
@@ -112,6 +112,10 @@ def _inherit(
 
 
 def _replaces(new: Edge, old: Edge) -> bool:
+    """Tell whether the author's edge takes the place of the preset's.
+
+    "num->a" replaces "num->b", but not the in-place "num->num". One learner edge replaces any.
+    """
     if new.is_learner or old.is_learner:
         return new.is_learner and old.is_learner
     return set(new.tails) == set(old.tails) and new.in_place == old.in_place

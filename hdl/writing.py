@@ -13,12 +13,12 @@ from typing import IO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
-    if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced
+    """Open a file that takes the place of `path` only once it is whole and on disk."""
+    if Path(path).exists() and not Path(path).is_file():  # A device or pipe cannot be replaced.
         with open(path, "wb") as file:
             yield file
         return
-    target = Path(path).resolve()  # a link stays a link
+    target = Path(path).resolve()  # A symbolic link stays a link.
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{path}: the folder does not exist.")
     draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:8]}.draft")

@@ -39,12 +39,15 @@ PLACES = {
 METHODS = {STEP: "transform", LEARNER: "predict", TARGET_STEP: "inverse_transform"}
 
 
-def bind(space: Space, presets: Mapping[str, Mapping[str, Any]], task: str | None) -> Space:
-    """`presets` holds, for some components, constants that apply unless the author set them."""
+def bind(space: Space, constants: Mapping[str, Mapping[str, Any]], task: str | None) -> Space:
+    """Look up each step in the catalogue, check its place, and give it its search ranges.
+
+    `constants` maps some components' names to parameters that apply unless the author set them.
+    """
     edges = []
     for edge in space.edges:
         with located(f"Edge {edge.key!r}"):
-            candidates = [_bind_candidate(edge, c, presets, task) for c in edge.candidates]
+            candidates = [_bind_candidate(edge, c, constants, task) for c in edge.candidates]
             usable = [c for c in candidates if _is_usable(c, edge.key in space.inherited)]
             edges.append(replace(edge, candidates=labelled(usable)))
     _check_learner_names(edges)
@@ -52,7 +55,7 @@ def bind(space: Space, presets: Mapping[str, Mapping[str, Any]], task: str | Non
 
 
 def learner_names(learner: Candidate) -> tuple[str, ...]:
-    """What `_for` may call a learner, the most specific first."""
+    """Return the names by which `_for` may call a learner, the most specific first."""
     last = learner.steps[-1]
     class_name = [last.component.factory.__name__] if last.component.role == USER else []
     registered = catalogue.registered_name(last.instance)
@@ -60,7 +63,7 @@ def learner_names(learner: Candidate) -> tuple[str, ...]:
 
 
 def _bind_candidate(
-    edge: Edge, candidate: Candidate, presets: Mapping[str, Mapping[str, Any]], task: str | None
+    edge: Edge, candidate: Candidate, constants: Mapping[str, Mapping[str, Any]], task: str | None
 ) -> Candidate:
     steps = []
     for position, step in enumerate(candidate.steps, 1):
@@ -68,7 +71,7 @@ def _bind_candidate(
         step = replace(step, name=component.name, component=component)
         with located(step.name):
             _check_place(step, _role_at(edge, position == len(candidate.steps)), task)
-            steps.append(_with_parameters(step, presets.get(step.name, {})))
+            steps.append(_with_parameters(step, constants.get(step.name, {})))
     if len(edge.heads) > 1:
         searched = any(isinstance(value, Parameter) for value in steps[0].parameters.values())
         if searched or len(steps) > 1 or len(edge.candidates) > 1 or len(edge.heads) > 2:
@@ -77,6 +80,7 @@ def _bind_candidate(
 
 
 def _role_at(edge: Edge, is_last: bool) -> str:
+    """Return the role that a step must have at this place."""
     if len(edge.heads) > 1:
         return SPLIT
     if TARGET in edge.tails:
@@ -100,26 +104,23 @@ def _check_place(step: Step, role: str, task: str | None) -> None:
 
 
 def _task_of(step: Step) -> str | None:
+    """Return the task that a user's learner declares, or None if it declares none."""
     try:
         estimator = step.component.factory() if step.instance is None else step.instance
-        return (
-            CLASSIFICATION
-            if is_classifier(estimator)
-            else REGRESSION
-            if is_regressor(estimator)
-            else None
-        )
+        if is_classifier(estimator):
+            return CLASSIFICATION
+        return REGRESSION if is_regressor(estimator) else None
     except (AttributeError, TypeError):
         return None
 
 
-def _with_parameters(step: Step, preset: Mapping[str, Any]) -> Step:
+def _with_parameters(step: Step, constants: Mapping[str, Any]) -> Step:
     component, given = step.component, step.parameters
     catalogue.check_names(component.factory if step.instance is None else step.instance, given)
     own = {} if step.vanilla else parse_parameters(component.space)
     if set(given) & set(component.exclusive):
         own = {key: value for key, value in own.items() if key not in component.exclusive}
-    merged = {**preset, **own, **given}
+    merged = {**constants, **own, **given}
     if component.role != USER:
         values = {k: v.default if isinstance(v, Parameter) else v for k, v in merged.items()}
         try:
@@ -130,6 +131,7 @@ def _with_parameters(step: Step, preset: Mapping[str, Any]) -> Step:
 
 
 def _is_usable(candidate: Candidate, inherited: bool) -> bool:
+    """A preset's candidate that lacks its extra is left out, and the user's own is an error."""
     for step in candidate.steps:
         extra = step.component.extra
         if extra and not extras.is_installed(extra):

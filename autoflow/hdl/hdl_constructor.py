@@ -56,21 +56,25 @@ class HDL_Constructor:
         self.DAG_workflow = DAG_workflow
 
     def build(self, data_manager: DataManager, task: Task | None = None) -> WorkflowSpace:
-        """The space for that table. Any mistake in it is raised here, as a ValueError.
+        """Return the space for that table. Any mistake in it is raised here, as a ValueError.
 
         `fit` passes its `task`, whose time column and constraints decide which candidates stay.
         """
         description = self._description()
         space = hdl.parse(description, presets(), GROUP_ALIASES)
         if description.get("_extends") not in ("auto", "portable"):
-            # Only these give way, by leaving out the learners that cannot run.
+            # Only these two presets may silently lose the learners that cannot run.
             space = replace(space, inherited=frozenset())
         thresholds = {
             "operate.split.nan": {"threshold": data_manager.highR_nan_threshold},
             "operate.split.cat": {"threshold": data_manager.highC_cat_threshold},
         }
-        unserved = {"date", "text"} - {tail for edge in space.edges for tail in edge.tails}
-        schema = data_manager._schema.without_groups(unserved, data_manager.highR_nan_threshold)
+        groups_without_edge = {"date", "text"} - {
+            tail for edge in space.edges for tail in edge.tails
+        }
+        schema = data_manager._schema.without_groups(
+            groups_without_edge, data_manager.highR_nan_threshold
+        )
         kind = task.kind if task else data_manager.task
         if task:
             check_constraints(task, data_manager._profiles)

@@ -17,12 +17,15 @@ from hdl.errors import HDLError, nearest
 from hdl.space import Space
 from hdl.walk import suited
 
-# Why a candidate cannot stand on an edge; empty if it can.
+# Says why a candidate cannot stand on an edge, or returns "" if it can.
 Objection = Callable[[Edge, Candidate], str]
 
 
 def narrowed(space: Space, schema: Schema, task: Task | None) -> Space:
-    """With no task yet, what the author wrote stays: it may be meant for a time column."""
+    """Remove the candidates that need a time column which the task lacks, or break a constraint.
+
+    With no task yet, what the author wrote stays, since it may be meant for a time column.
+    """
     before = space
     if task is None or task.time_column is None:
         space = _without(space, lambda e, c: _lacks_time(c, task, e.key in before.inherited))
@@ -30,13 +33,13 @@ def narrowed(space: Space, schema: Schema, task: Task | None) -> Space:
         space = _without(space, lambda edge, c: _cannot_read_times(c, task))
     if task is not None and task.monotonic:
         propagation = ColumnPropagation(space, schema, not task.n_classes, task.monotonic)
-        space = _without(space, lambda edge, c: _loses_order(edge, c, propagation, task))
+        space = _without(space, lambda edge, c: _breaks_monotonicity(edge, c, propagation, task))
         space = _without_orphans(space, before.learner_edge.candidates)
     return space
 
 
 def check_constraints(task: Task, profiles: Sequence[Profile]) -> None:
-    """`profiles` are those of all the table's columns. One that is set aside breaks no order."""
+    """Check `monotonic_cst` against the profiles of all columns, unused ones included."""
     by_name = {profile.name: profile for profile in profiles if profile.kind != "target"}
     if task.monotonic and task.n_classes > 2:
         raise ValueError(
@@ -75,11 +78,12 @@ def _lacks_time(candidate: Candidate, task: Task | None, is_inherited: bool) -> 
 
 
 def _cannot_read_times(candidate: Candidate, task: Task) -> str:
-    for step in filter(_reads_times, candidate.steps):
-        return (
-            f"{step.name} reads the time column {task.time_column!r} at predict, but "
-            "column_descriptions keeps it from being a date or a number. Leave it out of those."
-        )
+    for step in candidate.steps:
+        if _reads_times(step):
+            return (
+                f"{step.name} reads the time column {task.time_column!r} at predict, but "
+                "column_descriptions keeps it from being a date or a number. Leave it out of those."
+            )
     return ""
 
 
@@ -87,11 +91,15 @@ def _reads_times(step: Step) -> bool:
     return step.component.needs_time and getattr(step.component.factory, "reads_times", False)
 
 
-def _loses_order(
+def _breaks_monotonicity(
     edge: Edge, candidate: Candidate, propagation: ColumnPropagation, task: Task
 ) -> str:
     if TARGET in edge.tails:
-        return _target_loses_order(candidate, task) if propagation.suits_target(candidate) else ""
+        return (
+            _target_breaks_monotonicity(candidate, task)
+            if propagation.suits_target(candidate)
+            else ""
+        )
     for position, step in enumerate(candidate.steps):
         component = step.component
         if edge.is_learner and position == len(candidate.steps) - 1:
@@ -100,12 +108,10 @@ def _loses_order(
                 return f"{step.name} cannot keep monotonic_cst. These can: {', '.join(able)}."
         elif component.role == USER:
             # A built-in step lets a constrained column pass by. A user's is meant to get them all.
-            given = propagation.through(candidate.steps[:position], propagation.entering[edge.key])[
-                0
-            ]
-            if names := [
-                p.name for p in propagation.profiles(filter(propagation.is_constrained, given))
-            ]:
+            entering = propagation.entering[edge.key]
+            given = propagation.through(candidate.steps[:position], entering)[0]
+            constrained = propagation.profiles(filter(propagation.is_constrained, given))
+            if names := [profile.name for profile in constrained]:
                 return (
                     f"{step.name} may not keep the order of {names}, which monotonic_cst "
                     "constrains. Put those columns in a group that does not pass this step."
@@ -113,7 +119,7 @@ def _loses_order(
     return ""
 
 
-def _target_loses_order(candidate: Candidate, task: Task) -> str:
+def _target_breaks_monotonicity(candidate: Candidate, task: Task) -> str:
     for step in candidate.steps:
         component = step.component
         if component.role != ROUTE and not component.keeps_order:

@@ -20,14 +20,14 @@ from hdl.space import Space
 
 
 def prepare(space: WorkflowSpace) -> WorkflowSpace:
-    """Fetch what is needed by the steps that columns reach.
+    """Download what is needed by the steps that columns reach.
 
-    A preset's candidate that cannot have it drops out with a warning. The user's own is an error.
+    If that fails, a preset's candidate is left out with a warning, and the user's own is an error.
     """
     problems: dict[str, str] = {}
 
     def is_ready(edge: Edge, candidate: Candidate) -> bool:
-        for name, step, _ in _at_work(space._propagation, edge, candidate):
+        for name, step, _ in _active_steps(space._propagation, edge, candidate):
             if name in problems and edge.key in space._space.inherited:
                 return False
             try:
@@ -50,20 +50,20 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
 
 
 def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
-    """About how long the workflow's steps take on one core, once for all folds, by their names."""
+    """Estimate, by step name, the core seconds of the work that is done once for all folds."""
     propagation = ColumnPropagation(workflow, schema, is_regression=True)
     seconds: dict[str, float] = {}
     for edge in workflow.feature_edges:
-        for name, step, profiles in _at_work(propagation, edge, edge.candidates[0]):
+        for name, step, profiles in _active_steps(propagation, edge, edge.candidates[0]):
             if own := step.setup_seconds(profiles):
                 seconds[name] = seconds.get(name, 0.0) + own
     return seconds
 
 
-def _at_work(
+def _active_steps(
     propagation: ColumnPropagation, edge: Edge, candidate: Candidate
 ) -> Iterator[tuple[str, Algorithm, list[Profile]]]:
-    """The candidate's built-in steps that get columns, at their defaults, with those columns."""
+    """Yield each built-in step that gets columns: its name, an instance, and the columns."""
     states = propagation.entering.get(edge.key, frozenset())
     for position, step in enumerate(candidate.steps):
         if step.component.role == STEP:

@@ -27,7 +27,7 @@ from hdl.picture import Picture
 
 @record("workflow space", fields=("_space", "_schema", "_task", "_monotonic"))
 class WorkflowSpace(PickledAsData):
-    """The workflows that may be searched for one table. Made by `HDL_Constructor.build`."""
+    """The workflows that may be searched for one table. `HDL_Constructor.build` makes it."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ class WorkflowSpace(PickledAsData):
         return graph.subgraph({"data", TARGET, *self._propagation.reached_groups()}).copy()
 
     def to_dict(self) -> dict[str, Any]:
-        """The whole space as HDL, with every range. It can be edited and passed back."""
+        """Return the whole space as HDL, with every range. It can be edited and passed back."""
         return written(self._space)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -58,7 +58,7 @@ class WorkflowSpace(PickledAsData):
         hdl.write(self.to_dict(), path)
 
     def draw(self) -> Picture:
-        """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
+        """Return a `graphviz.Digraph`, which shows in a notebook and has `.save(path)`."""
         first = self._schema.groups
         columns = {
             group: [p.name for p in first.get(group, [])]
@@ -78,10 +78,9 @@ class WorkflowSpace(PickledAsData):
     def _reached_edges(self) -> list[Edge]:
         reached, edges = self._propagation.reached_groups(), []
         for edge in self._space.edges:
-            if TARGET in edge.tails and (
-                serving := self._propagation.target_candidates(edge.candidates)
-            ):
-                edges.append(replace(edge, candidates=tuple(serving)))
+            if TARGET in edge.tails:
+                if suitable := self._propagation.target_candidates(edge.candidates):
+                    edges.append(replace(edge, candidates=tuple(suitable)))
             elif edge.is_learner or reached.keys() & edge.tails:
                 edges.append(edge)
         return edges
@@ -94,12 +93,11 @@ class WorkflowSpace(PickledAsData):
 
     @cached_property
     def _routes(self) -> dict[str, Routes]:
-        """An inherited learner may drop out; one that the user wrote must have a way."""
+        """The routes by learner. A preset's learner that has none is left out; a user's fails."""
         edge, found, problems = self._space.learner_edge, {}, []
         for learner in edge.candidates:
-            cautious, optimistic = (
-                Routes(self._propagation, learner, hope) for hope in (False, True)
-            )
+            cautious = Routes(self._propagation, learner, optimistic=False)
+            optimistic = Routes(self._propagation, learner, optimistic=True)
             if not cautious.obstacle():
                 found[learner.label] = cautious
             elif obstacle := optimistic.obstacle():
@@ -112,7 +110,7 @@ class WorkflowSpace(PickledAsData):
 
 
 def marked(columns: Mapping[str, list[str]], signs: Mapping[str, int]) -> dict[str, list[str]]:
-    """For a picture: each group's constrained columns first, with their direction."""
+    """For a picture, list each group's constrained columns first, with their direction."""
     return {
         group: [f"{name} ({signs[name]:+})" for name in names if name in signs]
         + [name for name in names if name not in signs]
@@ -121,7 +119,7 @@ def marked(columns: Mapping[str, list[str]], signs: Mapping[str, int]) -> dict[s
 
 
 def written(space: hdl.Space) -> dict[str, Any]:
-    """The space as a dict, in which an instance of a registered class goes by its name."""
+    """Return the space as a dict, in which an instance of a registered class goes by its name."""
 
     def by_name(candidate: Candidate) -> Candidate:
         return replace(candidate, steps=tuple(map(_by_name, candidate.steps)))
@@ -131,7 +129,7 @@ def written(space: hdl.Space) -> dict[str, Any]:
 
 
 def changed_parameters(instance: Any) -> dict[str, Any]:
-    """The parameters that differ from the class's defaults."""
+    """Return the parameters that differ from the class's defaults."""
     accepted = inspect.signature(type(instance)).parameters
     values = instance.get_params(deep=False) if hasattr(instance, "get_params") else {}
     return {

@@ -10,7 +10,7 @@ from autoflow.search.trial import COMPLETE, Trial
 
 
 def leaderboard(trials: Sequence[Trial], weights: Mapping[int, float]) -> pd.DataFrame:
-    """Best first. Only a trial that ran on all folds has a `score`."""
+    """Return a row for each trial, best first. Only a trial that ran on all folds has a `score`."""
     edges = dict.fromkeys(
         edge.key for trial in trials for edge in trial.workflow.edges[:-1] if len(edge.heads) == 1
     )

@@ -18,7 +18,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @dataclass(frozen=True)
 class Limits:
-    """An infinite limit is none. Times are in seconds."""
+    """The limits of one search. Times are in seconds, and infinity stands for no limit."""
 
     time: float
     trials: float
@@ -47,22 +47,18 @@ class Limits:
 
 
 def positive(name: str, value: Any, whole: bool = False) -> float:
-    """None is no limit."""
+    """Check a limit, and return it as a float, or infinity if it is None."""
     if value is None:
         return math.inf
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not float(value) > 0
-    ):  # type: ignore[arg-type]
-        raise ValueError(
-            f"{name} must be a {'whole ' * whole}number above 0, or None; not {value!r}."
-        )
-    return float(value)  # type: ignore[arg-type]
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not is_number or not value > 0:
+        kind = "whole number" if whole else "number"
+        raise ValueError(f"{name} must be a {kind} above 0, or None; not {value!r}.")
+    return float(value)
 
 
 def cores_for(n_jobs: Any) -> int:
-    """As scikit-learn counts them, and never more than the machine or its container allows."""
+    """Count cores as scikit-learn does, but never more than the machine or container allows."""
     n_jobs = 1 if n_jobs is None else n_jobs
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a number of cores, or -1 for all; not {n_jobs!r}.")
@@ -71,7 +67,7 @@ def cores_for(n_jobs: Any) -> int:
 
 
 def free_bytes() -> int:
-    """What the machine, and the container if there is one, have left."""
+    """Return the memory that the machine, or its container if that is less, has left."""
     free = psutil.virtual_memory().available
     for path in map(Path, _CONTAINER_LIMITS):
         if path.exists() and (text := path.read_text().strip()).isdigit():

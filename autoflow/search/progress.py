@@ -50,7 +50,7 @@ class SearchProgress:
     def _show(self, done: float, clock: str) -> None:
         trials, ranked = len(self._state.trials), self._state.ranked
         best = f", best {self._metric_name} {ranked[0].score:.5g}" if ranked else ""
-        text = f"{clock}, {trials} trial{'s' * (trials != 1)}{best}"
+        text = f"{clock}, {trials} {'trial' if trials == 1 else 'trials'}{best}"
         if self._bar:
             self._bar.update(self._task, completed=done, description=text, refresh=True)
         else:

@@ -21,19 +21,19 @@ _STATES = {COMPLETE: TrialState.COMPLETE, FAILED: TrialState.FAIL, "": TrialStat
 
 
 class Studies:
-    """The ended trials. Each learner has a study too, so that it is tuned while another leads."""
+    """A study of all ended trials, and one for each learner, to tune it while another leads."""
 
     def __init__(self) -> None:
         self._studies: dict[str | None, optuna.Study] = {}
-        self._told: set[int] = set()
+        self._added: set[int] = set()
 
     def update(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
-            if trial.status and trial.number not in self._told:
-                self._told.add(trial.number)
-                told = frozen(trial)
+            if trial.status and trial.number not in self._added:
+                self._added.add(trial.number)
+                stored = frozen(trial)
                 for learner in (None, trial.learner):
-                    self.of(learner).add_trial(told)
+                    self.of(learner).add_trial(stored)
 
     def of(self, learner: str | None) -> optuna.Study:
         if learner not in self._studies:
@@ -52,7 +52,7 @@ class Sampler:
         self._asking = optuna.trial.create_trial(state=TrialState.RUNNING)
 
     def ask(self, question: Question, learner: str | None) -> Any:
-        """TPE's answer. With no `learner`, all trials are heard."""
+        """Return TPE's answer, from the trials of one `learner` or, if it is None, of all."""
         parameter = question.parameter
         drawn = self._tpe.sample_independent(
             self._studies.of(learner), self._asking, question.name, _distribution(parameter)
@@ -61,6 +61,7 @@ class Sampler:
         return parameter.values[_options(parameter).index(drawn)] if is_choice else drawn
 
     def at_random(self, question: Question, but: Sequence[Any] = ()) -> Any:
+        """Return a uniformly drawn answer, which is none of `but` if there is another."""
         parameter = question.parameter
         if parameter.type != "choice":
             return self._uniform.sample_independent(
@@ -89,7 +90,7 @@ def frozen(trial: Trial) -> FrozenTrial:
     return optuna.trial.create_trial(
         state=_STATES.get(trial.status, TrialState.PRUNED),
         value=trial.score if trial.status == COMPLETE else None,
-        params={name: _as_told(*answer) for name, answer in answers.items()},
+        params={name: _as_stored(*answer) for name, answer in answers.items()},
         distributions={name: _distribution(answer.parameter) for name, answer in answers.items()},
         user_attrs={"origin": trial.origin, "error": trial.error},
     )
@@ -107,7 +108,7 @@ def _distribution(parameter: Parameter) -> distributions.BaseDistribution:
 
 
 def _options(parameter: Parameter) -> list[Any]:
-    """optuna stores only plain values, so others go by their position and type."""
+    """optuna stores only plain values, so any other option is named by its position and type."""
     return [
         value
         if isinstance(value, str | int | float | None) and value == value
@@ -116,7 +117,7 @@ def _options(parameter: Parameter) -> list[Any]:
     ]
 
 
-def _as_told(parameter: Parameter, value: Any) -> Any:
+def _as_stored(parameter: Parameter, value: Any) -> Any:
     return (
         _options(parameter)[parameter.values.index(value)] if parameter.type == "choice" else value
     )

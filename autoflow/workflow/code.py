@@ -40,32 +40,29 @@ def write_code(
     class_scales: np.ndarray | None,
     seed: int,
 ) -> str:
-    """`firsts` holds, for each split, the columns that go to its first head."""
+    """Return the source of a module. `firsts` has, by split, the columns of its first head."""
     writer = _Writer()
     groups = {group: [p.name for p in profiles] for group, profiles in schema.groups.items()}
     kinds = {p.name: p.kind for p in schema.profiles if p.kind != KIND_OF_GROUP.get(p.group, "num")}
-    is_usual = isinstance(task.loss, SquaredError | LogLoss)
+    loss = None
+    if not isinstance(task.loss, SquaredError | LogLoss):
+        loss = writer.call_ours("loss", LAYOUTS[type(task.loss)].name, **vars(task.loss))
     asked = {
         "kinds": kinds,
-        "loss": not is_usual
-        and writer.own(
-            "loss",
-            LAYOUTS[type(task.loss)].name,
-            **vars(task.loss),
-        ),
+        "loss": loss,
         "time_column": task.time_column,
         "monotonic_cst": task.monotonic_cst,
     }
     options: dict[str, Any] = {key: value for key, value in asked.items() if value}
     if task.positive == 0:
         options["pos_label"] = task.pos_label
-    read = writer.own("ReadTable", groups, **options, task=task.kind, random_state=seed)
+    read = writer.call_ours("ReadTable", groups, **options, task=task.kind, random_state=seed)
     stages = [("read", read)]
     for edge in workflow.feature_edges:
         if len(edge.heads) > 1:
-            stage = writer.own("Split", edge.key, first=list(firsts[edge.key]))
+            stage = writer.call_ours("Split", edge.key, first=list(firsts[edge.key]))
         else:
-            stage = writer.own("Edge", edge.key, list(edge.candidates[0].steps))
+            stage = writer.call_ours("Edge", edge.key, list(edge.candidates[0].steps))
         # scikit-learn reads two underscores in a step's name as a path.
         stages.append((edge.key if "__" not in edge.key else f"edge {len(stages)}", stage))
     last, on_target = workflow.learner_edge, workflow.target_edge
@@ -75,7 +72,7 @@ def write_code(
     elif class_scales is not None:
         options["class_scales"] = class_scales
     kind, steps = task.pick("Classifier", "Regressor"), list(last.candidates[0].steps)
-    stages.append(("learner", writer.own(kind, last.key, steps, **options)))
+    stages.append(("learner", writer.call_ours(kind, last.key, steps, **options)))
     pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
     imports = [
         f"from {module} import {', '.join(sorted(names))}"
@@ -89,10 +86,12 @@ class _Code(str):
 
 
 class _Writer:
+    """Writes values as Python expressions, and collects the imports that those need."""
+
     def __init__(self) -> None:
         self.imports: dict[str, set[str]] = {}
 
-    def own(self, name: str, /, *arguments: Any, **keywords: Any) -> _Code:
+    def call_ours(self, name: str, /, *arguments: Any, **keywords: Any) -> _Code:
         return self.call("autoflow.pipeline", name, arguments, keywords)
 
     def call(
@@ -120,12 +119,10 @@ class _Writer:
             )
         if isinstance(value, list):
             return _bracketed("[", list(map(self.write, value)), "]")
+        if isinstance(value, tuple) and len(value) == 1:
+            return f"({self.write(value[0])},)"
         if isinstance(value, tuple):
-            return (
-                _bracketed("(", list(map(self.write, value)), ")")
-                if len(value) != 1
-                else f"({self.write(value[0])},)"
-            )
+            return _bracketed("(", list(map(self.write, value)), ")")
         if hasattr(value, "__name__"):
             return self._imported(
                 getattr(value, "__module__", "numpy"),
@@ -139,11 +136,11 @@ class _Writer:
 
     def _step(self, step: Step) -> str:
         if step.component.role != USER:
-            return self.own("component", step.name, **step.parameters)
+            return self.call_ours("component", step.name, **step.parameters)
         estimator = catalogue.build(step)
         name = catalogue.registered_name(estimator)
         if name and "<" in type(estimator).__qualname__:
-            return self.own("component", name, **changed_parameters(estimator))
+            return self.call_ours("component", name, **changed_parameters(estimator))
         return self.write(estimator)
 
     def _imported(self, module: str, name: str) -> str:
@@ -159,6 +156,7 @@ class _Writer:
 
 
 def _bracketed(opening: str, parts: Sequence[str], closing: str) -> str:
+    """Write the parts on one line if they fit, and else indented, with short ones sharing lines."""
     line = opening + ", ".join(parts) + closing
     if len(line) <= WIDTH - 12 and "\n" not in line:
         return line

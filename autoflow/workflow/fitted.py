@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,11 +27,12 @@ ApplyNode = Callable[[int, Table], list[Table]]
 @record("fitted step")
 @dataclass(eq=False)
 class FittedStep:
-    """A step behind the join of its inputs."""
+    """A step, with the choice of columns that it is given from its joined inputs."""
 
     step: Any
-    # What the step is given: each column once, but for the constrained ones that go round it.
+    # The columns that the step is given: each once, and none of the guarded ones.
     distinct: Selection = ()
+    # The columns under a monotonic constraint that bypass a step which would not keep their order.
     guarded: Selection = ()
     # The names of each output's columns.
     names: list[list[str]] = field(default_factory=list)
@@ -49,15 +50,17 @@ class FittedStep:
     ) -> list[Table]:
         self.distinct = table.distinct()
         if target.task.monotonic and not self._keeps_order:
-            self.distinct, self.guarded = _apart(table, target.task.monotonic.keys())
+            self.distinct, self.guarded = _free_and_constrained(table, target.task.monotonic.keys())
         self.step.deadline = deadline
-        outputs = self._joined(self.step.learn(table.select(self.distinct), target, seed), table)
+        outputs = self._with_guarded(
+            self.step.learn(table.select(self.distinct), target, seed), table
+        )
         del self.step.deadline
         self.names = [[column.name for column in output.columns] for output in outputs]
         return outputs
 
     def apply(self, table: Table) -> list[Table]:
-        return self._joined(self.step.apply(table.select(self.distinct)), table)
+        return self._with_guarded(self.step.apply(table.select(self.distinct)), table)
 
     def check_saved(self) -> None:
         if not isinstance(self.step, TableStep | Split | UserStep):
@@ -69,7 +72,7 @@ class FittedStep:
             isinstance(self.step, TableStep) and self.step.component.keeps_order
         )
 
-    def _joined(self, output: Table | list[Table], given: Table) -> list[Table]:
+    def _with_guarded(self, output: Table | list[Table], given: Table) -> list[Table]:
         if isinstance(output, list):
             return output
         return [concatenate([output, given.select(self.guarded)], given.rows)]
@@ -77,7 +80,7 @@ class FittedStep:
 
 @record("node")
 class Node(NamedTuple):
-    """Nodes of equal `id` are the same fitted step on the same input, so one run serves all."""
+    """A fitted step in a workflow. Nodes of equal `id` give equal outputs, and so run once."""
 
     id: str
     inputs: tuple[Ref, ...]
@@ -87,6 +90,8 @@ class Node(NamedTuple):
 @record("fold model")
 @dataclass(frozen=True, eq=False)
 class FoldModel:
+    """A fitted workflow: its nodes in running order, and the final estimator as its `head`."""
+
     nodes: tuple[Node, ...]
     learner_inputs: tuple[Ref, ...]
     head: FinalEstimator
@@ -125,7 +130,8 @@ class FoldModel:
         return outputs
 
     def matrix(self, table: Table, memo: dict[Any, Any]) -> Any:
-        if self.head.constant is not None:  # only the number of rows counts
+        """Return the learner's input for the schema's `table`, of shape (rows, features)."""
+        if self.head.constant is not None:  # Only the number of rows matters.
             return table.blocks[0].values if table.blocks else table.matrix()
         key = tuple(
             (self.nodes[at - 1].id if at else "", output) for at, output in self.learner_inputs
@@ -146,19 +152,20 @@ class FoldModel:
         if not isinstance(self.head, FinalEstimator) or not all(
             isinstance(s, FittedStep) for s in steps
         ):
-            raise ValueError("A fold model needs fitted steps and a head.")
+            raise ValueError("A fold model needs fitted steps and a final estimator.")
         _check_inputs(self.nodes, self.learner_inputs)
 
 
 @record("packed fold model")
 class Packed(NamedTuple):
-    """A FoldModel whose steps and head are bytes. Most are never needed, and so never unpacked."""
+    """A FoldModel whose parts are bytes. Most are never needed, and so are never unpacked."""
 
     nodes: tuple[Node, ...]
     learner_inputs: tuple[Ref, ...]
     head: bytes
 
     def unpack(self, shared: dict[str, FittedStep]) -> FoldModel:
+        """`shared` holds, by id, the steps that other models have unpacked, and gains these."""
         for node in self.nodes:
             if node.id not in shared:
                 shared[node.id] = codec.loads(node.step)
@@ -170,7 +177,7 @@ class Packed(NamedTuple):
 
 
 def first_groups(table: Table) -> list[Table]:
-    """The schema's table, cut into its groups."""
+    """Split the schema's table into a table for each of its groups."""
     blocks: dict[str, list[Any]] = {}
     for block in table.blocks:
         blocks.setdefault(getattr(block.columns[0].profile, "group", ""), []).append(block)
@@ -178,20 +185,22 @@ def first_groups(table: Table) -> list[Table]:
 
 
 def gather(outputs: Outputs | Mapping[int, list[Table]], refs: Sequence[Ref], rows: int) -> Table:
+    """Join the outputs that `refs` name into one table."""
     return concatenate([outputs[position][output] for position, output in refs], rows)
 
 
-def _apart(table: Table, constrained: Set[str]) -> tuple[Selection, Selection]:
-    """The distinct columns that come from no constrained one, and those that do."""
-    unseen = {column.lineage for column in table.columns}
+def _free_and_constrained(table: Table, constrained: Set[str]) -> tuple[Selection, Selection]:
+    """Select the distinct columns that come from no constrained one, and those that do."""
+    seen: set[Hashable] = set()
 
-    def first(column: Column, is_free: bool) -> bool:
-        if column.lineage not in unseen or constrained.isdisjoint(column.sources) != is_free:
+    def is_new(column: Column) -> bool:
+        if column.lineage in seen:
             return False
-        unseen.remove(column.lineage)
+        seen.add(column.lineage)
         return True
 
-    return table.where(lambda _, c: first(c, True)), table.where(lambda _, c: first(c, False))
+    free = table.where(lambda _, c: constrained.isdisjoint(c.sources) and is_new(c))
+    return free, table.where(lambda _, c: not constrained.isdisjoint(c.sources) and is_new(c))
 
 
 def _check_inputs(nodes: Sequence[Node], learner_inputs: Sequence[Ref]) -> None:

@@ -38,8 +38,11 @@ class FoldIndices(NamedTuple):
 
 @dataclass(frozen=True)
 class FoldResult:
+    """A fitted workflow, with its predictions for the validation rows if there are any."""
+
     model: Packed
     predicted: np.ndarray | None
+    # The number of rounds that early stopping found, if it ran.
     rounds: int | None
     # Seconds inside the components. `fold_time` leaves out the steps that all folds share.
     fit_time: float
@@ -49,44 +52,54 @@ class FoldResult:
 
 
 class _StepResult(NamedTuple):
-    """A step's outputs: for the whole table if `valid` is None, else for the two sides of a cut."""
+    """A fitted step and its outputs. If `valid` is None, `train` is for the whole table."""
 
     id: str
     step: FittedStep | None
     packed: bytes
     train: list[Table]
     valid: list[Table] | None
+    # The bytes that it takes in the cache.
     size: int = 0
-    # Tells runs apart: cross-fitting gives the training rows other values under another seed.
+    # This tells runs apart: cross-fitting gives the training rows other values under another seed.
     run: str = ""
 
 
 class Fitter:
+    """Fits workflows on the schema's `table`, whose groups are `groups`, in order."""
+
     def __init__(
         self, table: Table, groups: Sequence[str], target: Target, seed: int, cache_bytes: int = 0
     ) -> None:
         self.table, self.groups, self.target, self.seed = table, groups, target, seed
-        self.cache: LRUCache[Hashable, _StepResult] = LRUCache(cache_bytes, lambda made: made.size)
-        self.spent: dict[str, float] = {}
+        self.cache: LRUCache[Hashable, _StepResult] = LRUCache(
+            cache_bytes, lambda result: result.size
+        )
+        self._seconds: dict[str, float] = {}
         # Learners keep what they derive from a fold's rows, so no two tables may share a key.
         self._name = uuid.uuid4().hex
 
     def fit(self, workflow: Space, fold: FoldIndices | None, budget: FitBudget) -> FoldResult:
-        """With no cut, fit on all rows."""
-        self.spent = dict.fromkeys(("shared", "fold", "predict", "one row"), 0.0)
+        """Fit on the fold's training rows and predict its other rows. With no fold, fit on all."""
+        self._seconds = dict.fromkeys(("shared", "fold", "predict", "one row"), 0.0)
         plan = plan_of(workflow, self.groups)
-        made = [_StepResult("", None, b"", first_groups(self.table), None)]
+        results = [_StepResult("", None, b"", first_groups(self.table), None)]
         for operation in plan.operations:
             in_fold = fold is not None and (fold.strict or operation.depends_on_target)
-            made.append(self._run(operation, made, fold if in_fold else None, budget))
-        on_target = list(map(catalogue.build, plan.target_steps))
-        final = FinalEstimator.of(catalogue.build(plan.learner), on_target, budget.seed)
-        holdout = fold and self._sample(made, plan.learner_inputs, fold, "valid")
+            results.append(self._run(operation, results, fold if in_fold else None, budget))
+        target_steps = list(map(catalogue.build, plan.target_steps))
+        final = FinalEstimator.of(catalogue.build(plan.learner), target_steps, budget.seed)
+        holdout = fold and self._sample(results, plan.learner_inputs, fold, "valid")
         with self._timed("fold"):
             final.learn(
-                self._sample(made, plan.learner_inputs, fold, "train"), holdout, budget.from_now()
+                self._sample(results, plan.learner_inputs, fold, "train"),
+                holdout,
+                budget.from_now(),
             )
-        nodes = tuple(Node(m.id, op.inputs, m.step) for m, op in zip(made[1:], plan.operations))
+        nodes = tuple(
+            Node(result.id, op.inputs, result.step)
+            for result, op in zip(results[1:], plan.operations)
+        )
         predicted = None
         if fold and holdout:
             with self._timed("predict"):
@@ -94,40 +107,50 @@ class Fitter:
             if not np.isfinite(predicted).all():
                 raise ValueError("The learner predicted values that are not finite.")
             with self._timed("one row"):
-                FoldModel(nodes, plan.learner_inputs, final).predict(
-                    self.table.take(fold.valid[:1])
-                )
-        packed = tuple(node._replace(step=m.packed) for node, m in zip(nodes, made[1:]))
-        shared, fold, predict, one_row = self.spent.values()
+                one_row = self.table.take(fold.valid[:1])
+                FoldModel(nodes, plan.learner_inputs, final).predict(one_row)
+        packed = tuple(
+            node._replace(step=result.packed) for node, result in zip(nodes, results[1:])
+        )
+        seconds = self._seconds
         model = Packed(packed, plan.learner_inputs, codec.dumps(final))
         return FoldResult(
-            model, predicted, final.rounds, shared + fold, fold + predict, predict, one_row
+            model,
+            predicted,
+            final.rounds,
+            fit_time=seconds["shared"] + seconds["fold"],
+            fold_time=seconds["fold"] + seconds["predict"],
+            predict_time=seconds["predict"],
+            one_row_time=seconds["one row"],
         )
 
     def _run(
         self,
         operation: Operation,
-        made: list[_StepResult],
+        results: list[_StepResult],
         fold: FoldIndices | None,
         budget: FitBudget,
     ) -> _StepResult:
-        parents = [(made[position].id, output) for position, output in operation.inputs]
+        """Fit one step on the fold or, with none, once on the whole table, unless it is cached."""
+        parents = [(results[position].id, output) for position, output in operation.inputs]
         key = (operation.key, fold and fold.key, tuple(parents))
         if key in self.cache:
             return self.cache[key]
         step = FittedStep.of(catalogue.build(operation.step))
-        table, valid = self._side(made, operation.inputs, fold, "train"), None
+        table, valid = self._joined_inputs(results, operation.inputs, fold, "train"), None
         target = self.target.take(fold.train) if fold else self.target
         with self._timed("fold" if fold else "shared"):
             train = step.learn(table, target, budget.seed if fold else self.seed, budget.deadline)
         packed = codec.dumps(step)
         if fold is not None:
-            entering = self._side(made, operation.inputs, fold, "valid")
+            entering = self._joined_inputs(results, operation.inputs, fold, "valid")
             with self._timed("predict"):
                 valid = step.apply(entering)
         blocks = {id(b.values): b for output in train + (valid or []) for b in output.blocks}
-        held = set() if fold else {id(block.values) for block in table.blocks}
-        size = 3 * len(packed) + sum(b.nbytes for at, b in blocks.items() if at not in held)
+        passed_through = set() if fold else {id(block.values) for block in table.blocks}
+        size = 3 * len(packed) + sum(
+            b.nbytes for at, b in blocks.items() if at not in passed_through
+        )
         result = _StepResult(
             digest(packed, parents), step, packed, train, valid, size, uuid.uuid4().hex
         )
@@ -137,27 +160,28 @@ class Fitter:
         return result
 
     def _sample(
-        self, made: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
+        self, results: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
     ) -> Sample:
         target = self.target.take(getattr(fold, side)) if fold else self.target
-        inputs = tuple((made[at].run, output) for at, output in refs)
+        inputs = tuple((results[at].run, output) for at, output in refs)
         key = (self._name, fold and fold.key, side, inputs)
-        return Sample(self._side(made, refs, fold, side), target, key)
+        return Sample(self._joined_inputs(results, refs, fold, side), target, key)
 
-    def _side(
-        self, made: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
+    def _joined_inputs(
+        self, results: list[_StepResult], refs: Sequence[Ref], fold: FoldIndices | None, side: str
     ) -> Table:
+        """Join the outputs that `refs` name, for the fold's "train" or "valid" rows."""
         if fold is None:
-            return concatenate([made[at].train[output] for at, output in refs], self.table.rows)
+            return concatenate([results[at].train[output] for at, output in refs], self.table.rows)
         rows = getattr(fold, side)
         # A side branch passes on the very blocks of the main one. Their rows are copied once.
         copies: dict[int, Any] = {}
         blocks: list[Block] = []
         for at, output in refs:
-            if made[at].valid is not None:
-                blocks += getattr(made[at], side)[output].blocks
+            if results[at].valid is not None:
+                blocks += getattr(results[at], side)[output].blocks
                 continue
-            for block in made[at].train[output].blocks:
+            for block in results[at].train[output].blocks:
                 if id(block.values) not in copies:
                     copies[id(block.values)] = block.take(rows).values
                 blocks.append(block._replace(values=copies[id(block.values)]))
@@ -167,4 +191,4 @@ class Fitter:
     def _timed(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.spent[name] += time.perf_counter() - start
+        self._seconds[name] += time.perf_counter() - start

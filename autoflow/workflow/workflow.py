@@ -37,7 +37,7 @@ class Workflow(PickledAsData, BaseEstimator):
     """One algorithm on each edge, with all its parameters fixed. A search makes it.
 
     Fitting it again keeps each column's group, each split, the loss, the time column, the
-    constraints and the threshold, and learns all else anew.
+    constraints and the threshold, and learns everything else again.
     """
 
     _kind: str
@@ -58,37 +58,35 @@ class Workflow(PickledAsData, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
         frame = self.schema.frame(X)
-        weights = (
-            None
-            if sample_weight is None
-            else column_or_values(frame, sample_weight, "sample_weight")[0]
-        )
+        weights = None
+        if sample_weight is not None:
+            weights = column_or_values(frame, sample_weight, "sample_weight")[0]
         target = read_target(column_or_values(frame, y, "the target")[0], self._kind, weights)
         schema = self.schema.relearn(frame)
         table = schema.read(frame, training=True)
         target = under_task(self.task or target.task, target, schema, frame)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
-        fit = fitter.fit(self.workflow, None, FitBudget(self.random_state))
-        self.schema_, self.model_ = schema, fit.model.unpack({})
+        result = fitter.fit(self.workflow, None, FitBudget(self.random_state))
+        self.schema_, self.model_ = schema, result.model.unpack({})
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        """The workflow as HDL. It can be edited and passed back as `DAG_workflow`."""
+        """Return the workflow as HDL. It can be edited and passed back as `DAG_workflow`."""
         return written(self.workflow)
 
     def to_code(self) -> str:
-        """A Python file that builds this workflow as a scikit-learn `pipeline`, with no search."""
+        """Return Python source that builds this workflow as a scikit-learn `pipeline`."""
         fitted = zip(self._plan.operations, self._fitted.nodes)
         firsts = {operation.edge: node.step.names[0] for operation, node in fitted}
         task, scales = self._fitted.head.task, self._scales
         return write_code(self.workflow, self.schema, firsts, task, scales, self.random_state)
 
     def draw(self) -> Picture:
-        """A `graphviz.Digraph`. It shows in a notebook; `.save(path)` writes SVG, PNG or DOT."""
+        """Return a `graphviz.Digraph`, which shows in a notebook and has `.save(path)`."""
         return self._draw({})
 
     def trace(self, X: Any) -> dict[str, pd.DataFrame]:
-        """The table as it is read ("data") and after each edge. Columns are (group, name)."""
+        """Return the table as read ("data") and after each edge, with (group, name) columns."""
         frame = self.schema_.frame(X)
         table = self.schema_.read(frame)
         outputs = self._fitted.outputs(table, {})
@@ -98,16 +96,14 @@ class Workflow(PickledAsData, BaseEstimator):
             frames = {
                 group: t.select(t.distinct()).to_frame(frame.index) for group, t in tables.items()
             }
-            return (
-                pd.concat(frames, axis=1, names=["group", "column"])
-                if frames
-                else frame.iloc[:, :0]
-            )
+            if not frames:
+                return frame.iloc[:, :0]
+            return pd.concat(frames, axis=1, names=["group", "column"])
 
         return {key: after(groups) for key, groups in self._plan.snapshots.items()}
 
     def encoded(self, X: Any, column: Hashable) -> pd.DataFrame:
-        """What the learner is given in place of one of the table's columns."""
+        """Return what the learner is given in place of one of the table's columns."""
         frame = self.schema_.frame(X)
         names = {profile.label: profile.name for profile in self.schema_.profiles}
         if column not in names:
@@ -125,10 +121,10 @@ class Workflow(PickledAsData, BaseEstimator):
         found: dict[str, list[Any]] = {}
         for operation, node in zip(self._plan.operations, self._fitted.nodes):
             found.setdefault(operation.edge, []).append(node.step.estimator)
-        head = self._fitted.head
-        if head.target_steps:
-            found["target->target"] = [getattr(s, "estimator", s) for s in head.target_steps]
-        learner = getattr(head.learner, "estimator", head.learner)
+        final = self._fitted.head
+        if final.target_steps:
+            found["target->target"] = [getattr(s, "estimator", s) for s in final.target_steps]
+        learner = getattr(final.learner, "estimator", final.learner)
         found.setdefault(self.workflow.learner_edge.key, []).append(learner)
         return {key: steps[0] if len(steps) == 1 else steps for key, steps in found.items()}
 
@@ -153,7 +149,7 @@ class Workflow(PickledAsData, BaseEstimator):
 
     @property
     def _scales(self) -> np.ndarray | None:
-        """What was tuned for some classes says nothing of others."""
+        """The tuned class scales, unless the workflow was since fitted on other classes."""
         classes = self._fitted.head.task.classes
         tuned_for = classes if self.task is None else self.task.classes
         return self.class_scales if np.array_equal(tuned_for, classes) else None  # type: ignore[arg-type]

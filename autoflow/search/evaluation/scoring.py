@@ -20,26 +20,27 @@ class Scoring:
     plan: FoldPlan
     metric: Metric
 
-    def enter(self, trial: Trial, fold: int, fit: FoldResult) -> None:
-        assert fit.predicted is not None
+    def enter(self, trial: Trial, fold: int, result: FoldResult) -> None:
+        """Add one fold's predictions, model, score and times to the trial."""
+        assert result.predicted is not None
         done = len(trial.models)
-        trial.predicted[fold], trial.models[fold] = fit.predicted, fit.model
+        trial.predicted[fold], trial.models[fold] = result.predicted, result.model
         trial.fold_scores[fold] = self.of_fold(trial, fold)
-        trial.fit_time += fit.fit_time
-        trial.predict_time += fit.predict_time
-        per_row = max(fit.predict_time - fit.one_row_time, 0) / len(fit.predicted)
-        trial.fold_time = _mean_with(fit.fold_time, trial.fold_time, done)
-        trial.time_per_row = _mean_with(per_row, trial.time_per_row, done)
-        trial.one_row_time = min(fit.one_row_time, trial.one_row_time if done else math.inf)
-        if fit.rounds:
-            trial.fold_rounds[fold] = fit.rounds
+        trial.fit_time += result.fit_time
+        trial.predict_time += result.predict_time
+        per_row = max(result.predict_time - result.one_row_time, 0) / len(result.predicted)
+        trial.fold_time = _running_mean(result.fold_time, trial.fold_time, done)
+        trial.time_per_row = _running_mean(per_row, trial.time_per_row, done)
+        trial.one_row_time = min(result.one_row_time, trial.one_row_time if done else math.inf)
+        if result.rounds:
+            trial.fold_rounds[fold] = result.rounds
             trial.rounds = round(statistics.median(trial.fold_rounds.values()))
 
     def of_fold(self, trial: Trial, fold: int) -> float:
         return self.metric(_as_decided(trial, [fold]), self.plan.cuts[fold].valid)
 
     def close(self, trial: Trial) -> None:
-        """Tune its decision and, if it is complete, give it its score."""
+        """Tune an ended trial's threshold and, if the trial is complete, give it its score."""
         folds = sorted(trial.predicted)
         if not folds:
             return
@@ -67,9 +68,10 @@ def out_of_fold(trial: Trial, folds: list[int] | range) -> np.ndarray:
 
 
 def _as_decided(trial: Trial, folds: list[int]) -> np.ndarray:
+    """Return the predictions, scaled so that the highest of a row is the class it is given."""
     predicted = out_of_fold(trial, folds)
     return predicted if trial.class_scales is None else predicted * trial.class_scales
 
 
-def _mean_with(value: float, mean: float, count: int) -> float:
+def _running_mean(value: float, mean: float, count: int) -> float:
     return (value + count * mean) / (count + 1) if count else value

@@ -17,6 +17,7 @@ from autoflow.manager.table import Table
 from autoflow.task.target import Target
 
 _BY_COLUMN = ("table", "column groups")
+_MAX_DEPTH = 24
 
 
 def identity_of(
@@ -48,7 +49,7 @@ def identity_of(
 
 
 def as_given(description: Any, space: WorkflowSpace) -> Any:
-    """What the user decided of the space: its description, the splits, and their own classes."""
+    """Return what the user decided about the space: its description, splits and own classes."""
     is_file = not isinstance(description, Mapping) and bool(re.search(r"\.\w+$", str(description)))
     splits = [step.parameters for step in _steps(space) if "threshold" in step.parameters]
     classes = [step.component.factory for step in _steps(space) if step.component.role == USER]
@@ -57,6 +58,7 @@ def as_given(description: Any, space: WorkflowSpace) -> Any:
 
 
 def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
+    """Name the parts in which two identities differ."""
     found = []
     for name, new in given.items():
         old = stored.get(name, new)
@@ -78,13 +80,15 @@ def digest_of(value: Any) -> str:
 
 
 def _described(value: Any, depth: int = 0) -> Any:
-    """Plain data that is the same in every process, as pickles and reprs are not."""
+    """Describe a value by plain data that, unlike a pickle, is the same in every process."""
 
     def inner(item: Any) -> Any:
         return _described(item, depth + 1)
 
-    if value is None or isinstance(value, str | bytes | int | float) or depth > 24:
-        return value if depth <= 24 else None
+    if depth > _MAX_DEPTH:
+        return None
+    if value is None or isinstance(value, str | bytes | int | float):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         return digest(
             value.astype(float).tobytes() if value.dtype.kind in "biuf" else value.tolist()
@@ -101,6 +105,6 @@ def _described(value: Any, depth: int = 0) -> Any:
         return inner(value.__code__) if value.__name__ == "<lambda>" else value.__qualname__
     if hasattr(value, "get_params"):
         return type(value).__name__, inner(value.get_params(deep=False))
-    if hasattr(value, "test_fold"):  # a PredefinedSplit's repr leaves its folds out
+    if hasattr(value, "test_fold"):  # A PredefinedSplit's repr leaves its folds out.
         return inner(value.test_fold)
     return re.sub(r" at 0x\w+", "", repr(value))
