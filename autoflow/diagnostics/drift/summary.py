@@ -19,7 +19,7 @@ _QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
 _MOST_LEVELS = 32
 # Of a rarer level, the share says little.
 _FEWEST_ROWS_OF_A_LEVEL = 5
-_OTHER_LEVEL = "(another level)"
+OTHER_LEVEL = "(another level)"
 
 
 @record("summary of numbers")
@@ -79,7 +79,7 @@ class Levels:
             raise ValueError("A column's levels and their shares do not fit together.")
 
     def quantile(self, shares: np.ndarray) -> np.ndarray:
-        levels = np.array([*self.levels, _OTHER_LEVEL], object)
+        levels = np.array([*self.levels, OTHER_LEVEL], object)
         return levels[np.cumsum(self.shares).searchsorted(shares)]
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.diagnostics.columns import numbers_of
-from autoflow.diagnostics.drift.summary import Levels, Summary
+from autoflow.diagnostics.drift.summary import OTHER_LEVEL, Levels, Summary
 from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
@@ -19,7 +19,7 @@ _COARSE_BINS, _FINE_BINS = 8, 32
 _PROBED_COLUMNS = 30
 _PROBE_QUANTILES = np.array([0.3, 0.6, 0.85, 0.95])
 # How much more it counts to meet the base rate than to be typical in one column.
-_BASE_RATE_WEIGHT = 50
+_BASE_RATE_WEIGHT = 3
 _ROUNDS = 3
 
 
@@ -31,6 +31,8 @@ def drawn_rows(schema: Schema, summary: Summary) -> Table:
         shares = (random.permutation(count) + 0.5) / count
         values = column.quantile(np.maximum(shares - column.gaps, 0) / (1 - column.gaps or 1))
         cells[name] = np.where(shares < column.gaps, np.nan, values)
+        if isinstance(column, Levels):
+            _draw_rare_levels(cells[name], column, schema.codebooks[name].levels, random)
     # Levels are read like any table's. Numbers need no reading, and no text is made up.
     name_of = {profile.label: profile.name for profile in schema.profiles}
     levels = {
@@ -47,6 +49,15 @@ def drawn_rows(schema: Schema, summary: Summary) -> Table:
         for block in schema.read(frame.set_axis(labels, axis=1)).blocks
     )
     return Table(tuple(blocks), count)
+
+
+def _draw_rare_levels(
+    cells: np.ndarray, column: Levels, known: list[str], random: np.random.Generator
+) -> None:
+    """Replace the placeholder for uncommon levels, which a model would take for an unseen one."""
+    is_rare = cells == OTHER_LEVEL
+    if is_rare.any() and (rare := sorted(set(known) - {"", *column.levels})):
+        cells[is_rare] = [rare[position] for position in random.choice(len(rare), is_rare.sum())]
 
 
 def representatives(

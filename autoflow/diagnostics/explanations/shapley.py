@@ -78,13 +78,15 @@ def contributions(
     predictions = predicted[np.arange(table.rows), outputs]
     values, baselines = np.zeros((table.rows, len(table.columns))), np.zeros(table.rows)
     for explained in np.unique(outputs).tolist():
+        # Two classes share their background rows, so that their contributions are opposite.
+        guide = model.task.positive if model.task.n_classes == 2 else explained
         starts, scores = np.arange(pool.rows), of_pool[:, explained]
         if background is None and summary:
-            base_rate, count = summary.base_rate[explained], min(n_pairs, pool.rows // 4)
-            starts = representatives(predict, pool, explained, scores, base_rate, count)
+            base_rate, count = summary.base_rate[guide], min(n_pairs, pool.rows // 4)
+            starts = representatives(predict, pool, guide, of_pool[:, guide], base_rate, count)
         elif pool.rows > max(_SMALL_BACKGROUND, 2 * n_pairs):
-            count = max(n_pairs, _SMALL_BACKGROUND // 2)
-            starts = representatives(predict, pool, explained, scores, scores.mean(), count)
+            base_rate, count = of_pool[:, guide].mean(), max(n_pairs, _SMALL_BACKGROUND // 2)
+            starts = representatives(predict, pool, guide, of_pool[:, guide], base_rate, count)
         permutations = _sample_permutations(len(starts), n_pairs, is_held)
         rows = np.flatnonzero(outputs == explained)
         baselines[rows] = scores[starts].mean()
