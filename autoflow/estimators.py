@@ -17,7 +17,7 @@ from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments
-from autoflow.model import export
+from autoflow.model import export, onnx_inputs
 from autoflow.outcome import Fitted, SearchResult
 from autoflow.saving.dry_run import dry_run
 from autoflow.saving.outline import outline
@@ -27,7 +27,6 @@ from autoflow.search.trial import Trial
 from autoflow.task import decision
 from autoflow.task.task import CLASSIFICATION, REGRESSION
 from autoflow.workflow.workflow import Workflow
-from hdl.writing import write_bytes
 
 if TYPE_CHECKING:
     import optuna
@@ -204,9 +203,19 @@ class _AutoFlow(Inspection, Saveable):
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model as one ONNX file, with an input for each column that it reads.
 
-        A step with no ONNX form raises a ValueError that names it. The preset "portable" has none.
+        A second file, whose name is `path` with ".json" added, describes the inputs, the classes
+        and the threshold. A step with no ONNX form raises a ValueError that names it. The preset
+        "portable" has no such step.
         """
-        write_bytes(path, export.to_onnx(self._fitted.model))
+        export.write_onnx(self._fitted.model, path)
+
+    def onnx_inputs(self, X: Any) -> dict[str, np.ndarray]:
+        """Return the arrays that the file of `to_onnx` takes for these rows, by input name.
+
+        `X` is anything that `predict` takes, and its cells are read in the same way. Each array
+        has the shape (n_rows,).
+        """
+        return onnx_inputs.arrays_for(self._fitted.model.schema, X)
 
     @property
     def leaderboard_(self) -> pd.DataFrame:

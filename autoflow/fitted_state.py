@@ -115,7 +115,8 @@ class FittedState:
         return table
 
     def _predict(self, X: Any) -> np.ndarray:
-        table = self._read(X)
+        with self._fitted.model.first_use():
+            table = self._read(X)
         return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)
 
 

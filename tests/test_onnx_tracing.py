@@ -17,8 +17,9 @@ FUNCTIONS = {
     "curves": lambda x: np.log1p(np.exp(x)) + np.cos(x) * np.hypot(1, x) + np.expm1(np.sin(x)),
     "whole numbers": lambda x: np.nan_to_num(x * 9).astype(int) // 4 % 3,
     "floors": lambda x: x // 0.25 + x % 0.25 + np.round(x),
+    "inexact floors": lambda x: np.hstack([x // 0.1, x % 0.1, x // -0.1, x % -0.1, 1 // (x + 9)]),
     "logic": lambda x: np.where((x > 0) & ~(x == 1) | np.isnan(x), x != 2, x <= -1),
-    "clip keeps gaps": lambda x: np.clip(x, -1, np.arange(4.0)) + np.maximum(0, x),
+    "clip keeps missing values": lambda x: np.clip(x, -1, np.arange(4.0)) + np.maximum(0, x),
     "index": lambda x: x[:, [3, 0, 0]][:, None, ::-1] + x[..., 1:3, None] + x[:, -1, None, None],
     "no columns": lambda x: np.hstack([x[:, []] * np.empty(0), x[:, 2:2], x[:, :1]]),
     "join": lambda x: np.column_stack([x[:, 0], np.tile(x, 2), np.repeat(x, 2, axis=1)]),
@@ -49,6 +50,14 @@ def test_traced_code_computes_what_numpy_does(name):
     assert (traced.dtype, traced.shape) == (found.dtype, (None, *found.shape[1:]))
     file = traced.graph.write({"x": given.value}, {"y": traced.value})
     official.checker.check_model(file, full_check=True)
+
+
+def test_strings_are_stripped_as_python_strips_them():
+    strings = ["", "a", onnx.WHITESPACE, "\xa0\xa0 a\xa0b \t\r\n", " \u200b ", "\n"]
+    strings += [f"{space}a{space}b{space}" for space in onnx.WHITESPACE]
+    strip = onnx.Compiled(onnx.strip)
+    for batch in (strings, strings[:2], strings[5:6], []):
+        assert strip(np.array(batch, object)).tolist() == [text.strip() for text in batch]
 
 
 def test_repeated_work_and_constants_are_written_once_and_unused_ones_never():

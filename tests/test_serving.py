@@ -1,6 +1,11 @@
 """Predicting from threads and from a small process, and the ONNX file."""
 
 import json
+import multiprocessing
+import os
+import pickle
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -59,13 +64,17 @@ def test_the_session_predicts_what_the_members_own_code_does(classifier, table):
     )
 
 
-def test_serving_needs_no_training_library_and_no_home_folder(regressor, table, tmp_path):
+def test_serving_needs_no_training_library_no_home_folder_and_no_telemetry(
+    regressor, table, tmp_path
+):
     regressor.save(tmp_path / "model")
     table[0][:5].to_pickle(tmp_path / "rows")
     code = """if True:
         import json, os, sys
         os.environ["HOME"] = os.environ["USERPROFILE"] = sys.argv[1] + "/model/home"
+        os.environ.pop("ORT_DISABLE_TELEMETRY")
         import autoflow, pandas
+        assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
         model = autoflow.load(sys.argv[1] + "/model", trusted=False)
         rows = pandas.read_pickle(sys.argv[1] + "/rows")
         model.predict_interval(rows)
@@ -76,6 +85,30 @@ def test_serving_needs_no_training_library_and_no_home_folder(regressor, table, 
     unwanted = {"optuna", "matplotlib", "loky", "distributed", "lightgbm", "skrub", "torch"}
     assert not unwanted & set(modules)
     assert not [name for name in modules if name.startswith("autoflow") and "worker" in name]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_a_first_predict_can_predict(regressor, table, monkeypatch):
+    model, started = pickle.loads(pickle.dumps(regressor)), threading.Event()
+    build, parent = model_module.Predictor, os.getpid()
+
+    def build_slowly(*arguments):
+        if os.getpid() == parent:
+            started.set()
+            time.sleep(0.2)
+        return build(*arguments)
+
+    monkeypatch.setattr(model_module, "Predictor", build_slowly)
+    first = threading.Thread(target=model.predict, args=(table[0][:1],))
+    first.start()
+    started.wait()
+    child = multiprocessing.get_context("fork").Process(target=model.predict, args=(table[0][:1],))
+    child.start()
+    child.join(60)
+    child.kill()
+    first.join()
+    assert child.exitcode == 0
 
 
 def test_an_ensemble_is_exported_with_its_threshold(exported, tmp_path):

@@ -1,54 +1,113 @@
-"""A whole model as one ONNX file, from raw columns to labels."""
+"""Exports a whole model as one ONNX file, which goes from raw columns to labels."""
 
 from __future__ import annotations
 
 import json
+import os
 import warnings
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
 
 from autoflow import onnx
 from autoflow.exceptions import AutoFlowWarning
+from autoflow.manager.dates import DateStyle
+from autoflow.manager.numbers import NumberStyle
+from autoflow.manager.profile import Profile
+from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.model import onnx_inputs
 from autoflow.model.model import Model
 from autoflow.model.tracing import member_means, name_of
 from autoflow.workflow.fitted import FoldModel
+from hdl.writing import write_bytes, write_text
 
-# Protocol buffers hold no more.
-_LARGEST_FILE = 2**31 - 1
+# This is the limit of a protocol buffer.
+_MAX_FILE_BYTES = 2**31 - 1
+
+
+def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write the ONNX file, and a JSON file beside it for runtimes that cannot read metadata."""
+    file, description = _export(model)
+    write_bytes(path, file)
+    # Nothing can stand beside a pipe or a device.
+    if os.path.isfile(path):
+        write_text(f"{os.fspath(path)}.json", json.dumps(description, indent=2) + "\n")
 
 
 def to_onnx(model: Model) -> bytes:
+    return _export(model)[0]
+
+
+def _export(model: Model) -> tuple[bytes, dict[str, Any]]:
+    """Return the ONNX file, and a description of its inputs and outputs."""
     schema = model.schema
     if not schema.profiles:
         raise ValueError("The model reads no column, so an ONNX file would have no input.")
-    inputs = onnx_inputs.inputs_for(schema)
-    table = onnx_inputs.read(schema, inputs, model.blank_row())
+    tensors, names = onnx_inputs.tensors_for(schema), onnx_inputs.input_names(schema)
+    table = onnx_inputs.read(schema, tensors, model.blank_row())
     means = member_means([member.folds for member in model.members], table, _Refusal())
-    predicted = model.combine(means, table)
-    about: dict[str, Any] = {"inputs": {p.name: onnx_inputs.KINDS[p.kind] for p in schema.profiles}}
-    outputs: dict[str, Any] = {"prediction": predicted[:, 0]}
-    if model.classes is not None:
-        labels = _labels(model.classes)
-        about["classes"] = labels.tolist()
-        outputs = {
-            "probabilities": predicted / predicted.sum(axis=1, keepdims=True),
-            "label": onnx.take(labels, model.blend.decide(predicted)),
-        }
-    written = next(iter(inputs.values())).graph.write(
-        {name: tensor.value for name, tensor in inputs.items()},
-        {_free_name(name, inputs): tensor.value for name, tensor in outputs.items()},
-        {key: json.dumps(value) for key, value in about.items()},
+    outputs = _outputs(model, model.combine(means, table))
+    output_names = {role: _output_name(role, names.values()) for role in outputs}
+    kinds = {names[profile.name]: onnx_inputs.KINDS[profile.kind] for profile in schema.profiles}
+    decision = _describe_decision(model)
+    file = next(iter(tensors.values())).graph.write(
+        {names[column]: tensor.value for column, tensor in tensors.items()},
+        {output_names[role]: tensor.value for role, tensor in outputs.items()},
+        {key: json.dumps(value) for key, value in {"inputs": kinds, **decision}.items()},
     )
-    if len(written) > _LARGEST_FILE:
+    if len(file) > _MAX_FILE_BYTES:
         raise ValueError("The model exceeds the 2 GB of an ONNX file. Lower max_ensemble_size.")
-    return written
+    inputs = {names[profile.name]: _describe_input(profile, schema) for profile in schema.profiles}
+    return file, {"inputs": inputs, "outputs": output_names, **decision}
+
+
+def _outputs(model: Model, predicted: Any) -> dict[str, Any]:
+    if model.classes is None:
+        return {"prediction": predicted[:, 0]}
+    return {
+        "probabilities": predicted / predicted.sum(axis=1, keepdims=True),
+        "label": onnx.take(_labels(model.classes), model.blend.decide(predicted)),
+    }
+
+
+def _describe_decision(model: Model) -> dict[str, Any]:
+    if model.classes is None:
+        return {}
+    labels, blend = _labels(model.classes).tolist(), model.blend
+    if len(labels) != 2:
+        scales = {} if blend.class_scales is None else {"class_scales": blend.class_scales.tolist()}
+        return {"classes": labels, **scales}
+    threshold = 0.5 if blend.threshold is None else blend.threshold
+    return {"classes": labels, "pos_label": labels[blend.positive], "threshold": threshold}
+
+
+def _describe_input(profile: Profile, schema: Schema) -> dict[str, Any]:
+    """Say what an input holds, and how the training table wrote it."""
+    style = profile.style
+    about: dict[str, Any] = {
+        "column": profile.name,
+        "kind": onnx_inputs.KINDS[profile.kind],
+        "type": "string" if style is None else "double",
+    }
+    if isinstance(style, DateStyle):
+        unit = "seconds since 1970-01-01 UTC"
+        about |= {"unit": unit, "date_format": style.format, "time_zone": style.zone}
+    elif isinstance(style, NumberStyle):
+        # A column that came as numbers was parsed with its file's decimal mark.
+        of_file = next(iter(schema.decimals.values()), style.decimal)
+        about |= {
+            "unit": style.unit,
+            "decimal": style.decimal if profile.holds_strings else of_file,
+        }
+    elif style is not None:
+        about["unit"] = "seconds"
+    return about
 
 
 class _Refusal:
-    """In a file, nothing can run outside the graph."""
+    """Refuses every part with no ONNX form, since a file cannot run anything outside its graph."""
 
     def keeps_out(self, part: Any, given: Table) -> bool:
         return False
@@ -60,30 +119,28 @@ class _Refusal:
         self._refuse(fold.head.learner, why)
 
     def _refuse(self, part: Any, why: onnx.NoOnnxForm) -> NoReturn:
+        reason = f": {why.reason.rstrip('.')}" if why.reason else ""
         raise ValueError(
-            f"The step {why.part or name_of(part)} has no ONNX form"
-            f"{why.reason and ': ' + why.reason.rstrip('.')}. Fit with "
+            f"The step {why.part or name_of(part)} has no ONNX form{reason}. Fit with "
             'DAG_workflow="portable", which is "auto" without such steps, or leave this one out of '
             "your space."
         ) from None
 
 
 def _labels(classes: np.ndarray) -> np.ndarray:
-    """Booleans and numbers stay so, and anything else becomes text."""
+    """Keep booleans and numbers as they are, and turn any other labels into text."""
     values = classes.tolist()
     if classes.dtype.kind in "biufO" and all(isinstance(v, int | float) for v in values):
         return np.array(values)
     return np.array([str(label) for label in classes], object)
 
 
-def _free_name(output: str, inputs: dict[str, Any]) -> str:
-    name = output
-    while name in inputs:
-        name += "_"
-    if name != output:
+def _output_name(role: str, inputs: Collection[str]) -> str:
+    name = onnx_inputs.free_name(role, inputs)
+    if name != role:
         warnings.warn(
-            f"A column is called {output!r}, so the ONNX file's output is called {name!r}.",
+            f"A column is called {role!r}, so the ONNX file's output is called {name!r}.",
             AutoFlowWarning,
-            stacklevel=4,
+            stacklevel=6,
         )
     return name

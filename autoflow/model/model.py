@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import pandas as pd
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
+from autoflow.model import warm_up
 from autoflow.model.gate import Gate
 from autoflow.model.intervals import Intervals
 from autoflow.model.predictor import Predictor
@@ -21,7 +22,6 @@ from autoflow.workflow.fitted import FoldModel
 
 _ROWS_AT_ONCE = 8_192
 _INTERVAL_COLUMNS = 60
-_BUILDING = threading.RLock()
 
 
 @record("member")
@@ -71,6 +71,10 @@ class Model:
         """Build the session now. Give a real `row` where a user's step might refuse one of gaps."""
         self.predict(row or self.blank_row())
 
+    def first_use(self) -> AbstractContextManager[Any]:
+        """Return the lock to hold while reading rows, which is none once the session is built."""
+        return nullcontext() if vars(self).get("_predictor") else warm_up.lock()
+
     def blank_row(self) -> Table:
         labels = pd.Index(self.schema.labels, dtype=object, tupleize_cols=False)
         return self.schema.read(pd.DataFrame(np.nan, range(1), labels))
@@ -93,7 +97,7 @@ class Model:
     def _predictor_for(self, table: Table) -> Predictor:
         held = vars(self)
         if held.get("_predictor") is None:
-            with _BUILDING:
+            with warm_up.lock():
                 if held.get("_predictor") is None:
                     folds = [member.folds for member in self.members]
                     held["_predictor"] = Predictor(folds, table.take(np.zeros(1, int)))

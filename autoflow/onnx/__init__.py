@@ -10,19 +10,23 @@ from autoflow.onnx.tracing import elementwise  # noqa: F401 (it fills the regist
 from autoflow.onnx.tracing.lookups import interp, put, ranks, scatter, smallest, take, translate
 from autoflow.onnx.tracing.reductions import total
 from autoflow.onnx.tracing.shaping import in_batches, per_row
+from autoflow.onnx.tracing.strings import WHITESPACE, escape, matches, split, strip
 from autoflow.onnx.tracing.tensor import Tensor, node, nodes
 from autoflow.onnx.writer import Ints
 
 __all__ = [
+    "WHITESPACE",
     "Compiled",
     "Graph",
     "Ints",
     "NoOnnxForm",
     "Session",
     "Tensor",
+    "escape",
     "in_batches",
     "inference_session",
     "interp",
+    "matches",
     "node",
     "nodes",
     "per_row",
@@ -30,6 +34,8 @@ __all__ = [
     "ranks",
     "scatter",
     "smallest",
+    "split",
+    "strip",
     "take",
     "total",
     "translate",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -84,33 +84,43 @@ class Graph:
         outputs: Mapping[str, Value],
         metadata: Mapping[str, str] | None = None,
     ) -> bytes:
-        """An ONNX file whose inputs and outputs have the names of these mappings' keys."""
-        needed = self.needed(value.name for value in outputs.values())
-        # The prefix keeps inner names apart from the given ones, whatever those are.
+        """Return an ONNX file whose inputs and outputs are named by these mappings' keys."""
+        # The prefix keeps the names of inner values apart from the given ones, whatever those are.
         prefix = "t"
         while any(name.startswith(prefix) and name[-1].isdigit() for name in [*inputs, *outputs]):
             prefix += "_"
-        given = {"": ""} | {value.name: name for name, value in inputs.items()}
+        return writer.model(self._serialize(inputs, outputs, prefix, "rows"), metadata or {})
+
+    def subgraph(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> writer.Subgraph:
+        """Return this graph as an attribute of another graph's operator, such as a loop's body."""
+        prefix = "autoflow.subgraph."
+        named_inputs = {f"{prefix}input{index}": value for index, value in enumerate(inputs)}
+        named_outputs = {f"{prefix}output{index}": value for index, value in enumerate(outputs)}
+        return writer.Subgraph(self._serialize(named_inputs, named_outputs, prefix, ""))
+
+    def _serialize(
+        self, inputs: Mapping[str, Value], outputs: Mapping[str, Value], prefix: str, rows: str
+    ) -> bytes:
+        """Write what the outputs need. `rows` is the name of the first axis's unknown length."""
+        needed = self.needed(value.name for value in outputs.values())
+        # An empty name stands for an optional input that is left out.
+        public = {"": ""} | {value.name: name for name, value in inputs.items()}
 
         def named(names: Iterable[str]) -> list[str]:
-            return [given.get(name, prefix + name) for name in names]
+            return [public.get(name, prefix + name) for name in names]
 
         nodes = [
-            writer.node(kind, named(reads), named(makes), attributes)
-            for kind, reads, makes, attributes in self.operators
-            if not needed.isdisjoint(makes)
+            writer.node(op.kind, named(op.inputs), named(op.outputs), op.attributes)
+            for op in self.operators
+            if not needed.isdisjoint(op.outputs)
         ]
         nodes += [writer.node("Identity", named([v.name]), [name]) for name, v in outputs.items()]
-        return writer.model(
+        constants = ((name, array) for name, array in self.constants.items() if name in needed)
+        return writer.graph(
             nodes,
-            (
-                writer.tensor(a, prefix + name)
-                for name, a in self.constants.items()
-                if name in needed
-            ),
-            (writer.value_info(name, v.dtype, v.shape) for name, v in inputs.items()),
-            (writer.value_info(name, v.dtype, v.shape) for name, v in outputs.items()),
-            metadata or {},
+            (writer.tensor(array, prefix + name) for name, array in constants),
+            (writer.value_info(name, v.dtype, v.shape, rows) for name, v in inputs.items()),
+            (writer.value_info(name, v.dtype, v.shape, rows) for name, v in outputs.items()),
         )
 
     def _name(self) -> str:

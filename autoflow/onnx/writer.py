@@ -19,7 +19,7 @@ _ML_OPERATORS = frozenset(
 )
 _ELEMENT_TYPES = ("f4", "u1", "i1", "u2", "i2", "i4", "i8", "O", "?", "f2", "f8", "u4", "u8")
 ELEMENT_TYPE = {np.dtype(code): number for number, code in enumerate(_ELEMENT_TYPES, 1)}
-_FLOAT, _INT, _STRING, _TENSOR, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 6, 7, 8
+_FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 5, 6, 7, 8
 
 
 class Ints(NamedTuple):
@@ -28,29 +28,39 @@ class Ints(NamedTuple):
     values: np.ndarray
 
 
-def model(
+class Subgraph(NamedTuple):
+    """An attribute that is a graph, as `graph` has written it."""
+
+    message: bytes
+
+
+def model(graph_message: bytes, metadata: Mapping[str, str]) -> bytes:
+    """Write a `ModelProto`, which is a whole file."""
+    return b"".join(
+        [
+            _field(1, _IR_VERSION),
+            _field(2, "autoflow"),
+            _field(7, graph_message),
+            _each(8, map(_pair, OPSETS, OPSETS.values())),
+            _each(14, map(_pair, metadata, metadata.values())),
+        ]
+    )
+
+
+def graph(
     nodes: Iterable[bytes],
     constants: Iterable[bytes],
     inputs: Iterable[bytes],
     outputs: Iterable[bytes],
-    metadata: Mapping[str, str],
 ) -> bytes:
-    graph = b"".join(
+    """Write a `GraphProto`."""
+    return b"".join(
         [
             _each(1, nodes),
             _field(2, "autoflow"),
             _each(5, constants),
             _each(11, inputs),
             _each(12, outputs),
-        ]
-    )
-    return b"".join(
-        [
-            _field(1, _IR_VERSION),
-            _field(2, "autoflow"),
-            _field(7, graph),
-            _each(8, map(_pair, OPSETS, OPSETS.values())),
-            _each(14, map(_pair, metadata, metadata.values())),
         ]
     )
 
@@ -62,13 +72,12 @@ def node(
     return _each(1, inputs) + _each(2, outputs) + _field(4, kind) + domain + _each(5, attributes)
 
 
-def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None]) -> bytes:
-    """Of the unknown lengths, the first is that of the rows."""
-    lengths = (
-        _field(1, length) if length is not None else b"" if at else _field(2, "rows")
-        for at, length in enumerate(shape)
-    )
-    return _pair(name, _field(1, _pair(ELEMENT_TYPE[dtype], _each(1, lengths))))
+def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None], rows: str) -> bytes:
+    """Write a `ValueInfoProto`. If the first axis has an unknown length, it is named `rows`."""
+    dimensions = [b"" if length is None else _field(1, length) for length in shape]
+    if rows and shape and shape[0] is None:
+        dimensions[0] = _field(2, rows)
+    return _pair(name, _field(1, _pair(ELEMENT_TYPE[dtype], _each(1, dimensions))))
 
 
 def tensor(array: np.ndarray, name: str = "") -> bytes:
@@ -84,6 +93,8 @@ def attribute(name: str, value: Any) -> bytes:
     match value:
         case Ints():
             kind, held = _INTS, _field(8, _varints(value.values))
+        case Subgraph():
+            kind, held = _GRAPH, _field(6, value.message)
         case np.ndarray():
             kind, held = _TENSOR, _field(5, tensor(value))
         case int() | np.integer():

@@ -32,7 +32,7 @@ _SPACES = re.compile(r"\s\s+")
 _WORD_LENGTHS = 24, 200
 _BATCH = 2_000
 _LONGEST_NGRAM = 8
-_LAST_SPACE = 0x3000
+_END_OF_CASED_LETTERS = 0x20000
 
 
 @record("cut by words")
@@ -57,8 +57,7 @@ class WordCut:
     def __call__(self, text: str) -> str:
         length = self.length
         text = " ".join([word[:length] for word in text.split(" ") if word][: self.words])
-        # These two alone have a lower case that is not always one and the same character.
-        return " ".join(text.replace("İ", "i").replace("Σ", "\u03c3").lower().split())
+        return " ".join(_lower(text).split())
 
     def numbers(self, texts: Any, alphabet: str, only_letters: bool = False) -> Any:
         """A row of characters' numbers for each text, with one BETWEEN_WORDS around each word."""
@@ -85,11 +84,12 @@ class WordCut:
             ]
             return np.stack(found, axis=1)
 
-        in_word = holds(r"\pL\pN_" if only_letters else f"^{_escaped(_all_spaces())}")
+        in_word = holds(r"\pL\pN_" if only_letters else f"^{onnx.escape(onnx.WHITESPACE)}")
         spelled = in_word.astype(np.int64) + BETWEEN_WORDS
         for bit in range(len(alphabet).bit_length()):
-            chosen = (c for at, c in enumerate(alphabet, 1) if at >> bit & 1)
-            spelled += holds(_escaped(chain(*map(_cases, chosen)))).astype(np.int64) * 2**bit
+            chosen = [c for at, c in enumerate(alphabet, 1) if at >> bit & 1]
+            forms = "".join(c + _uppercase_forms().get(c, "") for c in chosen)
+            spelled += holds(onnx.escape(forms)).astype(np.int64) * 2**bit
         spelled = np.hstack([spelled, onnx.per_row([BETWEEN_WORDS], spelled)])
         shape = onnx.node("Shape", [words], np.int64, (2,))
         spelled = spelled[onnx.node("Reshape", [inverse, shape], *table, allowzero=1)]
@@ -219,16 +219,16 @@ def _numbering(alphabet: str) -> dict[str, int]:
     return {" ": BETWEEN_WORDS} | dict(zip(alphabet, count(UNKNOWN + 1)))
 
 
-def _cases(character: str) -> list[str]:
-    others = {character.upper(), character.title(), "İ"} - {character}
-    read = WordCut(1, 1)
-    return [character, *sorted(c for c in others if len(c) == 1 and read(c) == character)]
-
-
-def _escaped(characters: Iterable[str]) -> str:
-    return "".join(c if c.isalnum() else f"\\x{{{ord(c):x}}}" for c in characters)
-
-
 @cache
-def _all_spaces() -> str:
-    return "".join(filter(str.isspace, map(chr, range(_LAST_SPACE + 1))))
+def _uppercase_forms() -> dict[str, str]:
+    """Map each lowercase letter to the characters that become it, like K and the Kelvin sign."""
+    forms: dict[str, str] = defaultdict(str)
+    for character in map(chr, range(_END_OF_CASED_LETTERS)):
+        if character != character.lower():
+            forms[_lower(character)] += character
+    return dict(forms)
+
+
+def _lower(text: str) -> str:
+    # Only these two letters do not always have one and the same lowercase character.
+    return text.replace("İ", "i").replace("Σ", "\u03c3").lower()

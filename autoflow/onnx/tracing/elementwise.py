@@ -128,13 +128,29 @@ def _power(base: Any, exponent: Any) -> Any:
 
 @traces(np.remainder)
 def _remainder(a: Any, b: Any) -> Any:
-    return a - a // b * b if common_type(a, b).kind == "f" else _arithmetic("Mod", a, b)
+    if common_type(a, b).kind != "f":
+        return _arithmetic("Mod", a, b)
+    remainder, has_wrong_sign = _fmod(a, b)
+    return np.where(has_wrong_sign, remainder + b, remainder)
 
 
 @traces(np.floor_divide)
 def _floor_divide(a: Any, b: Any) -> Any:
-    # ONNX's division of whole numbers rounds towards zero.
-    return np.floor(a / b) if common_type(a, b).kind == "f" else _arithmetic("Div", a - a % b, b)
+    if common_type(a, b).kind != "f":
+        # ONNX's integer division rounds towards zero.
+        return _arithmetic("Div", a - a % b, b)
+    # This is not floor(a / b): 1.0 / 0.1 is rounded to 10, though 0.1 fits only 9 times.
+    remainder, has_wrong_sign = _fmod(a, b)
+    quotient = (a - remainder) / b
+    quotient = np.where(has_wrong_sign, quotient - 1, quotient)
+    whole = np.floor(quotient)
+    return np.where(np.equal(b, 0), a / b, np.where(quotient - whole > 0.5, whole + 1, whole))
+
+
+def _fmod(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return C's exact remainder, and whether its sign differs from that of the divisor."""
+    remainder = _apply("Mod", [a, b], common_type(a, b), fmod=1)
+    return remainder, (remainder != 0) & ((remainder < 0) != np.less(b, 0))
 
 
 @traces(np.round)
