@@ -193,7 +193,10 @@ class _AutoFlow(Inspection, Saveable):
         target = self._target_of(frame, y, sample_weight)
         blend = model.blend
         is_tuned = blend.class_scales is not None and not (blend.is_set_by_hand or model.task.costs)
-        metric = self._metric_for(target, frame) if is_tuned else None
+        metric = None
+        if is_tuned:
+            self._require_loaded("metric")
+            metric = self._metric_for(target, frame)
         table = model.schema.read(frame)
         self._record, self._parts = calibrate(
             self._searched, self._fitted, table, target, metric, self._threads

@@ -186,7 +186,7 @@ def test_a_metric_that_is_code_is_not_run_and_not_lost(with_own_metric, tmp_path
         assert (tmp_path / "again").read_bytes() == path.read_bytes()
     with pytest.warns(AutoFlowWarning, match="Accuracy.*not loaded.*trusted=True"):
         assert model.evaluate(X, y)["accuracy"] == np.mean(predicted == y)
-    for train in (model.refit, model.fit, clone(model).fit):
+    for train in (model.refit, model.fit, clone(model).fit, model.calibrate):
         with pytest.raises(ValueError, match="needs the model's metric.*trusted=True"):
             train(X, y)
     assert model.set_params(metric="accuracy").refit(X, y).score(X, y) > 0.9

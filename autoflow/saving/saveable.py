@@ -53,14 +53,17 @@ class Saveable(PickledAsData, BaseEstimator):
     @contextmanager
     def _training(self) -> Iterator[None]:
         """`fit` and `refit` run within this block."""
-        for name, value in self.get_params(deep=False).items():
-            if isinstance(value, Unloaded):
-                raise ValueError(
-                    f"Training needs the model's {name}, which was not loaded. {value.reason} "
-                    f"Or give it anew, with set_params({name}=...)."
-                )
+        self._require_loaded(*model_file.TRAINING_SETTINGS)
         with warning_filters.preserved(), downloads.only_if(self._trusted):
             yield
+
+    def _require_loaded(self, *settings: str) -> None:
+        for name in settings:
+            if isinstance(value := getattr(self, name, None), Unloaded):
+                raise ValueError(
+                    f"This needs the model's {name}, which was not loaded. {value.reason} "
+                    f"Or give it anew, with set_params({name}=...)."
+                )
 
     def __sklearn_clone__(self) -> Self:
         settings = self._portable_settings()
