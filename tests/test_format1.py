@@ -204,20 +204,21 @@ def test_a_store_resumes(name, tmp_path):
     model.to_onnx(tmp_path / "model.onnx")
 
 
+def test_a_store_goes_on_with_an_edited_space(tmp_path):
+    cases.unpack(STORES, tmp_path)
+    cases.assert_resumes_with_an_edited_space(tmp_path, cases.array(STORES["binary.npy"]))
+
+
 def test_a_store_that_was_made_for_another_search_is_refused_and_left_as_it_is(tmp_path):
     cases.unpack(STORES, tmp_path)
     model, arguments = cases.stores()["binary"]
-    X, space = arguments["X"], model.DAG_workflow
-    edited = space | {"num2->target": [{"_name": "lightgbm", "n_estimators": 7}]}
-    edited["num2->target"] += space["num2->target"][1:]
+    X = arguments["X"]
     for cause, settings, changes in [
         (r"table \(columns \['size'\]", {}, {"X": X.assign(size=X["size"] + 1)}),
         (r"table \(columns \['city'\]", {}, {"X": X.assign(city=X.city + "!")}),
         (r"table \(columns \['age'\]", {}, {"column_descriptions": {"ignore": "age"}}),
         ("column groups", {}, {"column_descriptions": {"cat": "code"}}),
         ("target", {}, {"y": arguments["y"][::-1]}),
-        ("space", {"DAG_workflow": edited}, {}),
-        ("space", {"DAG_workflow": "auto"}, {}),
         ("metric", {"metric": "roc_auc"}, {}),
         ("cv", {"cv": 3}, {}),
     ]:

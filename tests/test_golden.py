@@ -58,6 +58,11 @@ def test_models(folder, kind, tmp_path):
             assert_predicts(model, tables.get(name, NEW_ROWS), expected, name)
 
 
+def test_a_store_goes_on_with_an_edited_space(folder, tmp_path):
+    cases.unpack(files := archive(folder / "stores.tar.xz"), tmp_path)
+    cases.assert_resumes_with_an_edited_space(tmp_path, cases.array(files["binary.npy"]))
+
+
 def test_stores(folder, tmp_path):
     cases.unpack(files := archive(folder / "stores.tar.xz"), tmp_path)
     for name, (model, arguments) in cases.stores().items():

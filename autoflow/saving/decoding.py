@@ -28,11 +28,17 @@ _MOST_PADDING = 50_000_000
 _MOST_REUSE = 8
 
 
-def decode(document: Document, trusted: bool, optional_settings: Collection[str] = ()) -> Any:
+def decode(
+    document: Document,
+    trusted: bool,
+    optional_settings: Collection[str] = (),
+    skip_pickles: bool = False,
+) -> Any:
     """Raise ValueError for all that is wrong. Unless `trusted`, nothing is unpickled.
 
     For a document whose value holds an estimator's "settings", `optional_settings` names those
     that predicting does not need. One that may not or cannot be unpickled comes back as `Unloaded`.
+    With `skip_pickles`, so does every pickle of a document that is not `trusted`.
     """
     decoder = _Decoder(document, trusted)
     try:
@@ -44,7 +50,7 @@ def decode(document: Document, trusted: bool, optional_settings: Collection[str]
             for position, entry in enumerate(entries)
             if "pickle" in entry and position not in optional
         ]
-        if needed and not trusted:
+        if needed and not trusted and not skip_pickles:
             raise user_objects.not_trusted(needed)
         with np.errstate(all="ignore"):
             for position, entry in enumerate(entries):

@@ -317,3 +317,18 @@ def stores():
         "binary": (estimator("binary", core, max_trials=3), {"X": X, "y": TASKS["binary"](y)}),
         "grouped": (estimator("regression", core, **settings), {"X": X, "y": y, **grouped}),
     }
+
+
+def assert_resumes_with_an_edited_space(folder, stored_scores):
+    """The store "binary" in `folder` loses its lightgbm trial, gains another, and gets it back."""
+    model, arguments = stores()["binary"]
+    space = model.DAG_workflow
+    learners = [{"_name": "lightgbm", "n_estimators": 7}, *space["num2->target"][1:]]
+    model.set_params(DAG_workflow=space | {"num2->target": learners}, store=folder / "binary")
+    board = model.fit(**arguments).leaderboard_
+    was_stored = board.score.isin(stored_scores)
+    assert set(board.learner[was_stored]) == {"linear", "extra_trees"}
+    assert board.learner[~was_stored].tolist() == ["lightgbm"]
+    assert model.score(arguments["X"], arguments["y"]) > 0.7
+    board = model.set_params(DAG_workflow=space).fit(**arguments).leaderboard_
+    assert sorted(board.score) == sorted(stored_scores)

@@ -110,6 +110,7 @@ class State:
         return replace(
             trial,
             status="",
+            score=math.nan,
             error="",
             fatal=False,
             killed_after=None,

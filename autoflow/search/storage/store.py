@@ -2,11 +2,12 @@
 
     search.json         the format, and what the search was made for
     setup.data          the space and the folds
-    trials/N.trial      a trial with its predictions, written anew after each fold
+    trials/N.trial      a trial with its predictions, written again after each fold
     trials/N.F.model    the fitted steps and learner of its fold F, while they may be needed
     optuna.journal      the study, in optuna's own storage
 
-Every file but the journal is replaced whole. The journal is made anew from trials/ at each opening.
+Every file but the journal is replaced whole. The journal is rebuilt from trials/ at each opening.
+No trial is ever deleted: those that an edited space does not contain are set aside, in place.
 """
 
 from __future__ import annotations
@@ -16,8 +17,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ import numpy as np
 
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.saving import codec, lookup
+from autoflow.saving.decoding import decode
 from autoflow.saving.document import FORMAT, Document
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.storage.journal import Journal
@@ -37,11 +38,18 @@ _DRAFTS = r"\.(search\.json|setup\.data|\d+\.trial|\d+\.\d+\.model)\.\w+\.draft"
 
 @dataclass(frozen=True)
 class Stored:
+    """A search as a store keeps it."""
+
     identity: Mapping[str, Any]
     space: WorkflowSpace
     plan: FoldPlan
     trials: Sequence[Trial] = ()
     format: int = FORMAT
+    # Whether it was ever continued with another space. Then its trials may come from several.
+    is_edited: bool = False
+    # The trials that the space does not contain, by the numbers of their files. None stands for
+    # one that was not read, since it holds pickles.
+    set_aside: Mapping[int, Trial | None] = field(default_factory=dict)
 
 
 class Store:
@@ -69,7 +77,8 @@ class Store:
         """Return the search that it holds, or None if there is none yet. Nothing is changed.
 
         `space` and `classes` are those of the search that is asked for. Only if they hold objects
-        of the user's can the store need pickles, and only then is anything unpickled.
+        of the user's can the search need pickles, and only then is anything unpickled. Each
+        trial's `number` is that of its file.
         """
         if not self._manifest.exists():
             own = ("setup.data", "trials", "optuna.journal")
@@ -78,34 +87,41 @@ class Store:
                     f"{self.folder} is no store, but holds {clashes[0]}. Name another folder."
                 )
             return None
-        version, identity = self._read_manifest()
+        version, identity, is_edited = self._read_manifest()
         if version == 1:
             return lookup.migration("stores").read_format1(self.folder, identity, classes)
         if not self._setup.exists():
             return None
-        read = partial(self._read, trusted=bool(codec.pickled((space, classes))))
-        stored_space, plan = read(self._setup)
+        trusted = bool(codec.pickled((space, classes)))
+        (stored_space, plan), skipped_pickles = self._read(self._setup, trusted)
         trials: list[Trial] = []
-        while (path := self._trial_path(len(trials))).exists():
-            trial = read(path)
-            paths = {fold: self._model_path(trial, fold) for fold in trial.predicted}
-            models = {fold: read(path) for fold, path in paths.items() if path.exists()}
-            # A kill may have come while an ended trial's models were being removed.
-            trials.append(replace(trial, models=models if len(models) == len(paths) else {}))
-        return Stored(identity, stored_space, plan, trials, version)
+        unread: dict[int, Trial | None] = {}
+        while self._trial_path(number := len(trials) + len(unread)).exists():
+            if trial := self._read_trial(number, trusted):
+                trials.append(trial)
+            else:
+                unread[number] = None
+        is_edited = is_edited or skipped_pickles or bool(unread)
+        return Stored(identity, stored_space, plan, trials, version, is_edited, unread)
 
     def open(self, search: Stored) -> None:
         """Make this the search that it keeps, and clear away what a kill left half done."""
-        manifest = json.dumps({"format": FORMAT, "identity": search.identity}).encode()
+        self._set_aside = sorted(search.set_aside)
+        about = {"format": FORMAT, "identity": search.identity, "edited": search.is_edited}
+        manifest = json.dumps(about).encode()
+        is_empty = not search.trials and not search.set_aside
         with self._writing():
             if not self._manifest.exists():
                 write_bytes(self._manifest, manifest)
             self._trials.mkdir(exist_ok=True)
-            if search.format != FORMAT or not search.trials:
-                # The manifest is last: until it is replaced, an older store is still whole.
+            # Under an edited space, the stored one still gives the columns that the models read.
+            keeps_setup = search.is_edited and self._setup.exists()
+            if (search.format != FORMAT or is_empty) and not keeps_setup:
                 write_bytes(self._setup, codec.dumps((search.space, search.plan)))
-                for trial in search.trials:
-                    self._write(trial, list(trial.models))
+            if search.format != FORMAT:
+                self._upgrade_trials(search)
+            # The manifest is last: until it is replaced, an older store is still whole.
+            if search.format != FORMAT or is_empty or search.is_edited:
                 write_bytes(self._manifest, manifest)
             for path in [*self.folder.iterdir(), *self._trials.iterdir()]:
                 if re.fullmatch(_DRAFTS, path.name):
@@ -114,26 +130,21 @@ class Store:
 
     def keep(self, trial: Trial, fold: int | None = None) -> None:
         with self._writing():
-            self._write(trial, [fold] if fold in trial.models else [])
+            self._write(self._file_number(trial), trial, [fold] if fold in trial.models else [])
             self._journal.keep(trial)
         if not trial.models:
             self.forget_models(trial)
 
     def forget_models(self, trial: Trial) -> None:
         with self._writing():
-            for path in self._trials.glob(f"{trial.number:06}.*.model"):
+            for path in self._trials.glob(f"{self._file_number(trial):06}.*.model"):
                 path.unlink()
-
-    def _write(self, trial: Trial, folds: Sequence[Any]) -> None:
-        for fold in folds:
-            write_bytes(self._model_path(trial, fold), codec.dumps(trial.models[fold]))
-        write_bytes(self._trial_path(trial.number), codec.dumps(replace(trial, models={})))
 
     def format(self) -> int:
         """Return the format that it is in, which is today's if it is empty."""
         return self._read_manifest()[0] if self._manifest.exists() else FORMAT
 
-    def _read_manifest(self) -> tuple[int, dict[str, Any]]:
+    def _read_manifest(self) -> tuple[int, dict[str, Any], bool]:
         try:
             stored = json.loads(self._manifest.read_bytes())
             version, identity = int(stored["format"]), dict(stored["identity"])
@@ -143,27 +154,62 @@ class Store:
             raise ValueError(
                 f"The store {self.folder} has the newer format {version}. Upgrade AutoFlow."
             )
-        return version, identity
+        return version, identity, bool(stored.get("edited"))
 
     def _trial_path(self, number: int) -> Path:
         return self._trials / f"{number:06}.trial"
 
-    def _model_path(self, trial: Trial, fold: int) -> Path:
-        return self._trials / f"{trial.number:06}.{fold}.model"
+    def _model_path(self, number: int, fold: int) -> Path:
+        return self._trials / f"{number:06}.{fold}.model"
 
-    def _read(self, path: Path, trusted: bool) -> Any:
+    def _file_number(self, trial: Trial) -> int:
+        """The search numbers its trials from 0 up, and their files skip those set aside."""
+        number = trial.number
+        for taken in self._set_aside:
+            if taken <= number:
+                number += 1
+        return number
+
+    def _upgrade_trials(self, search: Stored) -> None:
+        by_file = {self._file_number(trial): trial for trial in search.trials}
+        for number, trial in {**by_file, **search.set_aside}.items():
+            if trial:
+                self._write(number, trial, list(trial.models))
+
+    def _write(self, number: int, trial: Trial, folds: Sequence[Any]) -> None:
+        for fold in folds:
+            write_bytes(self._model_path(number, fold), codec.dumps(trial.models[fold]))
+        write_bytes(self._trial_path(number), codec.dumps(replace(trial, models={})))
+
+    def _read_trial(self, number: int, trusted: bool) -> Trial | None:
+        """Return None for a trial with steps of a user's own that may not be unpickled."""
+        trial, skipped_pickles = self._read(self._trial_path(number), trusted)
+        if skipped_pickles:
+            return None
+        models = {}
+        for fold in trial.predicted:
+            path = self._model_path(number, fold)
+            # A kill may have come while an ended trial's models were being removed.
+            if not path.exists():
+                return replace(trial, number=number)
+            models[fold], skipped_pickles = self._read(path, trusted)
+            if skipped_pickles:
+                raise ValueError(
+                    f"{path} holds a pickle, though its trial has no step of a user's own. "
+                    "Restore it, or name a new folder."
+                )
+        return replace(trial, number=number, models=models)
+
+    def _read(self, path: Path, trusted: bool) -> tuple[Any, bool]:
+        """Return the file's value, and whether it holds pickles that were left unread."""
         try:
-            data = path.read_bytes()
-            if trusted or not Document.from_bytes(data).holds_pickles:
-                return codec.loads(data, trusted)
+            document = Document.from_bytes(path.read_bytes())
+            skips_pickles = not trusted and document.holds_pickles
+            return decode(document, trusted, skip_pickles=skips_pickles), skips_pickles
         except ValueError as error:
             raise ValueError(
                 f"{path} cannot be read: {error} Restore it, or name a new folder."
             ) from error
-        raise ValueError(
-            f"The store {self.folder} was made for another space, with steps of a user's own. "
-            "Pass what it was made for, or name a new folder."
-        )
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
