@@ -1,15 +1,19 @@
 import os
 import signal
 import threading
+import time
 
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.base import clone
-from support import DAWDLING, Hangs, numbers, quick, wait_until
+from support import DAWDLING, Hangs, numbers, quick, wait_until, workflow_for
 
 from autoflow import load
 from autoflow.exceptions import SearchWarning
+from autoflow.manager.target import read_target
+from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
+from autoflow.search.execution.cluster import DaskPool
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +71,30 @@ def test_a_hung_worker_is_restarted(client):
     ).fit(*numbers())
     assert model.leaderboard_.dropna(subset="error").learner.tolist() == ["Hangs"]
     wait_until(lambda: set(client.nthreads()) - before)
+
+
+def test_closing_the_pool_stops_the_fold_on_its_worker(monkeypatch):
+    threads = []
+
+    def never_ends(*_):
+        threads.append(threading.current_thread())
+        while True:
+            time.sleep(0.01)
+
+    monkeypatch.setattr(Hangs, "fit", never_ends)
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with LocalCluster(n_workers=1, processes=False, **options) as local, Client(local) as client:
+        pool = DaskPool(client)
+        X, y = numbers()
+        workflow = workflow_for({"num->target": Hangs()}, X, y)
+        target = read_target(y, "classification")
+        pool.install(SharedData(workflow.schema.read(X), ("num",), target, (), 0))
+        wait_until(pool.ready)
+        pool.ready()[0].submit(FoldTask(sendable(workflow.workflow), None))
+        wait_until(lambda: threads)
+        pool.close()
+        wait_until(lambda: not threads[0].is_alive())
+        assert client.submit(sum, [1, 2]).result() == 3
 
 
 def test_a_hung_worker_with_no_nanny_is_named_and_the_trials_are_kept(monkeypatch):

@@ -20,6 +20,7 @@ from autoflow.outcome import Fitted, SearchResult
 from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
+from autoflow.search.execution.signals import SigtermAsInterrupt
 from autoflow.search.search import UNTIMED_CORE_SECONDS
 from autoflow.search.trial import COMPLETE, Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
@@ -35,7 +36,7 @@ _LEAST_THINNED_ROWS = 20_000
 def fit_again(
     settings: EstimatorParams, record: SearchResult, old: Fitted | None, given: FitArguments
 ) -> tuple[SearchResult, Fitted]:
-    with embedding_cache.kept() as scratch:
+    with SigtermAsInterrupt(), embedding_cache.kept() as scratch:
         record, fitted = _fit_again(settings, record, given, scratch)
     model = fitted.model
     if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
