@@ -25,17 +25,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-def two_folds(share, target, groups, seed):
-    return folds._shuffled(2, target, groups, seed)
-
-
 @pytest.fixture(autouse=True)
 def a_clone_with_short_searches(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(catalogue, "_registered", {})
     monkeypatch.setattr(Limits, "read", lambda *_: ONE_TRIAL)
-    monkeypatch.setattr(folds, "_by_size", two_folds)
+    monkeypatch.setattr(folds, "_shuffled_counts", lambda *_: (2, 2))
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)

@@ -205,6 +205,6 @@ quick(space, metric=metric, n_jobs=2, max_trials=4).fit(*numbers()).save(sys.arg
             tmp_path / "m",
         )
     )
-    model = load(tmp_path / "m")
+    model = load(tmp_path / "m", trusted=True)
     assert model.best_workflow_.steps_["num->num"].power == 3
     assert model.score(*numbers()) > 0.9
