@@ -4,7 +4,15 @@ __all__ = ["AutoFlowWarning", "DataWarning", "DriftWarning", "LeakWarning", "Sea
 
 
 class AutoFlowWarning(UserWarning):
-    """The base of all the others."""
+    """The base of all the others.
+
+    A model keeps the warnings of its fit, for the report. One that quotes a cell, which may be
+    personal, is `saved_as` a text that does not.
+    """
+
+    def __init__(self, *args: object, saved_as: str | None = None) -> None:
+        super().__init__(*args)
+        self.saved_as = saved_as
 
 
 class DataWarning(AutoFlowWarning):

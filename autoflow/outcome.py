@@ -38,6 +38,9 @@ class SearchResult:
     # The columns that `sample_weight` and `groups` named.
     named: dict[str, Hashable] | None = None
 
+    def __post_init__(self) -> None:
+        self.manager.space = self.space
+
     @property
     def weights(self) -> dict[int, float]:
         return {trial: weight for trial, (weight, _) in self.members.items()}

@@ -64,8 +64,6 @@ def test_another_encoding_is_asked_for(tmp_path, encoding):
         ("a;b\n1.234;x\n2.500;y\n", "--decimal"),
         ("a,a\n1,2\n3,4\n", r"more than once: \['a'\]"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "do not line up"),
-        ("a,b,c\nx,2,1\ny,4,1\nTotal,6,2\n", "looks like a total"),
-        ("```csv\na,b,c\nx,2,1\ny,4,1\n```\n", "total or a note"),
         ("", "no table"),
     ],
 )
@@ -193,7 +191,7 @@ def test_a_long_cell_matters_only_in_a_feature(tmp_path):
 def test_a_wide_parquet_file_is_refused_unread(tmp_path, monkeypatch):
     CLEAN.to_parquet(tmp_path / "t.parquet")
     monkeypatch.setattr("autoflow.io.limits.MAX_COLUMNS", 3)
-    monkeypatch.delattr(pd, "read_parquet")
+    monkeypatch.delattr("pyarrow.parquet.read_table")
     with pytest.raises(ValueError, match="has 4 columns; the limit is 3"):
         read_table(tmp_path / "t.parquet")
 

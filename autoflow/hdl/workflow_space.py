@@ -49,6 +49,11 @@ class WorkflowSpace(PickledAsData):
         graph = drawing.to_graph(self._reached_edges(), list(self._schema.groups))
         return graph.subgraph({"data", TARGET, *self._propagation.reached_groups()}).copy()
 
+    def columns_by_group(self) -> dict[str, list[str]]:
+        """Return the names of the table's columns that can reach each group."""
+        reached = self._propagation.reached_groups()
+        return {group: [p.name for p in profiles] for group, profiles in reached.items()}
+
     def to_dict(self) -> dict[str, Any]:
         """Return the whole space as HDL, with every range. It can be edited and passed back."""
         return written(self._space)

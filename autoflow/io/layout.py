@@ -1,115 +1,112 @@
-"""Finds the table within a file's rows: its separator and its header."""
+"""Finds where the table starts among the first rows of a file."""
 
 from __future__ import annotations
 
-import csv
-import io
 import itertools
 import re
-import threading
+import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
+from pathlib import Path
 
+from autoflow.exceptions import DataWarning
 from autoflow.io.limits import check_width
 
-SEPARATORS = ",;\t|"
-SAMPLE_ROWS = 200
-_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|\d+([-/.]\d+){2}([ T][\d:.]+)?")
-_FIELD_LIMIT = threading.Lock()
+HEADER_LINE = "--header-line (read_table's `header_line`)"
+NO_TABLE = "the file holds no table. It needs a header and at least one row."
+_NUMBER_OR_DATE = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?|\d+([-/.]\d+){2}([ T][\d:.]+)?")
+# The first columns of a wide table suffice to tell a header from data.
+_COMPARED_COLUMNS = 100
 
 Rows = Sequence[Sequence[str]]
 
 
-def split_rows(sample: str, sep: str, quoting: int) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the line that each starts on."""
-    lines = io.StringIO(sample, newline="")
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
-    rows, starts = [], [1]
-    # The csv module's limit on a cell's length is the whole process's, so it is put back.
-    with _FIELD_LIMIT:
-        limit = csv.field_size_limit(max(len(sample), csv.field_size_limit()))
-        try:
-            for row in itertools.islice(reader, SAMPLE_ROWS):
-                rows.append(row)
-                starts.append(reader.line_num + 1)
-        finally:
-            csv.field_size_limit(limit)
-    return rows, starts[:-1]
+def warn_of_file(path: Path, message: str) -> None:
+    warnings.warn(f"{path}: {message}", DataWarning, stacklevel=3)
 
 
-def find_separator(sample: str, quoting: int, skipped: int) -> str:
-    """The one that cuts the most rows into the same number of cells."""
-    fits = {sep: _usual_width(split_rows(sample, sep, quoting)[0][skipped:]) for sep in SEPARATORS}
-    scores = {sep: (rows, width) for sep, (width, rows) in fits.items() if width > 1}
-    best = [sep for sep in scores if scores[sep] == max(scores.values())]
-    if len(best) > 1:
-        raise ValueError(
-            f"both {best[0]!r} and {best[1]!r} could be the separator. "
-            "Say which with --sep (read_table's `sep`)."
-        )
-    return best[0] if best else ","
+def find_first_row(
+    path: Path, rows: Rows, lines: Sequence[int], header_line: int | None, names: Collection[str]
+) -> int:
+    """Return the position of the header, or of the first row in a file that has none.
+
+    `lines` has the line on which each row starts. `names` are known to stand in the header.
+    """
+    if header_line:
+        if header_line not in lines or not rows[lines.index(header_line)]:
+            raise ValueError(f"no row starts on line {header_line}, so no header does.")
+        return lines.index(header_line)
+    for position, row in enumerate(rows if names else []):
+        if set(map(str.strip, row)).issuperset(names):
+            return position
+    first = _first_full_row(rows)
+    if header_line == 0 or not _looks_like_data(rows[first:]):
+        return first
+    if first > 0 and has_row_names(rows[first - 1 :]):
+        return first - 1
+    warn_of_file(
+        path,
+        f"line {lines[first]} was taken for the header, but looks like data. {HEADER_LINE} "
+        f"settles it: 0 if there is no header, or {lines[first]}.",
+    )
+    return first
+
+
+def has_row_names(rows: Rows) -> bool:
+    """Tell whether the first column has no cell in the header, as R's write.table saves it."""
+    header, *below = rows
+    width, _ = usual_width(below)
+    full_rows = [row for row in below if len(row) == width]
+    return (
+        0 < len(header) == width - 1
+        and all(map(str.strip, header))
+        and len({row[0] for row in full_rows}) == len(full_rows)
+        and any(row[-1].strip() for row in full_rows)
+    )
 
 
 def table_width(rows: Rows) -> int:
-    """Of the table that starts with the first of `rows`."""
-    width = max(_usual_width(rows)[0], len(rows[0]))
+    """Return the number of columns of the table that starts with the first of `rows`."""
+    width = max(usual_width(rows)[0], len(rows[0]))
     check_width(width)
     return width
 
 
-def find_header(rows: Rows, names: Collection[str]) -> int:
-    """The header's position: the row with the `names`, or the first below any titles and notes."""
-    for position, row in enumerate(rows if names else []):
-        if set(map(str.strip, row)).issuperset(names):
-            return position
-    width, _ = _usual_width(rows)
-    used = len(
-        {at for row in rows if len(row) == width for at, cell in enumerate(row) if cell.strip()}
-    )
-    for position, row in enumerate(rows):
-        filled = sum(bool(cell.strip()) for cell in row)
-        is_index_header = used == 2 and filled == 1 and not row[0].strip()
-        if len(row) >= used > 0 and (filled > used / 2 or is_index_header):
-            return position
-    raise ValueError("the file holds no table. It needs a header and at least one row.")
-
-
-def header_looks_like_data(rows: Rows) -> bool:
-    """Some cells of the first row are like those below them, and none is a word above numbers."""
-    header, *body = rows
-    if [cell.strip() for cell in header[:2]] == ["0", "1"]:
-        return False  # as pandas names the columns of an array
-    alike = False
-    for cell, below in _with_cells_below(header, [row for row in body if row != header]):
-        if _are_numbers(below) and not _NUMBER.fullmatch(cell):
-            return False
-        alike = alike or _are_numbers(below) or cell in below
-    return alike
-
-
-def has_second_header(rows: Rows) -> bool:
-    """The second row has words above most of the columns of numbers."""
-    if len(rows) < 5 or rows[0] == rows[1]:
-        return False
-    cells = [cell for cell, below in _with_cells_below(rows[1], rows[2:]) if _are_numbers(below)]
-    words = {cell for cell in cells if not _NUMBER.fullmatch(cell)}
-    return len(words) > max(1, len(cells) / 2)
-
-
-def _with_cells_below(row: Sequence[str], below: Rows) -> list[tuple[str, list[str]]]:
-    columns = itertools.zip_longest(*below, fillvalue="")
-    pairs = zip(map(str.strip, row), columns)
-    return [(cell, list(filter(None, map(str.strip, column)))) for cell, column in pairs if cell]
-
-
-def _are_numbers(cells: Sequence[str]) -> bool:
-    return bool(cells) and sum(map(bool, map(_NUMBER.fullmatch, cells))) >= 0.9 * len(cells)
-
-
-def _usual_width(rows: Rows) -> tuple[int, int]:
-    """The most common number of cells in a row, and how many rows have it."""
-    widths = Counter(len(row) for row in rows if any(cell.strip() for cell in row))
+def usual_width(rows: Rows) -> tuple[int, int]:
+    """Return the commonest number of cells in a row, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if any(map(str.strip, row)))
     # Titles and notes are single cells, and in a short file they can outnumber the rows.
-    if max((count for width, count in widths.items() if width > 1), default=0) > 1:
+    if any(count > 1 for width, count in widths.items() if width > 1):
         del widths[1]
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _first_full_row(rows: Rows) -> int:
+    """Return the position of the first row below any titles and notes."""
+    width, _ = usual_width(rows)
+    columns = zip(*(row for row in rows if len(row) == width))
+    used = sum(any(map(str.strip, column)) for column in columns)
+    for position, row in enumerate(rows):
+        filled = sum(bool(cell.strip()) for cell in row)
+        is_header_beside_index = used == 2 and filled == 1 and not row[0].strip()
+        if len(row) >= used > 0 and (filled > used / 2 or is_header_beside_index):
+            return position
+    raise ValueError(NO_TABLE)
+
+
+def _looks_like_data(rows: Rows) -> bool:
+    """Tell whether the first row has cells like those below it, and no word above numbers."""
+    first, *body = (row[:_COMPARED_COLUMNS] for row in rows)
+    if [cell.strip() for cell in first[:2]] == ["0", "1"]:
+        return False  # pandas names the columns of an array so.
+    columns = itertools.zip_longest(*(row for row in body if row != first), fillvalue="")
+    is_alike = False
+    for cell, column in zip(map(str.strip, first), columns):
+        below = list(filter(None, map(str.strip, column)))
+        if not cell or not below:
+            continue
+        holds_numbers = sum(map(bool, map(_NUMBER_OR_DATE.fullmatch, below))) >= 0.9 * len(below)
+        if holds_numbers and not _NUMBER_OR_DATE.fullmatch(cell):
+            return False
+        is_alike = is_alike or holds_numbers or cell in below
+    return is_alike

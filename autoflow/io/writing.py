@@ -8,7 +8,10 @@ import io
 import re
 import sys
 import warnings
+from collections.abc import Callable
+from decimal import Decimal
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +28,7 @@ _FORMULA = re.compile(
 
 
 def write_table(table: pd.DataFrame, path: Path | None) -> None:
-    """With no `path`, CSV is printed."""
+    """Write the table in the format that the path's ending names. With no path, print CSV."""
     if path is None:
         sys.stdout.write(_as_csv(table, ","))
         return
@@ -41,24 +44,42 @@ def write_table(table: pd.DataFrame, path: Path | None) -> None:
 
 
 def _workbook(table: pd.DataFrame) -> bytes:
+    from openpyxl.cell.cell import TYPE_ERROR, TYPE_FORMULA, TYPE_STRING
     from openpyxl.utils.exceptions import IllegalCharacterError
 
     data = io.BytesIO()
     with pd.ExcelWriter(data, engine="openpyxl") as writer:
         try:
-            table.to_excel(writer, index=False)
+            _map_cells(table, _long_integer_as_text).to_excel(writer, index=False)
         except IllegalCharacterError:
             raise ValueError(
                 "A cell holds a control character, which xlsx cannot. Write CSV or Parquet."
             ) from None
         for row in writer.book.active.iter_rows():
             for cell in row:
-                cell.data_type = "s" if cell.data_type in "fe" else cell.data_type
+                if cell.data_type in (TYPE_FORMULA, TYPE_ERROR):
+                    cell.data_type = TYPE_STRING
     return data.getvalue()
 
 
+def _long_integer_as_text(value: Any) -> Any:
+    """A spreadsheet keeps 15 digits of a number, which is too few for a long id."""
+    is_exact = isinstance(value, Integral | Decimal)
+    return str(value) if is_exact and len(str(value).lstrip("-")) > 15 else value
+
+
+def _map_cells(table: pd.DataFrame, change: Callable[[Any], Any]) -> pd.DataFrame:
+    """Change the names, and every cell that is no float, boolean or time, whatever its dtype."""
+    columns = {}
+    for name, column in table.items():
+        if column.dtype.kind not in "fbmM":
+            column = pd.Series(map(change, column.astype(object)), column.index, dtype=object)
+        columns[change(name)] = column
+    return pd.DataFrame(columns)
+
+
 def _as_csv(table: pd.DataFrame, sep: str) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Return the CSV text. A cell that a spreadsheet would run gets an apostrophe in front."""
     marked = []
 
     def mark(value: Any) -> Any:
@@ -67,7 +88,7 @@ def _as_csv(table: pd.DataFrame, sep: str) -> str:
             return "'" + value
         return value
 
-    columns = {mark(name): c.map(mark) if c.dtype.kind == "O" else c for name, c in table.items()}
+    table = _map_cells(table, mark)
     if marked:
         warnings.warn(
             f"{len(marked):,} cells, such as {marked[0]!r}, would run as formulas in a "
@@ -75,7 +96,7 @@ def _as_csv(table: pd.DataFrame, sep: str) -> str:
             DataWarning,
             stacklevel=2,
         )
-    written = partial(pd.DataFrame(columns).to_csv, index=False, sep=sep, lineterminator="\n")
+    written = partial(table.to_csv, index=False, sep=sep, lineterminator="\n")
     text = written()
     # The csv module may leave a carriage return unquoted, which would start a new row.
     return written(quoting=csv.QUOTE_NONNUMERIC) if "\r" in text else text

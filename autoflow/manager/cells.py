@@ -1,4 +1,4 @@
-"""Turns one column of any dtype into numbers, in the style that was found at fit."""
+"""Turns one column of any dtype into numbers, in a given style."""
 
 from __future__ import annotations
 
@@ -14,25 +14,35 @@ import pandas as pd
 import pyarrow as pa
 
 from autoflow.exceptions import DataWarning
+from autoflow.io.numbers import without_missing_marks
 from autoflow.manager.codebook import factorize, level_of
 from autoflow.manager.dates import DateStyle
-from autoflow.manager.numbers import ClockStyle, NumberStyle, without_gaps
+from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.styles import Style
 from autoflow.manager.table import LARGEST
 
-_NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_)
+NUMBER_TYPES = (float, int, np.floating, np.integer, np.bool_)
 
 
 def as_texts(values: Sequence[Any]) -> pa.Array:
-    """Trimmed text with null for gaps."""
+    """Return the values as trimmed text, with null for those that are missing."""
     if set(map(type, values)) <= {str}:
         with suppress(UnicodeError):
-            return without_gaps(pa.array(values, pa.large_string()))
-    return without_gaps(pa.array(list(map(_text, values)), pa.large_string()))
+            return without_missing_marks(pa.array(values, pa.large_string()))
+    return without_missing_marks(pa.array(list(map(_text, values)), pa.large_string()))
+
+
+def with_plain_dtype(series: pd.Series) -> pd.Series:
+    """Give categories the dtype of their values, and turn periods into their first moments."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object).infer_objects()
+    return series.dt.start_time if isinstance(series.dtype, pd.PeriodDtype) else series
 
 
 def to_numbers(series: pd.Series, style: Style) -> tuple[np.ndarray, list[str]]:
-    """Floats with NaN for gaps, and the values that could not be read."""
+    """Return floats, with NaN for missing values; and the distinct values that cannot be read."""
+    if isinstance(style, DateStyle):
+        series = with_plain_dtype(series)
     kind = series.dtype.kind
     if kind == "M":
         dates = style if isinstance(style, DateStyle) else DateStyle()
@@ -41,45 +51,58 @@ def to_numbers(series: pd.Series, style: Style) -> tuple[np.ndarray, list[str]]:
         return series.dt.total_seconds().to_numpy(float, na_value=np.nan), []
     if kind in "biuf" and not isinstance(style, DateStyle):
         return finite(series.to_numpy(float, na_value=np.nan)), []
-    codes, uniques = factorize(series)
-    numbers, odd = _read_values(uniques, style)
-    return np.append(numbers, np.nan)[codes], odd
+    codes, values = factorize(series)
+    numbers, texts = parse_values(values, style)
+    return np.append(finite(numbers), np.nan)[codes], odd_values(numbers, texts)
 
 
-def to_number(value: Any, style: Style) -> tuple[float, list[str]]:
-    """`to_numbers` for one cell, with no Series."""
-    if isinstance(value, _NUMBER_TYPES) and not isinstance(value, np.timedelta64):
-        if not isinstance(style, DateStyle) and -LARGEST <= value <= LARGEST:
-            return float(value), []
-    elif isinstance(value, str) and not isinstance(style, ClockStyle):
-        if (number := style.parse_plain(value)) is not None:
-            return number, []
-    elif isinstance(value, pd.Timestamp):
-        return (style if isinstance(style, DateStyle) else DateStyle()).seconds(value), []
-    if pd.isna(value) is True:
-        return np.nan, []
-    numbers, odd = _read_values([value], style)
-    return numbers[0], odd
+def parse_values(values: Sequence[Any], style: Style) -> tuple[np.ndarray, pa.Array]:
+    """Return the number that each value is or spells, or NaN; and the values as text."""
+    is_mixed = not isinstance(style, DateStyle) and set(map(type, values)) != {str}
+    if is_mixed:
+        values = [DateStyle().seconds(v) if isinstance(v, pd.Timestamp) else v for v in values]
+    texts = as_texts(values)
+    numbers = style.parse(texts)
+    if is_mixed:
+        # A cell that is a number already has no decimal mark or unit to misread.
+        is_number = [isinstance(value, (*NUMBER_TYPES, datetime.timedelta)) for value in values]
+        numbers = np.where(is_number, NumberStyle().parse(texts), numbers)
+    return numbers, texts
+
+
+def odd_values(numbers: np.ndarray, texts: pa.Array) -> list[str]:
+    """Return the texts that are not missing, and yet gave no number."""
+    is_odd = np.isnan(numbers) & texts.is_valid().to_numpy(zero_copy_only=False)
+    return texts.filter(is_odd).to_pylist() if is_odd.any() else []
 
 
 def finite(numbers: np.ndarray) -> np.ndarray:
-    """Infinities become gaps, and huge values are capped."""
+    """Turn infinities into missing values, and cap huge values."""
     if not (np.abs(numbers) > LARGEST).any():
         return numbers
     return np.where(np.isinf(numbers), np.nan, np.clip(numbers, -LARGEST, LARGEST))
 
 
-def warn_of_odd_cells(label: Hashable, style: Style, odd: Sequence[str], remedy: str) -> str:
-    """The one warning for cells that are unlike their column. Returns what it said of them."""
-    more = f" and {len(odd) - 3:,} more" if len(odd) > 3 else ""
-    named = ", ".join(map(reprlib.repr, odd[:3])) + more
-    remark = f"{named} cannot be read so, and {'count' if odd[1:] else 'counts'} as missing"
-    warnings.warn(
-        f"Column {label!r} holds {what_is_read(style)}; {remark}. {remedy}",
-        DataWarning,
-        stacklevel=3,
+def warn_of_odd_cells(
+    label: Hashable, style: Style, odd: Sequence[str], remedy: str = "Mend such cells."
+) -> None:
+    """Quote the values that cannot be read. They may be personal, so a model keeps only a count."""
+    start = f"Column {label!r} holds {what_is_read(style)};"
+    quoted = ", ".join(map(reprlib.repr, odd[:3]))
+    if len(odd) > 3:
+        quoted += f" and {len(odd) - 3:,} more"
+    warning = DataWarning(
+        f"{start} {unreadable(len(odd), quoted)}. {remedy}",
+        saved_as=f"{start} {unreadable(len(odd))}. {remedy}",
     )
-    return remark
+    warnings.warn(warning, stacklevel=3)
+
+
+def unreadable(count: int, quoted: str = "") -> str:
+    """Say that so many values count as missing."""
+    if count == 1:
+        return f"{quoted or 'one value'} cannot be read so, and counts as missing"
+    return f"{quoted or f'{count:,} values'} cannot be read so, and count as missing"
 
 
 def what_is_read(style: Style) -> str:
@@ -90,23 +113,11 @@ def what_is_read(style: Style) -> str:
     return "times of day or durations"
 
 
-def _read_values(values: Sequence[Any], style: Style) -> tuple[np.ndarray, list[str]]:
-    is_mixed = not isinstance(style, DateStyle) and set(map(type, values)) != {str}
-    if is_mixed:
-        values = [DateStyle().seconds(v) if isinstance(v, pd.Timestamp) else v for v in values]
-    texts = as_texts(values)
-    numbers = style.parse(texts)
-    if is_mixed:
-        # A cell that is a number already has no decimal mark or unit to misread.
-        real = [isinstance(value, (*_NUMBER_TYPES, datetime.timedelta)) for value in values]
-        numbers = np.where(real, NumberStyle().parse(texts), numbers)
-    odd = np.isnan(numbers) & texts.is_valid().to_numpy(zero_copy_only=False)
-    return finite(numbers), texts.filter(odd).to_pylist() if odd.any() else []
-
-
 def _text(value: Any) -> str:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return repr(pd.Timedelta(value).total_seconds())
     if isinstance(value, float | np.floating):
-        return level_of(value) or ""  # 20240301.0 is a date, in a column of dates with gaps
+        return level_of(value) or ""  # Beside missing values, the date 20240301 is a float.
+    if isinstance(value, pd.Period):
+        return str(value.start_time)
     return str(value).encode(errors="replace").decode()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 
@@ -14,17 +14,25 @@ from autoflow.manager.profile import GROUP_ALIASES, KIND_OF_GROUP, Profile
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import unique_names
-from autoflow.manager.target import infer_task
+from autoflow.manager.target import find_missing_marks, infer_task
 from autoflow.records import record
+from autoflow.saving.pickles import PickledAsData
 
 ROLES = {"target": "the target", "id": "described as an id", "ignore": "ignored"}
+# The space "auto" sends a column with more levels than this to highC_cat, whatever its rows.
+_AUTO_MAX_LEVELS = 32
+_GROUPS_AFTER_SPLITS = ("cat_nan", "num_nan", "highC_cat", "lowR_cat")
+
+
+class SearchedSpace(Protocol):
+    def columns_by_group(self) -> dict[str, list[str]]: ...
 
 
 @record(
     "data manager",
     fields=("_profiles", "_schema", "task", "highR_nan_threshold", "highC_cat_threshold"),
 )
-class DataManager:
+class DataManager(PickledAsData):
     """Gives each column its first feature group, from the training table alone.
 
     Parameters
@@ -46,6 +54,9 @@ class DataManager:
     >>> DataManager({"a": [1.5, None, 2], "b": ["x", "y", "x"]}).column2feature_groups
     {'a': 'nan', 'b': 'cat'}
     """
+
+    # In a fitted model, this is the space that was searched, whose splits `describe` follows.
+    space: SearchedSpace | None = None
 
     def __init__(
         self,
@@ -80,7 +91,11 @@ class DataManager:
         return {profile.label: profile.group for profile in self._schema.profiles}
 
     def describe(self) -> pd.DataFrame:
-        """A row for each column: what it is, its first group, where the splits send it, and why."""
+        """Return a row for each column: its kind, its first group, where splits send it, and why.
+
+        The splits are those of the model's space or, with no model, those of "auto".
+        """
+        after_splits = self._groups_after_splits()
         return pd.DataFrame(
             {
                 "column": profile.label,
@@ -88,7 +103,7 @@ class DataManager:
                 "missing_ratio": profile.missing_ratio,
                 "cardinality": profile.cardinality,
                 "group": profile.group,
-                "after_splits": " > ".join(self._after_splits(profile)),
+                "after_splits": " > ".join(after_splits.get(profile.name, [])),
                 "why": profile.reason,
             }
             for profile in self._profiles
@@ -96,7 +111,7 @@ class DataManager:
 
     def _place(self, series: pd.Series, name: str, place: str | None) -> Profile:
         if place in ROLES:
-            return _unread(series, name, place)
+            return _profile_unread(series, name, place, self.task)
         if series.dtype.kind == "c":
             raise ValueError(f"Complex data not supported (column {series.name!r}).")
         profile = profile_column(series, name, KIND_OF_GROUP.get(place or ""))
@@ -106,16 +121,28 @@ class DataManager:
             return replace(profile, reason=f"set aside: {profile.useless}")
         own_group = profile.kind in ("date", "text")
         group = profile.kind if own_group else profile.plain_group(self.highR_nan_threshold)
-        gaps = f"; {profile.missing_ratio:.1%} missing" if profile.missing else ""
-        return replace(profile, group=group, reason=profile.reason + gaps)
+        share = f"; {profile.missing_ratio:.1%} missing" if profile.missing else ""
+        return replace(profile, group=group, reason=profile.reason + share)
 
-    def _after_splits(self, profile: Profile) -> list[str]:
+    def _groups_after_splits(self) -> dict[str, list[str]]:
+        if self.space is None:
+            return {profile.name: self._splits_of_auto(profile) for profile in self._profiles}
+        reached = self.space.columns_by_group()
+        first_group = {profile.name: profile.group for profile in self._profiles}
+        groups: dict[str, list[str]] = {}
+        for group in _GROUPS_AFTER_SPLITS:
+            for name in reached.get(group, []):
+                if group != first_group.get(name):
+                    groups.setdefault(name, []).append(group)
+        return groups
+
+    def _splits_of_auto(self, profile: Profile) -> list[str]:
         groups = []
         if profile.group in ("nan", "highR_nan"):
             groups.append("cat_nan" if profile.is_categorical else "num_nan")
-        if {profile.group, *groups} & {"cat", "cat_nan"}:
-            many = profile.has_many_levels(self.highC_cat_threshold)
-            groups.append("highC_cat" if many else "lowR_cat")
+        if profile.group in ("cat", "cat_nan") or "cat_nan" in groups:
+            has_many = profile.has_many_levels(self.highC_cat_threshold, _AUTO_MAX_LEVELS)
+            groups.append("highC_cat" if has_many else "lowR_cat")
         return groups
 
 
@@ -129,7 +156,7 @@ def check_not_empty(frame: pd.DataFrame) -> None:
 
 
 def described_places(frame: pd.DataFrame, descriptions: Any) -> dict[Hashable, str]:
-    """Column -> the role or group that `column_descriptions` gives it."""
+    """Return the role or group that `column_descriptions` gives each column that it names."""
     if not isinstance(descriptions, Mapping | None):
         raise ValueError("column_descriptions must be a dict, such as {'id': 'PassengerId'}.")
     places: dict[Hashable, str] = {}
@@ -150,7 +177,7 @@ def described_places(frame: pd.DataFrame, descriptions: Any) -> dict[Hashable, s
 def find_target(
     frame: pd.DataFrame, y: Any, places: Mapping[Hashable, str]
 ) -> tuple[pd.Series | None, list[Hashable]]:
-    """The target's values, from `y` or from the descriptions, and the column that holds them."""
+    """Return the target's values, from `y` or the descriptions, and any column that holds them."""
     described = [label for label, place in places.items() if place == "target"]
     if y is None and not described:
         return None, []
@@ -160,11 +187,13 @@ def find_target(
     return values, used or described
 
 
-def _unread(series: pd.Series, name: str, role: str) -> Profile:
+def _profile_unread(series: pd.Series, name: str, role: str, task: str | None) -> Profile:
     """A column that is no feature is only counted, so nothing in it can be refused."""
     distinct = series.astype(str).nunique() if series.dtype == object else series.nunique()
-    missing = int(series.isna().sum())
-    return Profile(series.name, name, role, len(series), missing, distinct, ROLES[role])
+    marked, marks = find_missing_marks(series, task) if role == "target" else (0, "")
+    reason = f"{ROLES[role]}; {marks} counted as missing" if marked else ROLES[role]
+    missing = int(series.isna().sum()) + marked
+    return Profile(series.name, name, role, len(series), missing, distinct, reason)
 
 
 def _ratio(name: str, value: Any) -> float:

@@ -1,33 +1,28 @@
-"""Dates: one format and one zone for each column, fixed at fit. pandas does the parsing."""
+"""Reads dates in the formats and the zone that were fixed at fit. pandas does the parsing."""
 
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.tseries.api import guess_datetime_format
 
+from autoflow.io.numbers import matches
 from autoflow.records import record
 
 ISO = "ISO8601"
 # dateutil reads each cell by itself, which is safe only where the month is a word.
 WORDS = "mixed"
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_IN_WORDS = re.compile(rf"(?i)(?=.*(?<![a-z]){_MONTH})(?=.*(?<![-+:\d])[12]\d{{3}}(?!\d))")
-_LOOKS_LIKE_DATE = re.compile(
-    r"(?i)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|^\d{4}[-/]\d\d$|^\d\d?[-/]\d{4}$|^\d{4}年|^\d{8}T\d"
-    rf"|(?<![a-z]){_MONTH}[a-z]*[-/., ]*\d"
-)
-_OFFSET = re.compile(r":\d\d.*(?:Z|UTC|[-+][\d:]+|[a-z]/[A-Z]\w+)(?: \d{4})?$")
-_AREA = re.compile(r" [A-Z][a-z]+/[A-Z][\w/-]+$")
+# Quarters, ISO weeks and the like, such as "2010Q1" and "2021-W05". Each stands for its first day.
+PERIODS = "periods"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+IN_WORDS = re.compile(rf"(?i)(?=.*(?<![a-z]){MONTH})(?=.*(?<![-+:\d])[12]\d{{3}}(?!\d))")
+OFFSET = re.compile(r":\d\d.*(?:Z|UTC|[-+][\d:]+|[a-z]/[A-Z]\w+)(?: \d{4})?$")
 _ABBREVIATION = re.compile(r"(?<=[\dMm] )(?:[A-Z]{1,3}T|UTC|MSK)(?=$| \d{4}$)")
 # pandas knows few of these. A name that several zones share (CST, IST, BST) has its commonest use.
 _OFFSETS = {
@@ -53,17 +48,15 @@ _OFFSETS = {
     }.items()
     for name in names.split()
 }
-# pandas guesses no format for these.
-_DAYS = (
-    *("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%y/%m/%d"),
-    *("%d-%b-%y", "%d %b %y", "%d %B %y", "%d/%b/%y", "%d%b%y", "%b %d, %y", "%B %d, %y"),
-    *("%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d", "%Y年%m月%d日"),
-    *("%m/%Y", "%m-%Y", "%Y/%m", "%b-%y", "%b %y", "%Y年%m月"),
-)
-_CLOCKS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?")
 _PLAIN_FORMAT = re.compile(r"(?:(%[dmyYHMS])(?!.*\1)[-/.: ]?)+")
-_EXAMPLES = 5
+_QUARTER = re.compile(r"(?i)(\d{4})[- ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4})")
+_NUMBERED_MONTH = re.compile(r"(\d{4})M(\d\d?)")
+_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
+_RANGE_OF_DAYS = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d")
+_NAMES_OF_UTC = {"UTC", "UT", "GMT", "WET"}
+# pandas and the standard library put a two-digit year in the hundred years that end with this one.
+_USUAL_LAST_YEAR = 2068
 _EPOCH = np.datetime64(0, "ms")
 _SECOND = np.timedelta64(1, "s")
 
@@ -71,13 +64,22 @@ _SECOND = np.timedelta64(1, "s")
 @record("date style")
 @dataclass(frozen=True)
 class DateStyle:
+    """Dates and times, read as seconds since 1970 on the wall clock of `zone`."""
+
     format: str = ISO
     # Times that carry a zone are moved to this one. Those that carry none are taken as they read.
     zone: str = "UTC"
+    # These are tried in turn on a text that is neither in `format` nor in ISO 8601.
+    other_formats: tuple[str, ...] = ()
+    # A two-digit year lies in the hundred years that end with this one.
+    last_year: int = _USUAL_LAST_YEAR
 
     def check_saved(self) -> None:
-        if not isinstance(self.format, str) or not re.fullmatch(r"\+?[-+:/\w]+", self.zone):
-            raise ValueError("a date's style needs a format and the name of a zone.")
+        are_formats = all(isinstance(each, str) for each in (self.format, *self.other_formats))
+        if not are_formats or self.last_year not in range(1900, 2200):
+            raise ValueError("a date's style needs formats, and a year for two-digit years.")
+        if not re.fullmatch(r"\+?[-+:/\w]+", self.zone):
+            raise ValueError("a date's style needs the name of a zone.")
         try:
             pd.Timestamp(0, tz=self.zone)
         except (KeyError, OSError, ValueError):
@@ -91,81 +93,81 @@ class DateStyle:
         return (dates.to_numpy().astype("datetime64[ms]") - _EPOCH) / _SECOND
 
     def parse(self, texts: pa.Array) -> np.ndarray:
-        """Seconds, with NaN where a text is missing or in neither this format nor ISO 8601."""
+        """Return the seconds, with NaN where a text is missing or in none of the formats."""
         listed = texts.to_numpy(zero_copy_only=False)
         seconds = np.full(len(listed), np.nan)
         unread = pd.notna(listed)
-        for format in dict.fromkeys((self.format, ISO)):
+        for format in dict.fromkeys((self.format, ISO, *self.other_formats)):
             if unread.any():
                 seconds[unread] = self._parse(listed[unread].tolist(), format)
                 unread &= np.isnan(seconds)
         return seconds
 
     def parse_plain(self, text: str) -> float | None:
-        """`parse` for one text of the commonest kinds, without pandas' set-up; else None."""
+        """Parse one text of the commonest kinds without pandas' set-up, or return None."""
         with suppress(ValueError):
             if self.format == ISO and _PLAIN_ISO.fullmatch(text):
-                date = datetime.fromisoformat(text)
+                moment = datetime.fromisoformat(text)
             elif _PLAIN_FORMAT.fullmatch(self.format):
-                date = datetime.strptime(text, self.format)
+                moment = datetime.strptime(text, self.format)
             else:
                 return None
-            if pd.Timestamp.min.year < date.year < pd.Timestamp.max.year:
-                return date.replace(tzinfo=UTC).timestamp()
+            if "%y" in self.format and not self.last_year - 100 < moment.year <= self.last_year:
+                return None
+            if pd.Timestamp.min.year < moment.year < pd.Timestamp.max.year:
+                return moment.replace(tzinfo=UTC).timestamp()
         return None
 
     def _parse(self, texts: list[str], format: str) -> np.ndarray:
         if "%Z" not in format:
-            texts = _with_offsets(texts)
+            texts = with_offsets(texts)
         if format == WORDS:
-            texts = [text if _IN_WORDS.match(text) else "" for text in texts]
+            texts = [text if IN_WORDS.match(text) else "" for text in texts]
+        elif format == PERIODS:
+            texts, format = list(map(period_start, texts)), ISO
         # pandas would read these from the clock.
         texts = list(map({"now": "", "today": ""}.get, texts, texts))
         dates = pd.to_datetime(np.array(texts, object), format=format, errors="coerce", utc=True)
+        if "%y" in format and self.last_year != _USUAL_LAST_YEAR:
+            century = pd.DateOffset(years=100)
+            dates = dates.where(~(dates.year > self.last_year), dates - century)
+            dates = dates.where(~(dates.year <= self.last_year - 100), dates + century)
         seconds = DateStyle().seconds(dates.tz_localize(None))
         if self.zone != "UTC":
-            zoned = np.fromiter(map(_OFFSET.search, texts), bool, len(texts))
+            zoned = np.fromiter(map(OFFSET.search, texts), bool, len(texts))
             seconds = np.where(zoned, self.seconds(dates), seconds)
         return seconds
 
 
 def zone_name(zone: Any) -> str:
-    """The same under every version of pandas, which the zone's class is not."""
+    """Return a name that is the same under every version of pandas, as the zone's class is not."""
     return "UTC" if zone is None else str(pa.timestamp("s", tz=zone).tz)
 
 
-def date_styles(sample: list[str], declared: bool) -> Iterator[DateStyle]:
-    """The styles worth trying on a column, the more usual first."""
-    likely = [s for s in sample if len(s) <= 60 and (declared or _LOOKS_LIKE_DATE.search(s))]
-    if not declared and len(likely) <= len(sample) / 2:
-        return
-    examples = _with_offsets(likely[:: 1 + len(likely) // _EXAMPLES])
-    yield from map(DateStyle, dict.fromkeys(f for text in examples for f in _formats(text)))
-    if any(map(_IN_WORDS.match, examples)):
-        yield DateStyle(WORDS)
+def period_start(text: str) -> str:
+    """Return the first day of a quarter, month or week in ISO 8601, or "" if the text is none."""
+    if found := _QUARTER.fullmatch(text):
+        year, quarter = found[1] or found[4], int(found[2] or found[3])
+        return f"{year}-{3 * quarter - 2:02}-01"
+    if found := _NUMBERED_MONTH.fullmatch(text):
+        return f"{found[1]}-{found[2]:0>2}-01"
+    if found := _RANGE_OF_DAYS.fullmatch(text):
+        return found[1]
+    if _WEEK.fullmatch(text):
+        with suppress(ValueError):
+            return date.fromisoformat(text).isoformat()
+    return ""
 
 
-def _with_offsets(texts: list[str]) -> list[str]:
+def unknown_zones(texts: pa.Array) -> set[str]:
+    """Return the abbreviations of zones in `texts` that are not known, and so count as UTC."""
+    zoned = texts.filter(matches(texts, r" [A-Z]{1,3}T\b")).to_pylist()
+    names = {found.group() for found in map(_ABBREVIATION.search, zoned) if found}
+    return names - _OFFSETS.keys() - _NAMES_OF_UTC
+
+
+def with_offsets(texts: list[str]) -> list[str]:
+    """Replace each zone's abbreviation by its offset from UTC."""
     if not any(map(_ABBREVIATION.search, texts)):
         return texts
     return [_ABBREVIATION.sub(lambda m: _OFFSETS.get(m.group(), "+0000"), text) for text in texts]
-
-
-def _formats(example: str) -> Iterator[str]:
-    example, areas = _AREA.subn("", example)
-    area = " %Z" * areas
-    if re.match(r"\d{4}-\d\d", example) and not area:
-        yield ISO
-    # Dates with dots come from countries that put the day first.
-    for dayfirst in (True, False) if re.match(r"\d\d?\.", example) else (False, True):
-        with warnings.catch_warnings(action="ignore"):
-            guess = guess_datetime_format(example, dayfirst=dayfirst) or ""
-        is_usual = "%Y" in guess and not re.match("%Y.?%d", guess)
-        if is_usual and (guess == "%Y" or re.search("%[mbB]", guess)):
-            yield guess + area
-    offset = " %z" if _OFFSET.search(example) else ""
-    for day in _DAYS:
-        for clock in _CLOCKS if ":" in example else ("",):
-            format = day + clock + offset
-            if pd.notna(pd.to_datetime(example, format=format, errors="coerce")):
-                yield format + area

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoflow.io.files import TableFile
+from autoflow.io.files import TableFile, to_pandas
 from autoflow.io.limits import check_width
 from hdl.errors import nearest
 
@@ -19,7 +19,7 @@ _SPELLED = {"id", "cat", "cat_nan", "highC_cat", "lowR_cat", "text", "date"}
 
 
 def as_frame(X: Any, descriptions: Any = None) -> pd.DataFrame:
-    """The caller's own object if it is a DataFrame, so it must never be changed.
+    """Return `X` as a DataFrame. That may be the caller's own object, so never change it.
 
     `descriptions` are `column_descriptions`, which say how a file's columns are to be read.
     """
@@ -28,7 +28,7 @@ def as_frame(X: Any, descriptions: Any = None) -> pd.DataFrame:
     elif hasattr(type(X), "toarray"):
         raise ValueError("Sparse input is not supported. Pass a dense table: X.toarray().")
     elif hasattr(type(X), "to_pandas"):
-        X = X.to_pandas()
+        X = to_pandas(X)
     if not isinstance(X, pd.DataFrame):
         X = _from_plain(X)
     check_width(X.shape[1])
@@ -43,10 +43,10 @@ def as_file(X: Any) -> TableFile | None:
 
 
 def as_row(X: Any) -> tuple[list[Hashable], Sequence[Any]] | None:
-    """The labels and the cells, if `X` is one row."""
+    """Return the labels and the cells if `X` is one row, and else None."""
     if isinstance(X, pd.DataFrame) and len(X) == 1:
         _check_names(X.columns)
-        cells = X.iloc[0]  # the quickest way, but among floats a long integer loses digits
+        cells = X.iloc[0]  # This is the quickest way, but among floats a long integer loses digits.
         cells = X.to_numpy(object)[0] if cells.dtype.kind == "f" else cells
         return X.columns.tolist(), cells.tolist()
     if isinstance(X, pd.Series):
@@ -68,7 +68,7 @@ def locate(frame: pd.DataFrame, labels: Sequence[Hashable]) -> list[int | None]:
 
 
 def positions_among(present: Sequence[Hashable], labels: Sequence[Hashable]) -> list[int | None]:
-    """Each label's position. A file turns 1 into "1" and trims spaces, so those match too."""
+    """Return each label's position, or None. Labels also match as trimmed text, as in a file."""
     exact = {label: at for at, label in enumerate(present)}
     if all(label in exact for label in labels):
         return [exact[label] for label in labels]
@@ -88,7 +88,7 @@ def find_label(frame: pd.DataFrame, label: Any, role: str) -> Hashable:
 def column_or_values(
     frame: pd.DataFrame, given: Any, role: str
 ) -> tuple[pd.Series, list[Hashable]]:
-    """The values of an argument that is a column's name or an array, and the column it used up."""
+    """Return the values of an argument that is a column's name or an array, and any such column."""
     is_tuple_name = isinstance(given, tuple) and given in frame.columns.tolist()
     if is_tuple_name or not (pd.api.types.is_list_like(given) or hasattr(given, "__array__")):
         label = find_label(frame, given, role)
@@ -133,13 +133,23 @@ def _described_as_text(descriptions: Any) -> set[str]:
 
 
 def _is_row(X: Any) -> bool:
-    """A dict of cells, not of columns."""
+    """Tell whether `X` is a dict of cells, and not of columns."""
     return (
         isinstance(X, Mapping) and bool(X) and not any(map(pd.api.types.is_list_like, X.values()))
     )
 
 
+def _is_table(value: Any) -> bool:
+    is_frame = isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas")
+    return (is_frame and len(getattr(value, "shape", ())) == 2) or type(value).__name__ == "Related"
+
+
 def _from_plain(X: Any) -> pd.DataFrame:
+    if isinstance(X, Mapping) and (tables := [name for name in X if _is_table(X[name])]):
+        raise ValueError(
+            f"X is a dict of tables ({tables}). Pass the main table as X, and the others as "
+            'related={"orders": Related(orders, on="customer_id")}.'
+        )
     if _is_row(X):
         return pd.DataFrame([X])
     if isinstance(X, Mapping) or (isinstance(X, list) and X and isinstance(X[0], Mapping)):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
 from autoflow.manager.dates import DateStyle
 from autoflow.manager.numbers import ClockStyle, NumberStyle
 from autoflow.manager.styles import Style
@@ -30,6 +28,8 @@ GROUP_ALIASES = {"lowR_nan": "nan"}
 @record("profile")
 @dataclass(frozen=True)
 class Profile:
+    """What one column of the training table is, and how it is read."""
+
     label: Hashable
     name: str
     kind: str
@@ -47,6 +47,13 @@ class Profile:
     length: float = 0.0
     # Numbers such as -999 that stand for a missing value in this column.
     missing_codes: tuple[float, ...] = ()
+    # Roughly the range of its dates, or of its numbers' sizes. It tells which form a new cell is
+    # in, such as 0.3 for 30%. If it is empty, no other form is read.
+    span: tuple[float, ...] = ()
+    # How many distinct values could not be read.
+    unreadable: int = 0
+    # For a feature from a related table: the signatures of the aggregators that propose it.
+    aggregators: tuple[str, ...] = ()
 
     def check_saved(self) -> None:
         if self.group and self.kind not in KIND_OF_GROUP.values():
@@ -54,6 +61,8 @@ class Profile:
         styles = {"num": NumberStyle | ClockStyle, "date": DateStyle}
         if not isinstance(self.style, styles.get(self.kind, type(None))):
             raise ValueError(f"a column of the kind {self.kind!r} has the wrong style.")
+        if len(self.span) not in (0, 2):
+            raise ValueError("a column's range needs two ends.")
         if self.rows < 1:
             raise ValueError("a column was fitted on no rows.")
 
@@ -63,16 +72,16 @@ class Profile:
 
     @property
     def may_be_codes(self) -> bool:
-        """Whole numbers that repeat, as the codes of categories do."""
+        """Whether it holds whole numbers that repeat, as the codes of categories do."""
         return self.whole and 2 < self.cardinality <= self.rows / 2
 
     @property
     def is_own_category(self) -> bool:
-        """Whole numbers that the user singled out in a new group, for a step of their choice."""
+        """Whether it holds whole numbers that the user put in a new group, for their own step."""
         return self.whole and self.group not in BUILT_IN_GROUPS
 
     def plain_group(self, nan_threshold: float) -> str:
-        """The group by gaps and strings alone, with no regard to dates or sentences."""
+        """Return the group by missing values and strings alone, as if it held no dates or text."""
         if self.missing:
             return "highR_nan" if self.missing_ratio > nan_threshold else "nan"
         return "cat" if self.is_categorical else "num"
@@ -82,4 +91,5 @@ class Profile:
         return self.style is None or (self.kind == "date" and self.holds_strings)
 
     def has_many_levels(self, threshold: float, max_levels: int | None = None) -> bool:
-        return self.cardinality / self.rows > threshold or self.cardinality > (max_levels or np.inf)
+        is_over_limit = max_levels is not None and 0 < max_levels < self.cardinality
+        return is_over_limit or self.cardinality / self.rows > threshold

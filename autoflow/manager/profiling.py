@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,16 @@ import pandas as pd
 
 from autoflow.exceptions import DataWarning
 from autoflow.io.limits import check_cell_length
-from autoflow.manager.cells import as_texts, to_numbers, warn_of_odd_cells, what_is_read
-from autoflow.manager.codebook import factorize, spellings
+from autoflow.io.numbers import MISSING_MARKS
+from autoflow.manager import cells
+from autoflow.manager.codebook import count_values, spellings
+from autoflow.manager.conversions import read_column, span_of
+from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle, zone_name
-from autoflow.manager.numbers import DECIMAL_MARKS, GAP_MARKS, NumberStyle
+from autoflow.manager.missing_codes import find_missing_codes, name_codes
+from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
-from autoflow.manager.styles import Reading, Style, best_readings, rival
+from autoflow.manager.styles import Style, find_style
 
 ID_MIN_ROWS = 100
 SENTENCE_WORDS = 5
@@ -28,122 +32,139 @@ SENTENCE_MIN_LEVELS = 20
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _SIGNS_PER_WORD = 2
+_SAMPLED_LEVELS = 1_000
 
 
 def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Profile:
-    """`kind` is the user's word on the column, if they gave one."""
+    """Profile a column. `kind` is the one that the user gave it, if any."""
     blank = Profile(series.name, name, kind or "", len(series), 0, 0, "")
+    if kind == "date" or (kind is None and isinstance(series.dtype, pd.PeriodDtype)):
+        series = cells.with_plain_dtype(series)
     dtype = series.dtype
     if kind in (None, "date") and dtype.kind == "M":
         zone = zone_name(pd.DatetimeIndex(series.iloc[:1]).tz)
-        return _of_numbers(series, blank, DateStyle(zone=zone), "dates and times")
+        style = DateStyle(zone=zone, other_formats=UNAMBIGUOUS_FORMATS)
+        return _profile_numbers(series, replace(blank, style=style, reason="dates and times"))
     if kind in (None, "num") and dtype.kind in "biufmM":
-        return _of_numbers(series, blank, NumberStyle(), "all numbers")
-    codes, uniques = factorize(series)
-    strings = list(filter(str.__instancecheck__, uniques))
+        return _profile_numbers(series, replace(blank, style=NumberStyle(), reason="all numbers"))
+    values, counts = count_values(series)
+    strings = list(filter(str.__instancecheck__, values))
     check_cell_length(max(map(len, strings), default=0), series.name)
     blank = replace(blank, holds_strings=bool(strings))
-    counts = np.bincount(codes + 1, minlength=len(uniques) + 1)[1:]
-    declared = isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary")
-    if kind in ("num", "date") or (kind is None and not declared):
+    is_categorical = isinstance(dtype, pd.CategoricalDtype) or str(dtype).startswith("dictionary")
+    if kind in ("num", "date") or (kind is None and not is_categorical):
         # A file's other columns may have shown which decimal mark it uses.
-        style, reason = _find_style(uniques, counts, blank, series.attrs.get("decimal"))
-        if style:
-            return _of_numbers(series, blank, style, reason)
-    return _of_strings(uniques, counts, blank, declared)
+        found, reason = _find_style(values, counts, blank, series.attrs.get("decimal"))
+        if found:
+            return _profile_numbers(series, replace(blank, style=found, reason=reason))
+    return _profile_strings(values, counts, blank, is_categorical)
 
 
 def _find_style(
-    uniques: Sequence[Any], counts: np.ndarray, blank: Profile, decimal: str | None
+    values: Sequence[Any], counts: np.ndarray, blank: Profile, decimal: str | None
 ) -> tuple[Style | None, str]:
-    texts = as_texts(uniques)
+    """Return the style that reads the distinct `values`, if any does, and the words for it."""
+    if blank.holds_strings and float in set(map(type, values)):
+        # A cell that is a fraction already says nothing of the decimal mark in the texts.
+        values = ["1" if type(value) is float and value % 1 > 0 else value for value in values]
+    texts = cells.as_texts(values)
     counts = counts[texts.is_valid().to_numpy(zero_copy_only=False)]
     texts = texts.drop_null()
-    decimals = sorted(DECIMAL_MARKS, key=lambda mark: mark != decimal)
-    readings = best_readings(texts, counts, blank.kind or None, decimals)
-    if not readings and blank.kind == "date" and len(texts):
+    style, doubt = find_style(texts, counts, blank.kind or None, decimal)
+    if style is None and blank.kind == "date" and len(texts):
         raise ValueError(
             f"Column {blank.label!r} is described as dates, but no format reads it "
             f"(it starts with {texts[:3].to_pylist()}). Convert it with pandas.to_datetime."
         )
-    if not readings:
+    if style is None:
         plain: dict[str, Style] = {"num": NumberStyle(), "date": DateStyle()}
         return plain.get(blank.kind), "nothing is readable"
-    style, doubt = readings[0].style, ""
-    if other := rival([readings[0], *(r for r in readings[1:] if _is_plausible(r, readings[0]))]):
-        example = texts[int(np.argmax(np.abs(other.numbers - readings[0].numbers) > 0))].as_py()
-        doubt = "" if other.style == NumberStyle() and decimal else _doubt(style, example)
+    reason = cells.what_is_read(style) + (", saved as text" if blank.holds_strings else "")
+    if isinstance(style, NumberStyle) and style.limits:
+        reason += "; a value after '<' counts as half of it, and one after '>' as 1% more"
     if doubt:
         warnings.warn(f"Column {blank.label!r}: {doubt}.", DataWarning, stacklevel=2)
-    saved = ", saved as text" if blank.holds_strings else ""
-    return style, f"{what_is_read(style)}{saved}{f'; {doubt}' if doubt else ''}"
+        reason += f"; {doubt}"
+    return style, reason
 
 
-def _is_plausible(other: Reading, first: Reading) -> bool:
-    """Most of 25/11/19 and its like also read year first, but then scatter over thirty years."""
-    if not (isinstance(other.style, DateStyle) and other.style.format.startswith("%y")):
-        return True
-    return bool(np.nanstd(other.numbers) < np.nanstd(first.numbers))
-
-
-def _doubt(style: Style, example: str) -> str:
-    if isinstance(style, DateStyle):
-        days_and_months = re.findall("%[dmb]", style.format)
-        order = "day first" if days_and_months[:1] == ["%d"] else "month first"
-        return (
-            f"{example!r} can be read in two ways, so {order} was taken ({style.format}); "
-            "write the dates as YYYY-MM-DD, or pass a datetime column, to settle it"
-        )
-    if isinstance(style, NumberStyle) and style.decimal == "." and "," in example:
-        return f"the comma in {example!r} could mark decimals or thousands; thousands were taken"
-    return ""
-
-
-def _of_numbers(series: pd.Series, blank: Profile, style: Style, reason: str) -> Profile:
-    numbers, odd = to_numbers(series, style)
+def _profile_numbers(series: pd.Series, styled: Profile) -> Profile:
+    """Complete the profile of a column of numbers or dates, whose style is known."""
+    style, reason = styled.style, styled.reason
+    assert style is not None
+    kind = "date" if isinstance(style, DateStyle) else "num"
+    numbers, odd = cells.to_numbers(series, style)
+    # Where the user has said that a column holds numbers, each of them is one.
+    may_have_codes = isinstance(style, NumberStyle) and not styled.kind and series.dtype.kind != "m"
+    if codes := find_missing_codes(numbers) if may_have_codes else ():
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+        reason += f"; {name_codes(codes)}, far from all other values, counted as missing"
+    are_dates_as_seconds = kind == "num" and series.dtype.kind == "M"
+    span = () if are_dates_as_seconds else span_of(numbers[~np.isnan(numbers)], kind == "date")
+    profile = replace(styled, kind=kind, missing_codes=codes, span=span)
+    if series.dtype.kind in "OU":
+        # With the range known, cells that are in another form can be read too.
+        numbers, odd = read_column(series, profile)
     if odd:
         remedy = "Mend such cells, or put the column under 'cat' in column_descriptions."
-        reason += "; " + warn_of_odd_cells(blank.label, style, odd, remedy)
+        cells.warn_of_odd_cells(profile.label, style, odd, remedy)
+        reason += f"; {cells.unreadable(len(odd))}"
     distinct = np.unique(numbers[~np.isnan(numbers)])
-    kind = "date" if isinstance(style, DateStyle) else "num"
+    missing = int(np.isnan(numbers).sum())
     whole = isinstance(style, NumberStyle) and bool((distinct == np.round(distinct)).all())
-    counts_up = whole and len(distinct) == blank.rows and np.ptp(distinct) == blank.rows - 1
-    counted = replace(blank, missing=int(np.isnan(numbers).sum()), cardinality=len(distinct))
-    useless = _uselessness(counted, "consecutive integers" if counts_up else "")
-    return replace(counted, kind=kind, style=style, whole=whole, reason=reason, useless=useless)
+    counts_up = whole and len(distinct) == profile.rows and np.ptp(distinct) == profile.rows - 1
+    id_kind = "consecutive integers" if counts_up else ""
+    return replace(
+        profile,
+        missing=missing,
+        cardinality=len(distinct),
+        unreadable=len(odd),
+        whole=whole,
+        reason=reason,
+        useless=_why_useless(profile.rows, missing, len(distinct), id_kind),
+    )
 
 
-def _of_strings(
-    uniques: Sequence[Any], counts: np.ndarray, blank: Profile, declared: bool
+def _profile_strings(
+    values: Sequence[Any], counts: np.ndarray, blank: Profile, is_categorical: bool
 ) -> Profile:
-    texts = spellings(uniques)
-    marked = np.fromiter(map(GAP_MARKS.__contains__, texts), bool, len(texts))
-    levels = list(dict.fromkeys(np.array(texts, object)[~marked]))
-    counted = replace(
-        blank, missing=blank.rows - int(counts[~marked].sum()), cardinality=len(levels)
+    """Complete the profile of a column of categories or free text."""
+    texts = spellings(values)
+    is_mark = np.fromiter(map(MISSING_MARKS.__contains__, texts), bool, len(texts))
+    levels = list(dict.fromkeys(compress(texts, ~is_mark)))
+    missing = blank.rows - int(counts[~is_mark].sum())
+    sample = levels[:_SAMPLED_LEVELS] or [""]
+    joined = " ".join(sample)
+    words = (
+        len(_UNSPACED.sub("", joined).split()) + len(_UNSPACED.findall(joined)) / _SIGNS_PER_WORD
     )
-    sample = " ".join(levels[:1000])
-    unspaced = len(_UNSPACED.findall(sample))
-    words = (len(_UNSPACED.sub("", sample).split()) + unspaced / _SIGNS_PER_WORD) / max(
-        1, len(levels[:1000])
-    )
-    varied = len(levels) > min(SENTENCE_MIN_LEVELS, blank.rows / 2)
-    is_text = not declared and varied and words >= SENTENCE_WORDS
+    is_varied = len(levels) > min(SENTENCE_MIN_LEVELS, blank.rows / 2)
+    is_text = not is_categorical and is_varied and words / len(sample) >= SENTENCE_WORDS
     kind = blank.kind or ("text" if is_text else "cat")
-    is_id = len(levels) == blank.rows and kind != "text"
-    is_id = is_id and not any(map(str.__contains__, levels, repeat(" ")))
-    reason = "has a categorical dtype" if declared else "holds strings"
-    reason = "sentences" if kind == "text" else reason
-    if marked.any():
+    if kind == "text":
+        reason = "sentences"
+    else:
+        reason = "has a categorical dtype" if is_categorical else "holds strings"
+    if is_mark.any():
         reason += "; blanks and marks such as '?' and 'NA' count as missing"
-    useless = _uselessness(counted, "distinct one-word strings" if is_id else "")
-    length = len(sample) / max(1, len(levels[:1000]))
-    return replace(counted, kind=kind, reason=reason, useless=useless, length=length)
+    is_all_distinct = kind != "text" and len(levels) == blank.rows
+    is_id = is_all_distinct and not any(map(str.__contains__, levels, repeat(" ")))
+    id_kind = "distinct one-word strings" if is_id else ""
+    return replace(
+        blank,
+        kind=kind,
+        missing=missing,
+        cardinality=len(levels),
+        reason=reason,
+        useless=_why_useless(blank.rows, missing, len(levels), id_kind),
+        length=len(joined) / len(sample),
+    )
 
 
-def _uselessness(profile: Profile, looks_like_id: str) -> str:
-    if profile.cardinality == 0:
+def _why_useless(rows: int, missing: int, cardinality: int, id_kind: str) -> str:
+    """Return why the column is no feature, or "". `id_kind` says how it looks like an id, if so."""
+    if cardinality == 0:
         return "all missing"
-    if profile.cardinality == 1 and not profile.missing:
+    if cardinality == 1 and not missing:
         return "constant"
-    return f"a row id ({looks_like_id})" if looks_like_id and profile.rows >= ID_MIN_ROWS else ""
+    return f"a row id ({id_kind})" if id_kind and rows >= ID_MIN_ROWS else ""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import reprlib
+import math
+import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,14 +12,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoflow.io.files import MEND_THE_CELLS
+from autoflow.exceptions import DataWarning
+from autoflow.io.columns import FittedColumns
 from autoflow.io.limits import check_cell_length
-from autoflow.manager.cells import finite, to_number, to_numbers, warn_of_odd_cells
+from autoflow.manager.cells import finite, warn_of_odd_cells
 from autoflow.manager.codebook import Codebook
+from autoflow.manager.conversions import read_cell, read_column, takes_numbers_as_they_are
 from autoflow.manager.frames import as_file, as_frame, as_row, has_names, positions_among
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
-from autoflow.manager.profiling import ID_MIN_ROWS
 from autoflow.manager.table import DATE, NUMBER, STRING, Block, Column, Table
 from autoflow.records import record
 
@@ -29,14 +31,18 @@ _FILL_SAMPLE = 20_000
 @record("schema")
 @dataclass(frozen=True, eq=False)
 class Schema:
+    """The features of the training table, and all that is needed to read them in new rows."""
+
     profiles: tuple[Profile, ...]
     # All the training table's columns but the target's, for tables that come without names.
     labels: tuple[Hashable, ...]
     codebooks: dict[str, Codebook]
-    # A column with no gap at fit may have no imputer on its way, so later gaps get a typical value.
+    # A column that was complete at fit may meet no imputer, so a typical value stands in later.
     fills: dict[str, Any]
     # The training file's decimal mark, under its separator, for later files that do not show it.
     decimals: dict[str, str] = field(default_factory=dict)
+    # The RelatedFeatures that make some of the columns from related tables.
+    related: Any = None
 
     @classmethod
     def learn(
@@ -45,12 +51,14 @@ class Schema:
         schema = cls(tuple(profiles), tuple(labels), {}, {})
         if frame.attrs.keys() >= {"sep", "decimal"}:
             schema.decimals[frame.attrs["sep"]] = frame.attrs["decimal"]
+        columns = [series for _, series in frame.items()]
+        step = 1 + len(frame) // _FILL_SAMPLE
         for profile, position in zip(profiles, schema._positions(frame.columns.tolist())):
-            series = frame.iloc[:, position]
+            series = columns[position]
             if profile.style is None:
-                schema.codebooks[profile.name] = Codebook.learn(series, _is_private(profile))
+                schema.codebooks[profile.name] = _learn_codebook(series, profile)
             if not profile.missing:
-                sample = series.iloc[:: 1 + len(series) // _FILL_SAMPLE]
+                sample = series.iloc[::step] if step > 1 else series
                 schema.fills[profile.name] = _typical(sample, profile, schema.codebooks)
         return schema
 
@@ -64,15 +72,15 @@ class Schema:
             if profile.name in self.fills and not isinstance(
                 self.fills[profile.name], str if coded else float
             ):
-                raise ValueError(f"column {profile.name!r} has a wrong value for its gaps.")
+                raise ValueError(f"column {profile.name!r} has a wrong value to fill in.")
 
     def relearn(self, frame: pd.DataFrame) -> Schema:
-        """The same kinds and groups, with the categories of other rows."""
+        """Return the same kinds and groups, with the categories of other rows."""
         schema = Schema.learn(frame, self.profiles, self.labels)
-        return replace(schema, decimals=self.decimals | schema.decimals)
+        return replace(schema, decimals=self.decimals | schema.decimals, related=self.related)
 
     def without_groups(self, groups: set[str], nan_threshold: float) -> Schema:
-        """Sort the columns of `groups` by gaps and strings alone."""
+        """Regroup the columns of `groups` by their missing values and strings alone."""
         profiles = tuple(
             replace(p, group=p.plain_group(nan_threshold)) if p.group in groups else p
             for p in self.profiles
@@ -87,15 +95,15 @@ class Schema:
         return dict(sorted(grouped.items()))
 
     def frame(self, X: Any) -> pd.DataFrame:
-        """New rows in any form. Of a file, only the columns that held numbers become numbers."""
+        """Return new rows as a DataFrame. Of a file, only what held numbers becomes numbers."""
         if isinstance(X, pd.Series):
             return as_frame(X.to_frame().T.infer_objects())
         if file := as_file(X):
-            X = file.read_as(*self._for_files)
+            X = file.read_as(self._fitted_columns)
         return as_frame(X)
 
     def read(self, X: Any, training: bool = False) -> Table:
-        """A block for each group and kind, from a table, a file, or one row.
+        """Read a table, a file or one row into a block for each group and kind.
 
         `training` is for the rows that the schema was learnt from: only there does a level that
         is not kept get its own code, which no later row will have.
@@ -116,7 +124,7 @@ class Schema:
         return Table(tuple(blocks), len(frame))
 
     def features(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """The columns that are read, unread, under the labels that they had at fit."""
+        """Return the features' columns as they are, under the labels that they had at fit."""
         kept = frame.iloc[:, self._positions(frame.columns.tolist())].reset_index(drop=True)
         kept = kept.set_axis(
             pd.Index([p.label for p in self.profiles], dtype=object, tupleize_cols=False), axis=1
@@ -124,16 +132,16 @@ class Schema:
         return kept if has_names(kept) else kept.reindex(columns=list(self.labels))
 
     @cached_property
-    def _for_files(self) -> tuple[dict[str, NumberStyle | None], dict[str, str], set[str]]:
-        """The arguments of `TableFile.read_as`."""
-        shared = next(iter(self.decimals.values()), ".")
-        styles, own_marks = {}, set()
+    def _fitted_columns(self) -> FittedColumns:
+        shared_mark = next(iter(self.decimals.values()), ".")
+        marks: dict[str, str | None] = {}
+        with_own_mark = set()
         for profile in self.profiles:
-            name = str(profile.label).strip()
-            style = styles[name] = profile.style if isinstance(profile.style, NumberStyle) else None
-            if style and profile.holds_strings and style.decimal != shared:
-                own_marks.add(name)
-        return styles, self.decimals, own_marks
+            name, style = str(profile.label).strip(), profile.style
+            marks[name] = style.decimal if isinstance(style, NumberStyle) else None
+            if profile.holds_strings and marks[name] not in (None, shared_mark):
+                with_own_mark.add(name)
+        return FittedColumns(marks, self.decimals, with_own_mark)
 
     @cached_property
     def _layout(self) -> list[tuple[str, tuple[Column, ...], tuple[int, ...]]]:
@@ -148,7 +156,7 @@ class Schema:
         ]
 
     def _positions(self, labels: list[Hashable]) -> list[int]:
-        """Where each profile's column stands among `labels`."""
+        """Return where each profile's column stands among `labels`."""
         wanted = [profile.label for profile in self.profiles]
         found = positions_among(labels, wanted)
         unnamed = labels == list(range(len(labels)))
@@ -171,7 +179,7 @@ class Schema:
         return [at for at in found if at is not None]
 
     def _read_row(self, labels: list[Hashable], cells: Sequence[Any]) -> Table:
-        """Cell by cell, since a Series for each column would cost more than the whole model."""
+        """Read cell by cell: a Series for each column would cost more than the whole model."""
         positions = self._positions(labels)
         blocks = []
         for kind, columns, members in self._layout:
@@ -186,14 +194,18 @@ class Schema:
 
     def _code(self, profile: Profile, cell: Any) -> tuple[int, np.ndarray]:
         check_cell_length(len(cell) if isinstance(cell, str) else 0, profile.label)
-        return self.codebooks[profile.name].read_one(cell, self.fills.get(profile.name))
+        codebook = self.codebooks[profile.name]
+        code, levels = codebook.read_one(cell, self.fills.get(profile.name))
+        if code >= len(codebook.levels):
+            _warn_of_near_miss(profile, codebook, [levels[code]], isinstance(cell, float))
+        return code, levels
 
     def _number(self, profile: Profile, cell: Any) -> float:
         assert profile.style is not None
-        number, odd = to_number(cell, profile.style)
+        number, odd = read_cell(cell, profile)
         if odd:
-            warn_of_odd_cells(profile.label, profile.style, odd, MEND_THE_CELLS)
-        return number if number == number else self.fills.get(profile.name, number)
+            warn_of_odd_cells(profile.label, profile.style, odd)
+        return self.fills.get(profile.name, number) if math.isnan(number) else number
 
     def _read_strings(
         self, part: pd.DataFrame, profiles: Sequence[Profile], training: bool
@@ -202,52 +214,76 @@ class Schema:
         levels = []
         # A few rows are quicker to take as one array than as a Series for each column.
         columns = part.to_numpy(object).T if len(part) < 100 else (s for _, s in part.items())
-        for at, (profile, values) in enumerate(zip(profiles, columns)):
+        for at, (profile, values, dtype) in enumerate(zip(profiles, columns, part.dtypes)):
             codebook = self.codebooks[profile.name]
-            if training and _is_private(profile):
+            if training and "" in codebook.levels:
                 codebook = Codebook.learn(values)
             codes[:, at], texts = codebook.read(values, self.fills.get(profile.name))
-            check_cell_length(
-                max(map(len, texts[len(codebook.levels) :]), default=0), profile.label
-            )
+            if len(unseen := texts[len(codebook.levels) :]):
+                check_cell_length(max(map(len, unseen)), profile.label)
+                _warn_of_near_miss(profile, codebook, unseen, dtype.kind == "f")
             levels.append(texts)
         return codes, tuple(levels)
 
     def _read_numbers(
         self, part: pd.DataFrame, profiles: Sequence[Profile], training: bool
     ) -> np.ndarray:
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in part.dtypes)
-        if plain and profiles[0].kind == "num":
+        is_plain = np.array(
+            [
+                isinstance(dtype, np.dtype)
+                and dtype.kind in "biuf"
+                and takes_numbers_as_they_are(profile)
+                and not profile.missing_codes
+                for profile, dtype in zip(profiles, part.dtypes)
+            ]
+        )
+        if is_plain.all():
             numbers = finite(np.ascontiguousarray(part.to_numpy(float)))
         else:
             numbers = np.empty(part.shape)
-            for at, (profile, (_, series)) in enumerate(zip(profiles, part.items())):
-                assert profile.style is not None
-                numbers[:, at], odd = to_numbers(series, profile.style)
-                was_said = training and odd and reprlib.repr(odd[0]) in profile.reason
-                if odd and not was_said:
-                    warn_of_odd_cells(profile.label, profile.style, odd, MEND_THE_CELLS)
-        gaps = np.isnan(numbers)
-        if gaps.any():
-            numbers = np.where(gaps, [self.fills.get(p.name, np.nan) for p in profiles], numbers)
+            numbers[:, is_plain] = finite(part.iloc[:, is_plain].to_numpy(float))
+        for at in np.flatnonzero(~is_plain):
+            profile = profiles[at]
+            assert profile.style is not None
+            numbers[:, at], odd = read_column(part.iloc[:, at], profile)
+            was_warned_of = training and len(odd) == profile.unreadable
+            if odd and not was_warned_of:
+                warn_of_odd_cells(profile.label, profile.style, odd)
+        is_missing = np.isnan(numbers)
+        if is_missing.any():
+            fills = [self.fills.get(profile.name, np.nan) for profile in profiles]
+            numbers = np.where(is_missing, fills, numbers)
         return numbers
 
 
-def _is_private(profile: Profile) -> bool:
-    """Whether a model leaves out the column's values that stand in one row only.
+def _learn_codebook(series: pd.Series, profile: Profile) -> Codebook:
+    """A step that is used alone has no groups, and keeps all its categories as they are spelled."""
+    if not profile.group:
+        return Codebook.learn(series)
+    return Codebook.learn_for_model(series, is_text=profile.kind == "text")
 
-    Names, addresses and free text tell of a person, and nothing is lost: they will not come again.
-    A step that is used alone has no groups, and keeps all its categories.
-    """
-    all_distinct = ID_MIN_ROWS <= profile.cardinality == profile.rows - profile.missing
-    return bool(profile.group) and (profile.kind == "text" or all_distinct)
+
+def _warn_of_near_miss(
+    profile: Profile, codebook: Codebook, unseen: Sequence[str], were_floats: bool
+) -> None:
+    if pair := codebook.near_miss(unseen, were_floats):
+        remedy = "Floats lose digits: pass it as integers or text" if were_floats else "Spell it so"
+        warnings.warn(
+            DataWarning(
+                f"Column {profile.label!r}: {pair[0]!r} counts as a new category, but may mean "
+                f"{pair[1]!r}. {remedy} if it does.",
+                saved_as=f"Column {profile.label!r} has new categories much like known ones.",
+            ),
+            stacklevel=2,
+        )
 
 
 def _typical(sample: pd.Series, profile: Profile, codebooks: dict[str, Codebook]) -> Any:
+    """Return the median of numbers or dates, or the commonest category."""
     if profile.style is not None:
-        numbers = to_numbers(sample, profile.style)[0]
-        present = numbers[~np.isnan(numbers)]
-        return float(np.quantile(present, 0.5, method="lower")) if len(present) else 0.0
+        numbers = read_column(sample, profile)[0]
+        present = np.sort(numbers[~np.isnan(numbers)])
+        return float(present[(len(present) - 1) // 2]) if len(present) else 0.0
     if profile.kind != "cat":
         return ""
     codes, levels = codebooks[profile.name].read(sample)

@@ -11,34 +11,66 @@ import pandas as pd
 
 from autoflow.exceptions import DataWarning
 from autoflow.io.limits import MAX_CLASSES
+from autoflow.io.numbers import MISSING_MARKS
 from autoflow.manager.cells import to_numbers
-from autoflow.manager.codebook import Codebook, spellings
+from autoflow.manager.codebook import Codebook, count_values, spellings
+from autoflow.manager.missing_codes import find_missing_codes, name_codes
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.table import LARGEST
 from autoflow.task.target import Target
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
+from autoflow.warning_filters import silenced
 
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_INFERRED_CLASSES = 20
 
 
 def infer_task(y: pd.Series) -> str:
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         profile = profile_column(y, "target")
-    few = profile.whole and profile.cardinality <= MAX_INFERRED_CLASSES
-    return CLASSIFICATION if profile.kind != "num" or few else REGRESSION
+    may_be_labels = profile.whole or (
+        isinstance(profile.style, NumberStyle) and profile.style.limits
+    )
+    are_few_labels = may_be_labels and profile.cardinality <= MAX_INFERRED_CLASSES
+    return CLASSIFICATION if profile.kind != "num" or are_few_labels else REGRESSION
+
+
+def find_missing_marks(y: pd.Series, task: str | None) -> tuple[int, str]:
+    """Return how many rows hold a mark or a code of a missing value, and which those are."""
+    values, counts = count_values(y) if y.dtype.kind in "OU" else ([], np.empty(0))
+    if y.dtype.kind in "iuf":
+        numbers = y.to_numpy(float, na_value=np.nan)
+    elif task == REGRESSION and y.dtype.kind in "OU":
+        numbers = to_numbers(y, NumberStyle())[0]
+    else:
+        numbers = np.empty(0)
+    # Among classes, 99 or 999 usually means "other".
+    codes = tuple(code for code in find_missing_codes(numbers) if code < 0 or task == REGRESSION)
+    marks = {
+        value: count
+        for value, count in zip(values, counts)
+        if isinstance(value, str) and value.strip() in MISSING_MARKS
+    }
+    names = filter(None, [*map(repr, marks), name_codes(codes)])
+    return int(sum(marks.values()) + np.isin(numbers, codes).sum()), " and ".join(names)
 
 
 def read_target(y: pd.Series, task: str, weights: pd.Series | None = None) -> Target:
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in the target.")
+    marked, marks = find_missing_marks(y, task)
+    if marked:
+        raise ValueError(
+            f"The target has {marked + y.isna().sum():,} missing values, written as {marks}. Drop "
+            "those rows or fill them in. If that is a real value, rename it or change its unit."
+        )
     target = _read_labels(y) if task == CLASSIFICATION else Target(_read_numbers(y, "target"))
     return target if weights is None else replace(target, weights=read_weights(weights))
 
 
 def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
-    """The target of new rows, in the classes that a model was fitted on."""
+    """Read the target of new rows, in the classes that a model was fitted on."""
     if classes is None:
         return read_target(y, REGRESSION)
     positions = pd.Index(classes, dtype=object).get_indexer(pd.Index(y, dtype=object))
@@ -81,7 +113,7 @@ def check_learnable(target: Target) -> None:
 
 
 def _spelled_alike(classes: list[object]) -> list[str]:
-    """The first labels that are equal but for case, width, spaces or a closing period."""
+    """Return the first labels that are equal but for case, width, spaces or a closing period."""
     by_word: dict[str, list[str]] = {}
     for label in classes:
         if isinstance(label, str):
@@ -94,8 +126,7 @@ def _spelled_alike(classes: list[object]) -> list[str]:
 def _read_labels(y: pd.Series) -> Target:
     codes, uniques = pd.factorize(y)
     labels = uniques.tolist()
-    blank = np.array([isinstance(label, str) and not label.strip() for label in labels] + [True])
-    _refuse_gaps(int(blank[codes].sum()), "target")
+    _refuse_missing(int((codes < 0).sum()), "target")
     if any(isinstance(label, float) and not label.is_integer() for label in labels):
         raise ValueError(
             "Unknown label type: the target is continuous. Use AutoFlowRegressor, "
@@ -115,15 +146,13 @@ def _read_labels(y: pd.Series) -> Target:
 
 
 def _read_numbers(y: pd.Series, role: str) -> np.ndarray:
-    with warnings.catch_warnings():
-        # Here an odd cell is an error.
-        warnings.filterwarnings("ignore", ".* cannot be read so", DataWarning)
+    with silenced(".* cannot be read so"):  # Here an odd cell is an error.
         style = profile_column(y, role, "num").style if y.dtype.kind == "O" else None
     numbers, unread = to_numbers(y, style or NumberStyle())
     if unread:
         remedy = " For labels, use AutoFlowClassifier." if role == "target" else ""
         raise ValueError(f"The {role} must be numbers, but holds {unread[0]!r}.{remedy}")
-    _refuse_gaps(int(np.isnan(numbers).sum()), role)
+    _refuse_missing(int(np.isnan(numbers).sum()), role)
     if (np.abs(numbers) >= LARGEST).any():
         raise ValueError(f"The {role} holds values of {LARGEST:g} or more. Scale it down.")
     return numbers
@@ -138,9 +167,9 @@ def read_weights(weights: pd.Series) -> np.ndarray:
     return numbers
 
 
-def _refuse_gaps(count: int, role: str) -> None:
+def _refuse_missing(count: int, role: str) -> None:
     if count:
         raise ValueError(
-            f"The {role} has {count:,} missing values (NaN, blank or infinity). "
+            f"The {role} has {count:,} missing values (NaN, blank, NA or infinity). "
             "Drop those rows or fill them in."
         )

@@ -9,22 +9,24 @@ import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
-from autoflow.manager.cells import to_numbers
+from autoflow.manager.cells import to_numbers, with_plain_dtype
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.profiling import profile_column
+from autoflow.warning_filters import silenced
 
 
 def read_times(
     series: pd.Series, style: Any = None, place: str | None = None
 ) -> tuple[np.ndarray, str]:
-    """Its numbers, and whether it holds "date" or "num".
+    """Return the column's times as numbers, and whether it holds "date" or "num".
 
     `place` is the group that the user put it in, and `style` is how it was read before.
     """
+    series = with_plain_dtype(series)
     kind = KIND_OF_GROUP.get(place or "")
     kind = kind if kind in ("num", "date") else None
     # The data manager reads it too, and gives the warnings.
-    with warnings.catch_warnings(action="ignore"):
+    with silenced():
         profile = profile_column(series, str(series.name), kind)
     is_undeclared_number = profile.kind == "num" and not (kind or style)
     style = style or profile.style
@@ -35,10 +37,11 @@ def read_times(
             f"{example!r}, are missing or cannot be read so. Convert it with pandas.to_datetime."
         )
     times, odd = to_numbers(series, style)
-    if gaps := int(np.isnan(times).sum()):
+    times = np.where(np.isin(times, profile.missing_codes), np.nan, times)
+    if missing := int(np.isnan(times).sum()):
         such = f", such as {odd[0]!r}" if odd else ""
         raise ValueError(
-            f"time_column {series.name!r} has {gaps:,} missing or unreadable times{such}. "
+            f"time_column {series.name!r} has {missing:,} missing or unreadable times{such}. "
             "Drop those rows, or mend them."
         )
     if is_undeclared_number and _spell_dates(times):
@@ -52,7 +55,7 @@ def read_times(
 
 
 def _spell_dates(times: np.ndarray) -> bool:
-    """Whether all could be written as 20240131."""
+    """Tell whether all could be written as 20240131."""
     month, day = times // 100 % 100, times % 100
     is_year = (times > 1900e4) & (times < 2100e4)
     return bool((is_year & np.isin(month, range(1, 13)) & np.isin(day, range(1, 32))).all())

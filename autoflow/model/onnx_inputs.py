@@ -12,7 +12,6 @@ import pandas as pd
 
 from autoflow import onnx
 from autoflow.components.base.category_step import TracedLevels
-from autoflow.manager.codebook import DigestCodebook
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import LARGEST, MISSING, Block, Table
@@ -104,7 +103,7 @@ def _read_strings(schema: Schema, inputs: Mapping[str, Any], block: Block) -> Bl
 def _encode(schema: Schema, name: str, cells: Any) -> tuple[Any, TracedLevels]:
     """Return a column's category codes, and its cells in the spelling of their levels."""
     codebook, fill = schema.codebooks[name], schema.fills.get(name)
-    if isinstance(codebook, DigestCodebook):
+    if not codebook.spells_levels:
         raise ValueError(
             f"The model comes from a file of format 1, which does not spell the categories of "
             f"{name!r}. Call refit(X, y) with its training rows, and then export it."

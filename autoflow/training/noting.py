@@ -15,6 +15,7 @@ def noting_warnings(heard: list[str]) -> Iterator[None]:
     with recorded() as caught:
         yield
     for warning in caught:
-        if issubclass(warning.category, UserWarning) and str(warning.message) not in heard:
-            heard.append(str(warning.message))
+        text = getattr(warning.message, "saved_as", None) or str(warning.message)
+        if issubclass(warning.category, UserWarning) and text not in heard:
+            heard.append(text)
             warnings.warn(warning.message, stacklevel=5)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from autoflow.manager.codebook import DigestCodebook
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.dates import DateStyle, zone_name
 from autoflow.manager.numbers import NumberStyle
@@ -14,6 +13,7 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Column
 from autoflow.migrations.format1.converting import as_record, convert, converter, same_fields
+from autoflow.migrations.old_records import DigestCodebook
 
 same_fields("autoflow.manager.data_manager.DataManager", DataManager)
 same_fields("autoflow.manager.schema.Schema", Schema)
