@@ -52,7 +52,7 @@ def test_a_row_is_predicted_alike_alone_and_in_any_batch(classifier, monkeypatch
     together = classifier.predict_proba(X)
     alone = [classifier.predict_proba(X[at : at + 1])[0] for at in range(10)]
     np.testing.assert_allclose(alone, together[:10], atol=1e-6)
-    monkeypatch.setattr(model_module, "_ROWS_AT_ONCE", 40)
+    monkeypatch.setattr(model_module, "_BATCH_ROWS", 40)
     np.testing.assert_allclose(classifier.predict_proba(X), together, atol=1e-6)
 
 

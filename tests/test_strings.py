@@ -110,8 +110,8 @@ def test_ngrams_keep_rare_words_and_pairs_and_export(tmp_path):
 def test_ngrams_stay_within_their_bounds(monkeypatch):
     X, y = tickets(200, 0)
     assert component("encode.ngrams", max_terms=30).fit_transform(X[["text"]]).shape == (200, 30)
-    monkeypatch.setattr(encoders, "_MOST_WEIGHTS", 80)
+    monkeypatch.setattr(encoders, "_MAX_WEIGHTS", 80)
     assert component("encode.ngrams").fit_transform(X[["text"]], y.astype(str)).shape[1] == 80 // 4
-    monkeypatch.setattr(encoders, "_MOST_COUNTS", 2 * 200 * encoders._COUNTS_PER_WORD)
+    monkeypatch.setattr(encoders, "_MAX_COUNTS", 2 * 200 * encoders._COUNTS_PER_WORD)
     words = component("encode.ngrams", analyzer="word").fit(X[["text"]]).encoders_[0][0]
     assert set(words.vocabulary.terms) == {"good", "not", "good not", "not good"}

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from graphviz import Digraph
 
 from autoflow.components.base.component import SPLIT
-from autoflow.model.model import Model
-from autoflow.workflow.plan import Ref, plan_of
+from autoflow.model.model import Member, Model
+from autoflow.workflow.plan import Plan, plan_of
 from hdl.drawing import END_STYLE, column_lines, parameter_lines
 from hdl.edges import SOURCE, TARGET
 from hdl.picture import Picture
@@ -18,75 +19,83 @@ _STEP_STYLE = {"fillcolor": "#f4f4f4", "color": "#9a9a9a"}
 _MEMBER_STYLE = {"fillcolor": "#e3f2e1", "color": "#5a9a55"}
 
 
+class _Output(NamedTuple):
+    """One output of a step: the boxes that its arrows start from, and the names of its columns."""
+
+    boxes: list[str]
+    columns: set[str]
+
+
 def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
-    """`workflows` are by trial. A step is drawn once for all that run it on the same edge."""
-    picture, groups = Picture(), list(model.schema.groups)
+    """Draw the members, given their workflows by trial. A step that several share is drawn once."""
+    picture = Picture()
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
     picture.box(SOURCE, [SOURCE], **END_STYLE)
+    groups = []
     for group, profiles in model.schema.groups.items():
-        picture.box(
-            f"group {group}", [group, *column_lines([profile.name for profile in profiles])]
-        )
-        picture.arrow(SOURCE, f"group {group}")
-    users: dict[tuple[str, str], set[int]] = {}
-    arrows: dict[tuple[str, str], None] = {}
+        box, names = f"group {group}", [profile.name for profile in profiles]
+        picture.box(box, [group, *column_lines(names)])
+        picture.arrow(SOURCE, box)
+        groups.append(_Output([box], set(names)))
+
+    steps, same_rank = _SharedSteps(groups), Digraph(graph_attr={"rank": "same"})
     for member, weight in zip(model.members, model.blend.weights):
-        plan = plan_of(workflows[member.trial], groups)
-        # The boxes that each operation's outputs come from. Splits only route, and are not drawn.
-        origins: list[list[list[str]]] = [[[f"group {group}"] for group in groups]]
-
-        def feeding(refs: Sequence[Ref]) -> list[str]:
-            return [box for at, output in refs for box in origins[at][output]]  # noqa: B023
-
-        sources = [[{p.name for p in profiles} for profiles in model.schema.groups.values()]]
-        for operation, node in zip(plan.operations, member.folds[0].nodes):
-            if operation.step.component.role == SPLIT:
-                parts = [
-                    (origins[at][output], sources[at][output]) for at, output in operation.inputs
-                ]
-                origins.append(
-                    [
-                        [box for boxes, held in parts if held & set(names) for box in boxes]
-                        for names in node.step.names
-                    ]
-                )
-            elif not feeding(operation.inputs) or not any(node.step.names):
-                # No column came this way, or the step made none.
-                origins.append([[]])
-            else:
-                key = (operation.step.name, operation.edge)
-                users.setdefault(key, set()).add(member.trial)
-                arrows |= {(box, repr(key)): None for box in feeding(operation.inputs)}
-                origins.append([[repr(key)]])
-            sources.append(list(map(set, node.step.names)))
-        name = f"trial_{member.trial}"
-        on_target = [f"on {step.name}" for step in plan.target_steps]
-        picture.box(
-            name,
-            [
-                f"{plan.learner.name} (trial {member.trial})",
-                *parameter_lines([plan.learner]),
-                *on_target,
-            ],
-            **_MEMBER_STYLE,
-        )
-        arrows |= {(box, name): None for box in feeding(plan.learner_inputs)}
-        picture.arrow(name, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
-    members_in_line = Digraph(graph_attr={"rank": "same"})
-    for member in model.members:
-        members_in_line.node(f"trial_{member.trial}")
-    picture.subgraph(members_in_line)
-    for key, members in users.items():
-        shared = [f"in {len(members)} members"] if len(members) > 1 else []
-        picture.box(repr(key), [*key, *shared], **_STEP_STYLE)
-    for tail, head in arrows:
-        picture.arrow(tail, head, color="#b5b5b5")
+        plan = plan_of(workflows[member.trial], list(model.schema.groups))
+        box = f"trial_{member.trial}"
+        steps.add_member(member, plan, box)
+        lines = [f"{plan.learner.name} (trial {member.trial})", *parameter_lines([plan.learner])]
+        lines += [f"on {step.name}" for step in plan.target_steps]
+        picture.box(box, lines, **_MEMBER_STYLE)
+        picture.arrow(box, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
+        same_rank.node(box)
+    picture.subgraph(same_rank)
+    steps.draw(picture)
     picture.box(TARGET, [TARGET, *describe_blend(model)], **END_STYLE)
     return picture
 
 
+class _SharedSteps:
+    """Collects the members' steps by their name and edge, and the arrows between all boxes."""
+
+    def __init__(self, groups: list[_Output]) -> None:
+        self._groups = groups
+        self._trials: dict[tuple[str, str], set[int]] = {}
+        self._arrows: list[tuple[str, str]] = []
+
+    def add_member(self, member: Member, plan: Plan, learner_box: str) -> None:
+        outputs = [self._groups]
+        for operation, node in zip(plan.operations, member.folds[0].nodes):
+            inputs = [outputs[step][index] for step, index in operation.inputs]
+            columns = [set(names) for names in node.step.names]
+            if operation.step.component.role == SPLIT:
+                # A split only routes columns, so the arrows pass through it.
+                routes = [_boxes(i for i in inputs if i.columns & names) for names in columns]
+                outputs.append(list(map(_Output, routes, columns)))
+            elif _boxes(inputs) and any(columns):
+                key = (operation.step.name, operation.edge)
+                self._trials.setdefault(key, set()).add(member.trial)
+                self._arrows += [(box, repr(key)) for box in _boxes(inputs)]
+                outputs.append([_Output([repr(key)], columns[0])])
+            else:
+                # No column reached the step, or it made none.
+                outputs.append([_Output([], set())])
+        inputs = [outputs[step][index] for step, index in plan.learner_inputs]
+        self._arrows += [(box, learner_box) for box in _boxes(inputs)]
+
+    def draw(self, picture: Picture) -> None:
+        for key, trials in self._trials.items():
+            shared = [f"in {len(trials)} members"] if len(trials) > 1 else []
+            picture.box(repr(key), [*key, *shared], **_STEP_STYLE)
+        for tail, head in dict.fromkeys(self._arrows):
+            picture.arrow(tail, head, color="#b5b5b5")
+
+
+def _boxes(outputs: Iterable[_Output]) -> list[str]:
+    return [box for output in outputs for box in output.boxes]
+
+
 def describe_blend(model: Model) -> list[str]:
-    """How the members become one prediction. A threshold goes with the class that it is for."""
+    """Say how the members become one prediction, and which class the threshold is about."""
     lines = model.blend.describe()
     if model.gate:
         lines.insert(1, "weights vary by row")

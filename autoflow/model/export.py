@@ -109,19 +109,19 @@ def _describe_input(profile: Profile, schema: Schema) -> dict[str, Any]:
 class _Refusal:
     """Refuses every part with no ONNX form, since a file cannot run anything outside its graph."""
 
-    def keeps_out(self, part: Any, given: Table) -> bool:
+    def excludes(self, part: Any, given: Table) -> bool:
         return False
 
-    def step(self, fold: FoldModel, position: int, why: onnx.NoOnnxForm) -> NoReturn:
-        self._refuse(fold.nodes[position - 1].step.step, why)
+    def for_step(self, fold: FoldModel, position: int, error: onnx.NoOnnxForm) -> NoReturn:
+        self._refuse(fold.nodes[position - 1].step.step, error)
 
-    def head(self, fold: FoldModel, why: onnx.NoOnnxForm) -> NoReturn:
-        self._refuse(fold.head.learner, why)
+    def for_learner(self, fold: FoldModel, error: onnx.NoOnnxForm) -> NoReturn:
+        self._refuse(fold.head.learner, error)
 
-    def _refuse(self, part: Any, why: onnx.NoOnnxForm) -> NoReturn:
-        reason = f": {why.reason.rstrip('.')}" if why.reason else ""
+    def _refuse(self, part: Any, error: onnx.NoOnnxForm) -> NoReturn:
+        reason = f": {error.reason.rstrip('.')}" if error.reason else ""
         raise ValueError(
-            f"The step {why.part or name_of(part)} has no ONNX form{reason}. Fit with "
+            f"The step {error.part or name_of(part)} has no ONNX form{reason}. Fit with "
             'DAG_workflow="portable", which is "auto" without such steps, or leave this one out of '
             "your space."
         ) from None

@@ -14,14 +14,14 @@ from autoflow.records import record
 @record("gate")
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """Its trees give, for each member, what is added to the logarithm of its weight.
+    """Maps a table to (n_rows, n_members) shifts, which are added to the log of each weight.
 
-    They split on the table's columns, and never on a member's prediction: its last digit differs
-    between machines, and a split would turn that into a jump.
+    Its trees split on the table's columns, and never on a member's prediction: the last digit of
+    that differs between machines, and a split would turn the difference into a jump.
     """
 
     columns: Selection
-    # For each of those columns: the most that a value counts as. So unseen levels are all alike.
+    # (n_columns,): values are capped at this, which gives all unseen levels the same code.
     most: np.ndarray
     trees: Trees
 

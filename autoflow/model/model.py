@@ -1,7 +1,8 @@
-"""The members' fold models and their blend, run on new rows."""
+"""The fitted ensemble: its members' fold models, and how their predictions are combined."""
 
 from __future__ import annotations
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from autoflow.records import record
 from autoflow.task.task import Task
 from autoflow.workflow.fitted import FoldModel
 
-_ROWS_AT_ONCE = 8_192
+_BATCH_ROWS = 8_192
 _INTERVAL_COLUMNS = 60
 
 
@@ -49,17 +50,18 @@ class Model:
         return self.task.classes
 
     def predict(self, table: Table, threads: int = 1) -> np.ndarray:
-        """A column for each class, or one column of numbers."""
+        """Return (n_rows, n_classes) probabilities, or (n_rows, 1) values for regression."""
         if not table.rows:
             return np.empty((0, self.task.width))
-        if table.rows <= _ROWS_AT_ONCE:
+        if table.rows <= _BATCH_ROWS:
             return self.combine(list(self._predictor_for(table)(table, threads)), table)
-        parts = np.array_split(np.arange(table.rows), -(-table.rows // _ROWS_AT_ONCE))
+        parts = np.array_split(np.arange(table.rows), math.ceil(table.rows / _BATCH_ROWS))
         return np.vstack([self.predict(table.take(rows), threads) for rows in parts])
 
     def combine(self, means: list[Any], table: Table) -> np.ndarray:
-        """The prediction from the members' own, which may be arrays or tensors."""
-        return self.task.bounded(self.blend.combine(means, self.gate and self.gate(table)))
+        """Combine the members' predictions, which may be arrays or tensors."""
+        shifts = self.gate(table) if self.gate else None
+        return self.task.bounded(self.blend.combine(means, shifts))
 
     def interval(self, table: Table, coverage: float, threads: int) -> np.ndarray:
         assert self.intervals is not None
@@ -68,7 +70,7 @@ class Model:
         return np.maximum(predicted + np.outer(half_widths, [-1, 1]), self.task.lowest_target)
 
     def warm_up(self, row: Table | None = None) -> None:
-        """Build the session now. Give a real `row` where a user's step might refuse one of gaps."""
+        """Build the session now. Give a real `row` if a user's step may refuse missing values."""
         self.predict(row or self.blank_row())
 
     def first_use(self) -> AbstractContextManager[Any]:
@@ -76,11 +78,12 @@ class Model:
         return nullcontext() if vars(self).get("_predictor") else warm_up.lock()
 
     def blank_row(self) -> Table:
+        """Return one row in which every value is missing."""
         labels = pd.Index(self.schema.labels, dtype=object, tupleize_cols=False)
         return self.schema.read(pd.DataFrame(np.nan, range(1), labels))
 
     def changed(self, **changes: Any) -> Model:
-        """With another blend, gate or intervals. The members stay, and so does their session."""
+        """Return a copy with another blend, gate or intervals. It shares the members' session."""
         model = replace(self, members=self.members, **changes)
         vars(model)["_predictor"] = vars(self).get("_predictor")
         return model
@@ -95,13 +98,13 @@ class Model:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _predictor_for(self, table: Table) -> Predictor:
-        held = vars(self)
-        if held.get("_predictor") is None:
+        attributes = vars(self)
+        if attributes.get("_predictor") is None:
             with warm_up.lock():
-                if held.get("_predictor") is None:
+                if attributes.get("_predictor") is None:
                     folds = [member.folds for member in self.members]
-                    held["_predictor"] = Predictor(folds, table.take(np.zeros(1, int)))
-        return held["_predictor"]
+                    attributes["_predictor"] = Predictor(folds, table.take(np.zeros(1, int)))
+        return attributes["_predictor"]
 
 
 def interval_features(table: Table, predicted: np.ndarray) -> np.ndarray:

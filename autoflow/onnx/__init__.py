@@ -1,12 +1,13 @@
-"""Runs plain NumPy code on lazy tensors, to turn it into ONNX with standard operators.
+"""Traces NumPy code into an ONNX graph of standard operators, writes the graph, and runs it.
 
-ndonnx and spox were the alternatives. Neither answers NumPy's own functions, so every step would
-have needed a second predict code.
+`tracing/` has a lazy `Tensor` on which NumPy's own functions add operators to a `Graph`. So a step
+has one predict method, for arrays and for export. ndonnx and spox do not implement NumPy's
+functions, so with them each step would need a second one.
 """
 
 from autoflow.onnx.graph import Graph, NoOnnxForm
 from autoflow.onnx.runner import Compiled, Session, inference_session
-from autoflow.onnx.tracing import elementwise  # noqa: F401 (it fills the registry)
+from autoflow.onnx.tracing import elementwise  # noqa: F401 (importing it registers its functions)
 from autoflow.onnx.tracing.lookups import interp, put, ranks, scatter, smallest, take, translate
 from autoflow.onnx.tracing.reductions import total
 from autoflow.onnx.tracing.shaping import in_batches, per_row

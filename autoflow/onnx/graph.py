@@ -1,4 +1,4 @@
-"""Collects operators and constants, each distinct one once, and writes those that are needed."""
+"""A graph under construction. It holds each distinct operator and constant only once."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from autoflow.onnx import writer
 
-# None stands for a length that is known only when the graph runs, as that of the rows.
+# None is a length that is known only when the graph runs, such as the number of rows.
 Shape = tuple[int | None, ...]
 
 
 class NoOnnxForm(Exception):
-    """Raised by predict code that cannot be traced. Its tracer may know the `part`'s name."""
+    """Raised by predict code that cannot be traced. `part` names the step, if that is known."""
 
     def __init__(self, reason: str = "", part: str = "") -> None:
         super().__init__(reason)
@@ -39,12 +39,12 @@ class Graph:
     def __init__(self) -> None:
         self.inputs: dict[str, Value] = {}
         self.constants: dict[str, np.ndarray] = {}
-        # In the order of their making, in which they can run.
+        # They are in the order of their creation, which is an order in which they can run.
         self.operators: list[Operator] = []
-        # The most cells that any value has for one row.
+        # This is the largest number of elements that any value has for one row.
         self.widest = 1
-        self.maker: dict[str, Operator] = {}
-        self._known: dict[Hashable, tuple[str, ...]] = {}
+        self.producer: dict[str, Operator] = {}
+        self._memo: dict[Hashable, tuple[str, ...]] = {}
         self._count = 0
 
     def input(self, dtype: Any, shape: Shape) -> Value:
@@ -53,25 +53,27 @@ class Graph:
         return value
 
     def constant(self, array: np.ndarray) -> str:
+        """Add a constant unless an equal one exists, and return its name."""
         key = _fingerprint(array)
-        if key not in self._known:
-            self._known[key] = (self._name(),)
-            self.constants[self._known[key][0]] = array
-        return self._known[key][0]
+        if key not in self._memo:
+            self._memo[key] = (self._name(),)
+            self.constants[self._memo[key][0]] = array
+        return self._memo[key][0]
 
     def add(
         self, kind: str, inputs: tuple[str, ...], outputs: int, attributes: Mapping[str, Any]
     ) -> tuple[str, ...]:
-        written = tuple(writer.attribute(name, value) for name, value in attributes.items())
-        key = (kind, inputs, outputs, written)
-        if key not in self._known:
-            names = self._known[key] = tuple(self._name() for _ in range(outputs))
-            self.operators.append(Operator(kind, inputs, names, written))
-            self.maker[names[0]] = self.operators[-1]
-        return self._known[key]
+        """Add an operator unless an equal one exists, and return the names of its outputs."""
+        serialized = tuple(writer.attribute(name, value) for name, value in attributes.items())
+        key = (kind, inputs, outputs, serialized)
+        if key not in self._memo:
+            names = self._memo[key] = tuple(self._name() for _ in range(outputs))
+            self.operators.append(Operator(kind, inputs, names, serialized))
+            self.producer[names[0]] = self.operators[-1]
+        return self._memo[key]
 
     def needed(self, outputs: Iterable[str]) -> set[str]:
-        """The names of all values that `outputs` are made from."""
+        """Return the names of all values that `outputs` depend on, and their own."""
         names = set(outputs)
         for operator in reversed(self.operators):
             if not names.isdisjoint(operator.outputs):

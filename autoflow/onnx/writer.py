@@ -1,11 +1,12 @@
-"""The messages of onnx.proto as bytes.
+"""Serializes the messages of onnx.proto. The numbers in this file are their field numbers.
 
 The `onnx` package takes up to a second to import, which every worker and every server would wait
-for, and it copies a forest number by number. The tests hold what is written here to its checker.
+for, and it copies a forest number by number. The tests validate the output with its checker.
 """
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ _FLOAT, _INT, _STRING, _TENSOR, _GRAPH, _FLOATS, _INTS, _STRINGS = 1, 2, 3, 4, 5
 
 
 class Ints(NamedTuple):
-    """An array for an attribute that is a list of whole numbers, and not a tensor."""
+    """Marks an array as an attribute of type INTS, rather than a tensor."""
 
     values: np.ndarray
 
@@ -82,34 +83,34 @@ def value_info(name: str, dtype: np.dtype, shape: Sequence[int | None], rows: st
 
 def tensor(array: np.ndarray, name: str = "") -> bytes:
     if array.dtype == object:
-        cells = _each(6, array.flat)
+        data = _each(6, array.flat)
     else:
-        cells = _field(9, array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
-    return _each(1, array.shape) + _field(2, ELEMENT_TYPE[array.dtype]) + _field(8, name) + cells
+        data = _field(9, array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes())
+    return _each(1, array.shape) + _field(2, ELEMENT_TYPE[array.dtype]) + _field(8, name) + data
 
 
 def attribute(name: str, value: Any) -> bytes:
-    """An array becomes a tensor, and a list stays a list."""
+    """Write an `AttributeProto`. An array becomes a tensor, and a list stays a list."""
     match value:
         case Ints():
-            kind, held = _INTS, _field(8, _varints(value.values))
+            kind, payload = _INTS, _field(8, _varints(value.values))
         case Subgraph():
-            kind, held = _GRAPH, _field(6, value.message)
+            kind, payload = _GRAPH, _field(6, value.message)
         case np.ndarray():
-            kind, held = _TENSOR, _field(5, tensor(value))
+            kind, payload = _TENSOR, _field(5, tensor(value))
         case int() | np.integer():
-            kind, held = _INT, _field(3, int(value))
+            kind, payload = _INT, _field(3, int(value))
         case float() | np.floating():
-            kind, held = _FLOAT, b"\x15" + struct.pack("<f", value)
+            kind, payload = _FLOAT, b"\x15" + struct.pack("<f", value)
         case str() | bytes():
-            kind, held = _STRING, _field(4, value)
+            kind, payload = _STRING, _field(4, value)
         case [str() | bytes(), *_]:
-            kind, held = _STRINGS, _each(9, value)
+            kind, payload = _STRINGS, _each(9, value)
         case [float() | np.floating(), *_]:
-            kind, held = _FLOATS, _field(7, np.array(value, "<f4").tobytes())
+            kind, payload = _FLOATS, _field(7, np.array(value, "<f4").tobytes())
         case _:
-            kind, held = _INTS, _field(8, _varints(np.array(value, np.int64)))
-    return _field(1, name) + held + _field(20, kind)
+            kind, payload = _INTS, _field(8, _varints(np.array(value, np.int64)))
+    return _field(1, name) + payload + _field(20, kind)
 
 
 def _pair(first: Any, second: Any) -> bytes:
@@ -128,18 +129,18 @@ def _field(number: int, value: int | str | bytes) -> bytes:
 
 
 def _varint(number: int) -> bytes:
-    """Seven bits to a byte, the lowest first. The eighth says that more follow."""
+    """Write seven bits in each byte, the lowest first. The eighth bit says that more follow."""
     if number < 128:
         return number.to_bytes()
-    return (number & 127 | 128).to_bytes() + _varint(number >> 7)
+    return ((number & 127) | 128).to_bytes() + _varint(number >> 7)
 
 
 def _varints(values: np.ndarray) -> bytes:
-    """All as long as the longest, which a reader allows, and which NumPy can write at once."""
+    """Write packed varints. Protobuf allows padding them to one length, so NumPy can do it."""
     numbers = values.astype(np.int64).view(np.uint64)
-    length = max(1, -(-int(numbers.max(initial=0)).bit_length() // 7))
+    length = max(1, math.ceil(int(numbers.max(initial=0)).bit_length() / 7))
     digits = np.empty((len(numbers), length), np.uint8)
-    for at in range(length):
-        digits[:, at] = (numbers >> np.uint64(7 * at)).astype(np.uint8) | 128
+    for index in range(length):
+        digits[:, index] = (numbers >> np.uint64(7 * index)).astype(np.uint8) | 128
     digits[:, -1] &= 127
     return digits.tobytes()

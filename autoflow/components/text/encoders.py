@@ -1,4 +1,4 @@
-"""Encoders that read the spelling of dirty strings and of text."""
+"""Steps that turn free text and dirty strings into vectors, from their words and characters."""
 
 from __future__ import annotations
 
@@ -24,22 +24,23 @@ from autoflow.manager.table import MISSING, NUMBER, SPARSE, UNIT, Block, Table
 from autoflow.records import record
 from autoflow.task.target import Target
 
-SPELLING = {"takes": categories, "fills_gaps": True}
+TEXT_STEP = {"takes": categories, "fills_gaps": True}
 MISSING_TEXT = "<missing>"
-_BATCH = 500
-_MOST_REMEMBERED = 500
-# NumPy and ONNX Runtime differ in the last digits, where a tree might split. Both round to this.
+_BATCH_SIZE = 500
+_MAX_CACHED_STRINGS = 500
+# NumPy and ONNX Runtime differ in the last digits, and a tree could split between their values.
+# So both round to multiples of this.
 _GRID = 2.0**-20
-# Bounds on encode.ngrams: the counts that it holds, and the weights that a linear model needs.
-_MOST_COUNTS, _MOST_WEIGHTS = 30_000_000, 1_000_000
+# These bound the counts that encode.ngrams holds, and the weights that a linear model needs for it.
+_MAX_COUNTS, _MAX_WEIGHTS = 30_000_000, 1_000_000
 _COUNTS_PER_WORD = 15
 
 
 class TextStep(CategoryStep):
-    """Works on the strings themselves, each distinct one once."""
+    """A step that reads the strings themselves rather than their codes, each distinct one once."""
 
     reads_spelling: ClassVar[bool] = True
-    # On one core, as measured for English.
+    # This was measured on one core, for English.
     seconds_per_character: ClassVar[float] = 1e-6
 
     def setup_seconds(self, profiles: Sequence[Profile]) -> float:
@@ -52,19 +53,19 @@ class TextStep(CategoryStep):
                 raise ValueError(f"{name} must be a whole number above 0, not {value!r}.")
 
     @staticmethod
-    def _texts(block: Block, at: int, codes: np.ndarray) -> list[str]:
-        levels = block.levels[at]
+    def _texts(block: Block, index: int, codes: np.ndarray) -> list[str]:
+        levels = block.levels[index]
         return [MISSING_TEXT if code == MISSING else str(levels[code]) for code in codes.tolist()]
 
     @staticmethod
-    def _traced_texts(block: Block, at: int) -> Any:
-        cells = strings_of(block, at)
-        return np.where(block.values[:, at] == MISSING, MISSING_TEXT, cells)
+    def _traced_texts(block: Block, index: int) -> Any:
+        cells = strings_of(block, index)
+        return np.where(block.values[:, index] == MISSING, MISSING_TEXT, cells)
 
 
 @record("remembered vectors")
 class Remembered(NamedTuple):
-    """The vectors of common strings, which spare the work at predict. `codes` are in order."""
+    """The precomputed (n_codes, width) vectors of frequent strings, by their sorted codes."""
 
     codes: np.ndarray
     vectors: np.ndarray
@@ -74,15 +75,17 @@ class Remembered(NamedTuple):
             raise ValueError("A string encoder needs a vector for each code that it remembers.")
 
 
-class _SpellingEncoder(TextStep):
+class _VectorizingEncoder(TextStep):
+    """Fits a vectorizer for each column, which gives it `n_components` dense features."""
+
     n_components: int = 30
 
     learnt = {
-        "encoders_": "for each column, what turns a string into a vector",
+        "encoders_": "for each column, its text vectorizer",
         "remembered_": "for each column, the vectors of its common strings",
         "grid_": "vectors are rounded to multiples of this, unless it is 0",
     }
-    # How many of the commonest strings it learns from, and how many words of a string it reads.
+    # It learns from this many of the most frequent strings, and reads this many words of each.
     max_strings: ClassVar[int] = 5_000
     max_words: ClassVar[int] = 40
 
@@ -92,69 +95,70 @@ class _SpellingEncoder(TextStep):
     def check_learnt(self) -> None:
         if not self.taken_:
             return
-        widths = [encoder.width for encoder in self.encoders_]
+        widths = [vectorizer.width for vectorizer in self.encoders_]
         remembered = [known.vectors.shape[1] for known in self.remembered_]
         if widths != remembered or sum(widths) != len(self.columns_):
             raise ValueError("A string encoder's vectors are not as wide as its columns.")
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        """One of the records in spellers.py, fitted on `texts`."""
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        """Return one of the vectorizers of vectorizers.py, fitted on `texts`."""
         raise NotImplementedError
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         width = min(self.n_components, max(2, MAX_CELLS // block.values.size))
         self.encoders_, self.remembered_, self.grid_ = [], [], _GRID
-        for at, column in enumerate(block.columns):
-            texts = self._texts(
-                block, at, np.append(commonest(block, at, self.max_strings), MISSING)
-            )
+        for index, column in enumerate(block.columns):
+            codes = np.append(commonest(block, index, self.max_strings), MISSING)
+            texts = self._texts(block, index, codes)
             cut = WordCut.of(texts, self.max_words)
-            encoder = self._encoder(texts, cut, min(width, len(texts)), seed)
-            common = np.append(MISSING, commonest(block, at, _MOST_REMEMBERED, min_count=2))
-            vectors = self._vectors(encoder, self._texts(block, at, common))
-            self.encoders_.append(encoder)
+            vectorizer = self._fit_vectorizer(texts, cut, min(width, len(texts)), seed)
+            common = np.append(MISSING, commonest(block, index, _MAX_CACHED_STRINGS, min_count=2))
+            vectors = self._vectorize(vectorizer, self._texts(block, index, common))
+            self.encoders_.append(vectorizer)
             self.remembered_.append(Remembered(common.astype(np.int32), vectors))
-            self.columns_ += tuple(self._numbered(column, "", encoder.width))
+            self.columns_ += tuple(self._numbered(column, "", vectorizer.width))
 
     def _encode(self, block: Block) -> Block:
-        parts = [self._column(block, at) for at in range(len(self.encoders_))]
+        parts = [self._encode_column(block, index) for index in range(len(self.encoders_))]
         return Block(self.component.emits or NUMBER, self.columns_, np.hstack(parts))
 
-    def _column(self, block: Block, at: int) -> Any:
-        encoder, (known, vectors) = self.encoders_[at], self.remembered_[at]
+    def _encode_column(self, block: Block, index: int) -> Any:
+        vectorizer, (known, vectors) = self.encoders_[index], self.remembered_[index]
         if isinstance(block.values, onnx.Tensor):
-            return self._rounded(encoder(self._traced_texts(block, at)))
-        codes = block.values[:, at]
-        rows = np.minimum(known.searchsorted(codes), len(known) - 1)
-        part, new = vectors[rows], known[rows] != codes
-        if new.any():
-            distinct, inverse = np.unique(codes[new], return_inverse=True)
-            part[new] = self._vectors(encoder, self._texts(block, at, distinct))[inverse]
+            return self._rounded(vectorizer(self._traced_texts(block, index)))
+        codes = block.values[:, index]
+        nearest = np.minimum(known.searchsorted(codes), len(known) - 1)
+        part, is_new = vectors[nearest], known[nearest] != codes
+        if is_new.any():
+            distinct, inverse = np.unique(codes[is_new], return_inverse=True)
+            part[is_new] = self._vectorize(vectorizer, self._texts(block, index, distinct))[inverse]
         return part
 
-    def _vectors(self, encoder: Any, texts: list[str]) -> np.ndarray:
-        starts = range(0, len(texts), _BATCH)
-        return np.concatenate([self._rounded(encoder(texts[at : at + _BATCH])) for at in starts])
+    def _vectorize(self, vectorizer: Any, texts: list[str]) -> np.ndarray:
+        starts = range(0, len(texts), _BATCH_SIZE)
+        return np.concatenate(
+            [self._rounded(vectorizer(texts[i : i + _BATCH_SIZE])) for i in starts]
+        )
 
     def _rounded(self, vectors: Any) -> Any:
         if self.grid_:
-            # A third, not a half, so that no round number lies on the edge between two steps.
+            # The offset is a third, not a half, so that no round number lies on a boundary.
             vectors = np.floor(vectors / self.grid_ + 1 / 3) * self.grid_
         return vectors.astype(np.float32)
 
 
 @component(
-    "encode.min_hash", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(8, 48)}
+    "encode.min_hash", STEP, emits=NUMBER, **TEXT_STEP, space={"n_components": loguniform(8, 48)}
 )
-class MinHashEncoder(_SpellingEncoder):
+class MinHashEncoder(_VectorizingEncoder):
     """Min-hash of character n-grams. Suits trees."""
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         return MinHash.of(cut, texts, width, seed)
 
 
-@component("encode.gap", STEP, emits=NUMBER, **SPELLING, space={"n_components": loguniform(5, 30)})
-class GapEncoder(_SpellingEncoder):
+@component("encode.gap", STEP, emits=NUMBER, **TEXT_STEP, space={"n_components": loguniform(5, 30)})
+class GapEncoder(_VectorizingEncoder):
     """Gamma-Poisson topics of character n-grams."""
 
     n_components: int = 10
@@ -163,14 +167,14 @@ class GapEncoder(_SpellingEncoder):
     max_words = 20
     seconds_per_character = 4e-6
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         return Topics.of(Vocabulary(cut, PADDED, 2, 4).learn(texts, 10_000), texts, width, seed)
 
 
 @component(
-    "encode.similarity", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(10, 100)}
+    "encode.similarity", STEP, emits=UNIT, **TEXT_STEP, space={"n_components": loguniform(10, 100)}
 )
-class SimilarityEncoder(_SpellingEncoder):
+class SimilarityEncoder(_VectorizingEncoder):
     """N-gram similarity to `n_components` of the training strings, which it keeps."""
 
     n_components: int = 50
@@ -179,35 +183,37 @@ class SimilarityEncoder(_SpellingEncoder):
     max_words = 20
     seconds_per_character = 3e-6
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         drawn = np.random.default_rng(seed).choice(len(texts), width, replace=False)
-        prototypes = tuple(sorted({cut(texts[at]) for at in drawn}))
+        prototypes = tuple(sorted({cut(texts[index]) for index in drawn}))
         return Similarity(Vocabulary(cut, PADDED, 2, 4).learn(prototypes, MAX_CELLS), prototypes)
 
 
-@component("encode.string", STEP, emits=UNIT, **SPELLING, space={"n_components": loguniform(8, 64)})
-class StringEncoder(_SpellingEncoder):
+@component(
+    "encode.string", STEP, emits=UNIT, **TEXT_STEP, space={"n_components": loguniform(8, 64)}
+)
+class StringEncoder(_VectorizingEncoder):
     """Tf-idf of character n-grams, reduced by SVD."""
 
     max_strings = 3_000
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         vocabulary = Vocabulary(cut, CHAR_WB, 3, 4).learn(texts, 10_000)
-        return Projection.of(vocabulary, texts, width, seed, spread=True)
+        return Projection.of(vocabulary, texts, width, seed, unit_variance=True)
 
 
 @component(
     "encode.tfidf",
     STEP,
     emits=UNIT,
-    **SPELLING,
+    **TEXT_STEP,
     space={
         "n_components": loguniform(8, 128),
         "analyzer": choice(WORD, CHAR_WB),
         "svd": choice(True, False),
     },
 )
-class TfidfEncoder(_SpellingEncoder):
+class TfidfEncoder(_VectorizingEncoder):
     """Tf-idf of words or character n-grams: reduced by SVD, or the commonest terms as they are."""
 
     n_components: int = 32
@@ -221,7 +227,7 @@ class TfidfEncoder(_SpellingEncoder):
         if self.analyzer not in (WORD, CHAR_WB, "char"):
             raise ValueError(f'analyzer is "word", "char_wb" or "char", not {self.analyzer!r}.')
 
-    def _encoder(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
         size = 1 if self.analyzer == WORD else 3
         analyzer = PADDED if self.analyzer == "char" else self.analyzer
         vocabulary = Vocabulary(cut, analyzer, size, size)
@@ -230,7 +236,7 @@ class TfidfEncoder(_SpellingEncoder):
         )
 
 
-# For each of its analyzers: the kinds of term, with their shortest and longest n-grams.
+# Each analyzer of encode.ngrams has these kinds of term, with their shortest and longest n-grams.
 _TERMS = {WORD: [(WORD, 1, 2)], CHAR_WB: [(CHAR_WB, 2, 4)]}
 _TERMS["both"] = _TERMS[WORD] + _TERMS[CHAR_WB]
 
@@ -239,7 +245,7 @@ _TERMS["both"] = _TERMS[WORD] + _TERMS[CHAR_WB]
     "encode.ngrams",
     STEP,
     emits=SPARSE,
-    **SPELLING,
+    **TEXT_STEP,
     space={"analyzer": choice("both", WORD, CHAR_WB), "scale": loguniform(0.5, 4.0)},
 )
 class NgramEncoder(TextStep):
@@ -266,17 +272,16 @@ class NgramEncoder(TextStep):
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         self._learn_coders(table)
         block, kinds = self._coded(table), _TERMS[self.analyzer]
-        terms = min(self.max_terms, _MOST_WEIGHTS // (target.n_outputs if target else 1))
+        terms = min(self.max_terms, _MAX_WEIGHTS // (target.n_outputs if target else 1))
         terms = max(1, terms // len(kinds) // len(block.columns))
-        words = int(
-            np.clip(_MOST_COUNTS // _COUNTS_PER_WORD // block.values.size, 1, self.max_words)
-        )
+        affordable_words = _MAX_COUNTS // _COUNTS_PER_WORD // block.values.size
+        words = int(np.clip(affordable_words, 1, self.max_words))
         self.encoders_ = []
-        for at, column in enumerate(block.columns):
-            codes = np.append(commonest(block, at, self.max_strings), MISSING)
-            # A string that repeats counts twice, so that terms of its own are kept.
-            again = codes[row_counts(block, at)[codes + 1] > 1]
-            texts = self._texts(block, at, np.append(codes, again))
+        for index, column in enumerate(block.columns):
+            codes = np.append(commonest(block, index, self.max_strings), MISSING)
+            # A repeated string is counted twice, so that the terms that only it has are kept.
+            repeated = codes[row_counts(block, index)[codes + 1] > 1]
+            texts = self._texts(block, index, np.append(codes, repeated))
             cut = WordCut.of(texts, words)
             vocabularies = [Vocabulary(cut, *kind).learn(texts, terms, 2) for kind in kinds]
             self.encoders_.append([Tfidf.of(v, v.counts(texts, np.float32)) for v in vocabularies])
@@ -285,13 +290,15 @@ class NgramEncoder(TextStep):
 
     def _apply(self, table: Table) -> Sequence[Block]:
         block, parts = self._coded(table), []
-        for at, encoders in enumerate(self.encoders_):
+        for index, vectorizers in enumerate(self.encoders_):
             if isinstance(block.values, onnx.Tensor):
-                cells = self._traced_texts(block, at)
-                parts += [encoder(cells, np.float32) for encoder in encoders]
+                cells = self._traced_texts(block, index)
+                parts += [vectorizer(cells, np.float32) for vectorizer in vectorizers]
             else:
-                distinct, rows = np.unique(block.values[:, at], return_inverse=True)
-                texts = self._texts(block, at, distinct)
-                parts += [encoder(texts, np.float32)[rows] for encoder in encoders]
+                distinct, rows = np.unique(block.values[:, index], return_inverse=True)
+                texts = self._texts(block, index, distinct)
+                parts += [vectorizer(texts, np.float32)[rows] for vectorizer in vectorizers]
         scale = float(self.scale)
-        return [Block(SPARSE, (made,), part * scale) for made, part in zip(self.columns_, parts)]
+        return [
+            Block(SPARSE, (column,), part * scale) for column, part in zip(self.columns_, parts)
+        ]

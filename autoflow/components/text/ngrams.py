@@ -1,8 +1,8 @@
-"""Reads strings as words and n-grams: in Python, and as ONNX nodes that come to the same.
+"""Splits strings into words and n-grams, in Python and in an equivalent ONNX graph.
 
 ONNX has no operator that takes a string apart into characters. So the graph splits it into words,
-and asks of each place in a word a few regular expressions, which spell the character's number in
-binary. A term is then a run of numbers, and TfIdfVectorizer counts those.
+and tests each position of a word with a few regular expressions, one for each bit of the
+character's id. A term is then a sequence of ids, which the operator TfIdfVectorizer counts.
 """
 
 from __future__ import annotations
@@ -21,18 +21,20 @@ from scipy import sparse
 from autoflow import onnx
 from autoflow.records import record
 
-# Runs of letters and digits; n-grams inside words; n-grams of the string; those with its two ends.
+# The analyzers make n-grams of words, of characters within words, of all characters, and of all
+# characters with a space added at both ends.
 WORD, CHAR_WB, CHAR, PADDED = "word", "char_wb", "char", "padded"
-# The numbers of characters. Those of an alphabet follow.
-NOTHING, BETWEEN_WORDS, UNKNOWN = 0, 1, 2
+# These are the first character ids. The ids of an alphabet's characters follow them.
+PADDING, SPACE, UNKNOWN = 0, 1, 2
 
 _WORDS = re.compile(r"\w+")
 _SPACES = re.compile(r"\s\s+")
-# Each place in a word costs the ONNX form a few regular expressions.
-_WORD_LENGTHS = 24, 200
-_BATCH = 2_000
-_LONGEST_NGRAM = 8
+# Words are truncated, since each position in a word costs the graph a few regular expressions.
+_MIN_WORD_LENGTH, _MAX_WORD_LENGTH = 24, 200
+_BATCH_SIZE = 2_000
+_MAX_NGRAM_SIZE = 8
 _END_OF_CASED_LETTERS = 0x20000
+_ID_VECTOR, _ID_MATRIX = (np.int64, (None,)), (np.int64, (None, None))
 
 
 @record("cut by words")
@@ -45,13 +47,13 @@ class WordCut:
 
     @classmethod
     def of(cls, texts: Iterable[str], words: int) -> WordCut:
-        """Long enough for nearly all characters, also of a script that has no spaces."""
+        """Choose a length that keeps nearly all characters, also in a script without spaces."""
         lengths = np.array([len(word) for text in texts for word in text.split(" ")[:words]])
         usual = np.quantile(lengths, 0.98, weights=lengths + 1, method="inverted_cdf")
-        return cls(words, int(np.clip(usual, *_WORD_LENGTHS)))
+        return cls(words, int(np.clip(usual, _MIN_WORD_LENGTH, _MAX_WORD_LENGTH)))
 
     def check_saved(self) -> None:
-        if not (0 < self.words < 2**31 and 0 < self.length <= _WORD_LENGTHS[1]):
+        if not (0 < self.words < 2**31 and 0 < self.length <= _MAX_WORD_LENGTH):
             raise ValueError(f"A string cannot be cut to {self.words} words of {self.length}.")
 
     def __call__(self, text: str) -> str:
@@ -60,57 +62,60 @@ class WordCut:
         return " ".join(_lower(text).split())
 
     def numbers(self, texts: Any, alphabet: str, only_letters: bool = False) -> Any:
-        """A row of characters' numbers for each text, with one BETWEEN_WORDS around each word."""
+        """Return (n_texts, max_length) character ids, with one SPACE on each side of each word."""
         if isinstance(texts, onnx.Tensor):
-            return self._traced_numbers(texts, alphabet, only_letters)
-        number = _numbering(alphabet)
-        cut = (" ".join(_WORDS.findall(self(t))) if only_letters else self(t) for t in texts)
-        rows = [[number.get(c, UNKNOWN) for c in f" {text} ".replace("  ", " ")] for text in cut]
-        numbers = np.zeros((len(rows), max(map(len, rows), default=0)), np.int64)
-        for row, own in zip(numbers, rows):
-            row[: len(own)] = own
-        return numbers
+            return _collapse_spaces(self._traced_ids(texts, alphabet, only_letters))
+        id_of, rows = _character_ids(alphabet), []
+        for text in map(self, texts):
+            text = " ".join(_WORDS.findall(text)) if only_letters else text
+            rows.append([id_of.get(c, UNKNOWN) for c in (f" {text} " if text else " ")])
+        ids = np.full((len(rows), max(map(len, rows), default=0)), PADDING, np.int64)
+        for padded, row in zip(ids, rows):
+            padded[: len(row)] = row
+        return ids
 
-    def _traced_numbers(self, texts: Any, alphabet: str, only_letters: bool) -> Any:
-        flat, table = (np.int64, (None,)), (np.int64, (None, None))
-        words = onnx.nodes("StringSplit", [texts], [(object, (None, None)), flat])[0]
-        words = words[:, : self.words]
-        distinct, _, inverse = onnx.nodes("Unique", [words], [(object, (None,)), flat, flat])
+    def _traced_ids(self, texts: Any, alphabet: str, only_letters: bool) -> Any:
+        """Return each text's character ids, with every word filled up to `length + 1` by SPACE."""
+        words = onnx.split(texts)[0][:, : self.words]
+        outputs = [(object, (None,)), _ID_VECTOR, _ID_VECTOR]
+        distinct, _, inverse = onnx.nodes("Unique", [words], outputs)
 
-        def holds(characters: str) -> Any:
-            patterns = (f"(?s).{{{at}}}[{characters}].*" for at in range(self.length))
-            found = [
-                onnx.node("RegexFullMatch", [distinct], bool, (None,), pattern=p) for p in patterns
-            ]
-            return np.stack(found, axis=1)
+        def is_one_of(characters: str) -> Any:
+            """Return (n_distinct, length) flags, given the inside of a character class."""
+            patterns = (f"(?s).{{{position}}}[{characters}].*" for position in range(self.length))
+            flags = [onnx.matches(distinct, pattern) for pattern in patterns]
+            return np.stack(flags, axis=1).astype(np.int64)
 
-        in_word = holds(r"\pL\pN_" if only_letters else f"^{onnx.escape(onnx.WHITESPACE)}")
-        spelled = in_word.astype(np.int64) + BETWEEN_WORDS
+        # Any character of a word is at least UNKNOWN, and its place in the alphabet is added.
+        in_word = r"\pL\pN_" if only_letters else f"^{onnx.escape(onnx.WHITESPACE)}"
+        ids = is_one_of(in_word) + SPACE
         for bit in range(len(alphabet).bit_length()):
-            chosen = [c for at, c in enumerate(alphabet, 1) if at >> bit & 1]
-            forms = "".join(c + _uppercase_forms().get(c, "") for c in chosen)
-            spelled += holds(onnx.escape(forms)).astype(np.int64) * 2**bit
-        spelled = np.hstack([spelled, onnx.per_row([BETWEEN_WORDS], spelled)])
+            letters = [c for place, c in enumerate(alphabet, 1) if (place >> bit) & 1]
+            in_any_case = "".join(c + _uppercase_forms().get(c, "") for c in letters)
+            ids += is_one_of(onnx.escape(in_any_case)) * 2**bit
+        ids = np.hstack([ids, onnx.per_row([SPACE], ids)])
         shape = onnx.node("Shape", [words], np.int64, (2,))
-        spelled = spelled[onnx.node("Reshape", [inverse, shape], *table, allowzero=1)]
-        spelled = onnx.node("Flatten", [spelled], *table, axis=1)
-        # Close up the runs between words: each kept number goes to its rank, and the rest to 0.
-        edge = onnx.per_row([BETWEEN_WORDS], texts)
-        after_word = np.hstack([edge, spelled])[:, :-1] != BETWEEN_WORDS
-        kept = (after_word | (spelled != BETWEEN_WORDS)).astype(np.int64)
-        ranks = np.cumsum(kept, axis=1) * kept
-        blank = np.hstack([edge, np.zeros_like(spelled)])
-        closed = onnx.node(
-            "ScatterElements", [blank, ranks, spelled * kept], *table, axis=1, reduction="add"
-        )
-        end = np.concatenate([ranks.ravel(), np.ones(1, int)]).max(axis=0, keepdims=True) + 1
-        return onnx.node("Slice", [closed, np.array([0]), end, np.array([1])], *table)
+        by_word = ids[onnx.node("Reshape", [inverse, shape], *_ID_MATRIX, allowzero=1)]
+        return onnx.node("Flatten", [by_word], *_ID_MATRIX, axis=1)
+
+
+def _collapse_spaces(ids: Any) -> Any:
+    """Start each row of traced ids with one SPACE, and shorten every run of them to one."""
+    first = onnx.per_row([SPACE], ids)
+    follows_word = np.hstack([first, ids])[:, :-1] != SPACE
+    is_kept = (follows_word | (ids != SPACE)).astype(np.int64)
+    # A kept id moves to its rank among the kept ones. The others add zero to the first column.
+    ranks = np.cumsum(is_kept, axis=1) * is_kept
+    inputs = [np.hstack([first, np.zeros_like(ids)]), ranks, ids * is_kept]
+    packed = onnx.node("ScatterElements", inputs, *_ID_MATRIX, axis=1, reduction="add")
+    end = np.concatenate([ranks.ravel(), np.ones(1, int)]).max(axis=0, keepdims=True) + 1
+    return onnx.node("Slice", [packed, np.array([0]), end, np.array([1])], *_ID_MATRIX)
 
 
 @record("vocabulary")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """Terms of `shortest` to `longest` words or characters, as the `analyzer` says."""
+    """The n-grams that are counted: of `shortest` to `longest` words or characters."""
 
     cut: WordCut
     analyzer: str
@@ -120,66 +125,71 @@ class Vocabulary:
 
     def check_saved(self) -> None:
         known = self.analyzer in (WORD, CHAR_WB, CHAR, PADDED)
-        if not (known and 0 < self.shortest <= self.longest <= _LONGEST_NGRAM):
+        if not (known and 0 < self.shortest <= self.longest <= _MAX_NGRAM_SIZE):
             raise ValueError("A vocabulary has an unknown analyzer, or n-grams of no known size.")
         if not self.terms or not all(isinstance(term, str) for term in self.terms):
             raise ValueError("A vocabulary needs terms, and they are strings.")
 
-    def learn(self, texts: Sequence[str], most: int, least_texts: int = 1) -> Vocabulary:
-        """With the terms that the most texts hold. `least_texts` yields if it would leave none."""
-        seen: dict[str, int] = defaultdict(count().__next__)
-        find = self._finder(lambda terms: [seen[term] for term in terms])
-        holders = Counter(chain.from_iterable(set(find(text)) for text in texts))
-        terms, counts = list(seen) or [""], np.array([holders[at] for at in range(len(seen) or 1)])
-        top = np.argsort(-counts, kind="stable")[:most]
-        top = top[counts[top] >= min(least_texts, counts.max())]
-        kept = tuple(sorted(terms[at] for at in top))
+    def learn(self, texts: Sequence[str], max_terms: int, min_texts: int = 1) -> Vocabulary:
+        """Return a copy with the terms that occur in the most texts.
+
+        A term must occur in at least `min_texts` of them, unless no term does.
+        """
+        index_of: dict[str, int] = defaultdict(count().__next__)
+        analyze = self._analyzer(lambda terms: [index_of[term] for term in terms])
+        n_texts_with = Counter(chain.from_iterable(set(analyze(text)) for text in texts))
+        terms = list(index_of) or [""]
+        counts = np.array([n_texts_with[index] for index in range(len(terms))])
+        top = np.argsort(-counts, kind="stable")[:max_terms]
+        top = top[counts[top] >= min(min_texts, counts.max())]
+        kept = tuple(sorted(terms[index] for index in top))
         return Vocabulary(self.cut, self.analyzer, self.shortest, self.longest, kept)
 
     def counts(self, texts: Any, dtype: type = float) -> Any:
-        """How often each text holds each term: a CSR array, or for a tensor a dense one."""
+        """Return the (n_texts, n_terms) term counts, as a CSR array or as a dense tensor."""
         if isinstance(texts, onnx.Tensor):
             return self._traced_counts(texts).astype(dtype)
         position = self._positions
-        find = self._finder(lambda terms: [position[t] for t in terms if t in position])
-        starts = range(0, max(len(texts), 1), _BATCH)
-        parts = [self._tally(list(map(find, texts[at : at + _BATCH])), dtype) for at in starts]
+        analyze = self._analyzer(lambda terms: [position[t] for t in terms if t in position])
+        starts = range(0, max(len(texts), 1), _BATCH_SIZE)
+        batches = (texts[start : start + _BATCH_SIZE] for start in starts)
+        parts = [self._to_csr(list(map(analyze, batch)), dtype) for batch in batches]
         return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
 
     def lengths(self, texts: Any) -> Any:
-        """Of each text as it is read, with a space at both ends."""
+        """Return each text's length as it is read, with a space at both ends."""
         if isinstance(texts, onnx.Tensor):
-            return (self.cut.numbers(texts, self._alphabet) != NOTHING).sum(axis=1)
+            return (self.cut.numbers(texts, self._alphabet) != PADDING).sum(axis=1)
         return np.array([len(_SPACES.sub(" ", f" {self.cut(text)} ")) for text in texts])
 
     @cached_property
     def _positions(self) -> Mapping[str, int]:
-        return {term: at for at, term in enumerate(self.terms)}
+        return {term: index for index, term in enumerate(self.terms)}
 
     @cached_property
     def _alphabet(self) -> str:
         return alphabet_of(self.terms)
 
-    def _finder(self, positions: Callable[[list[str]], list[int]]) -> Callable[[str], list[int]]:
-        """From a text to the positions of its terms."""
+    def _analyzer(self, positions: Callable[[list[str]], list[int]]) -> Callable[[str], list[int]]:
+        """Return a function from a text to the positions of its terms in the vocabulary."""
         cut, sizes = self.cut, range(self.shortest, self.longest + 1)
 
         def ngrams(text: str) -> list[int]:
-            return positions([text[at : at + n] for n in sizes for at in range(len(text) - n + 1)])
+            return positions([text[i : i + n] for n in sizes for i in range(len(text) - n + 1)])
 
-        def phrases(words: list[str]) -> list[int]:
-            runs = (zip(*(words[at:] for at in range(n))) for n in sizes)
+        def word_ngrams(words: list[str]) -> list[int]:
+            runs = (zip(*(words[i:] for i in range(n))) for n in sizes)
             return positions(list(map(" ".join, chain(*runs))))
 
         if self.analyzer == WORD:
-            return lambda text: phrases(_WORDS.findall(cut(text)))
+            return lambda text: word_ngrams(_WORDS.findall(cut(text)))
         if self.analyzer == CHAR_WB:
             of_word = cache(lambda word: ngrams(f" {word} "))
             return lambda text: list(chain.from_iterable(map(of_word, cut(text).split())))
         end = " " if self.analyzer == PADDED else ""
         return lambda text: ngrams(_SPACES.sub(" ", end + cut(text) + end))
 
-    def _tally(self, found: list[list[int]], dtype: type) -> sparse.csr_array:
+    def _to_csr(self, found: list[list[int]], dtype: type) -> sparse.csr_array:
         ends = np.cumsum([0, *map(len, found)], dtype=np.int32)
         positions = np.fromiter(chain.from_iterable(found), np.int32, ends[-1])
         ones: np.ndarray = np.ones(len(positions), dtype)
@@ -188,16 +198,16 @@ class Vocabulary:
         return counts
 
     def _traced_counts(self, texts: Any) -> Any:
-        numbers = self.cut.numbers(texts, self._alphabet, self.analyzer == WORD)
-        number = _numbering(self._alphabet)
+        ids = self.cut.numbers(texts, self._alphabet, self.analyzer == WORD)
+        id_of = _character_ids(self._alphabet)
         runs = [f" {term} " if self.analyzer == WORD else term or "  " for term in self.terms]
         lengths = np.array([len(run) for run in runs])
         order = np.argsort(lengths, kind="stable")
         # The operator refuses a batch of no rows, so it gets one row more.
-        spare = np.array([0, 0, 1, 0])
+        extra_row = np.array([0, 0, 1, 0])
         counts = onnx.node(
             "TfIdfVectorizer",
-            [onnx.node("Pad", [numbers, spare], np.int64, (None, None))],
+            [onnx.node("Pad", [ids, extra_row], np.int64, (None, None))],
             np.float32,
             (None, len(runs)),
             mode="TF",
@@ -206,7 +216,7 @@ class Vocabulary:
             max_gram_length=int(lengths.max()),
             ngram_counts=np.cumsum(np.bincount(lengths, lengths), dtype=int)[:-1].tolist(),
             ngram_indexes=order.tolist(),
-            pool_int64s=[number[character] for at in order for character in runs[at]],
+            pool_int64s=[id_of[character] for index in order for character in runs[index]],
         )
         return counts[:-1]
 
@@ -215,8 +225,8 @@ def alphabet_of(texts: Iterable[str]) -> str:
     return "".join(sorted(set("".join(texts)) - {" "}))
 
 
-def _numbering(alphabet: str) -> dict[str, int]:
-    return {" ": BETWEEN_WORDS} | dict(zip(alphabet, count(UNKNOWN + 1)))
+def _character_ids(alphabet: str) -> dict[str, int]:
+    return {" ": SPACE} | dict(zip(alphabet, count(UNKNOWN + 1)))
 
 
 @cache

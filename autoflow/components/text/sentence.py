@@ -15,7 +15,7 @@ from autoflow.components.base.step import MAX_CELLS
 from autoflow.components.text import pretrained
 from autoflow.components.text.embedding_cache import embed
 from autoflow.components.text.encoder_files import DEFAULT_MODEL, EncoderFiles, find
-from autoflow.components.text.encoders import SPELLING, TextStep
+from autoflow.components.text.encoders import TEXT_STEP, TextStep
 from autoflow.components.text.recipe import Recipe
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, UNIT, Block
@@ -30,7 +30,7 @@ _SECONDS_TO_LOAD = 0.5
     "encode.sentence",
     STEP,
     emits=UNIT,
-    **SPELLING,
+    **TEXT_STEP,
     extra="text",
     portable=False,
     space={"scale": loguniform(0.5, 4.0)},

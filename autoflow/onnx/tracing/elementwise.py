@@ -1,4 +1,4 @@
-"""NumPy's functions that work cell by cell, as ONNX operators."""
+"""NumPy's elementwise functions, as ONNX operators."""
 
 from __future__ import annotations
 
@@ -105,12 +105,12 @@ TRACED.update(
 
 @traces(np.maximum)
 def _maximum(a: Any, b: Any) -> Any:
-    if _is_one_number(b) and b == 0 and common_type(a, b) == np.float32:
+    if _is_scalar(b) and b == 0 and common_type(a, b) == np.float32:
         return _apply("Relu", [a], np.float32)
     return _arithmetic("Max", a, b)
 
 
-def _is_one_number(x: Any) -> bool:
+def _is_scalar(x: Any) -> bool:
     return isinstance(x, int | float | np.number)
 
 
@@ -163,11 +163,12 @@ def _where(condition: Any, yes: Any, no: Any) -> Any:
     dtype, condition = common_type(yes, no), as_operand(condition, bool)
     if dtype.kind == "b":
         return (condition & yes) | (~condition & no)
-    fills_gaps = isinstance(no, Tensor) and isinstance(condition, Tensor) and _is_one_number(yes)
-    if fills_gaps and dtype == no.dtype == np.float32 and condition.source("IsNaN") == no.name:
-        # Where takes three passes over the cells, and this one.
-        gaps = {"replaced_value_float": np.nan, "imputed_value_floats": [float(yes)]}
-        return node("Imputer", [no], dtype, no.shape, **gaps)
+    tests_for_nan = isinstance(no, Tensor) and isinstance(condition, Tensor)
+    tests_for_nan = tests_for_nan and condition.source("IsNaN") == no.name
+    if tests_for_nan and _is_scalar(yes) and dtype == no.dtype == np.float32:
+        # Imputer takes one pass over the values, and Where takes three.
+        attributes = {"replaced_value_float": np.nan, "imputed_value_floats": [float(yes)]}
+        return node("Imputer", [no], dtype, no.shape, **attributes)
     operands = [condition, as_operand(yes, dtype), as_operand(no, dtype)]
     return node("Where", operands, dtype, broadcast(*(x.shape for x in operands)))
 
@@ -180,5 +181,5 @@ def _clip(x: Any, low: Any = None, high: Any = None) -> Any:
 
 @traces(np.nan_to_num)
 def _nan_to_num(x: Any, nan: float = 0.0) -> Any:
-    """Tables hold no infinities, so only gaps are replaced."""
+    """Replace only NaN, since tables hold no infinities."""
     return np.where(np.isnan(x), nan, x)

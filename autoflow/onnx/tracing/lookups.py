@@ -1,4 +1,4 @@
-"""Look-ups and searches, which take arrays and tensors alike."""
+"""Look-ups and searches that work on both arrays and tensors."""
 
 from __future__ import annotations
 
@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from autoflow.onnx.tracing.shaping import gather, per_row
-from autoflow.onnx.tracing.tensor import Tensor, as_operand, node, nodes, traces, whole_numbers
+from autoflow.onnx.tracing.tensor import Tensor, as_operand, int64s, node, nodes, traces
 from autoflow.onnx.writer import Ints
 
-_AT_MOST, _BELOW = 0, 1
+_BRANCH_LEQ, _BRANCH_LT = 0, 1
 
 
 def take(table: np.ndarray, positions: Any) -> Any:
-    """`table[positions]`, which NumPy cannot hand over to a tensor."""
+    """Return `table[positions]`. Indexing an array by a tensor cannot be traced directly."""
     if isinstance(positions, Tensor):
         return gather(as_operand(table), positions, 0)
     return table.take(positions, axis=0)
 
 
 def put(values: Any, positions: Any, cells: Any) -> Any:
-    """A copy of `values` with `cells` at the flat `positions`."""
+    """Return a copy of `values` with `cells` at the flat `positions`."""
     if isinstance(values, Tensor):
         inputs = [values.ravel(), positions, cells.astype(values.dtype)]
         return node("ScatterElements", inputs, values.dtype, (None,)).reshape(values.shape)
@@ -32,7 +32,7 @@ def put(values: Any, positions: Any, cells: Any) -> Any:
 
 
 def scatter(positions: Any, cells: Any, width: int) -> Any:
-    """Rows of `width` zeros in single precision, with each row's `cells` at its `positions`."""
+    """Return (n_rows, width) float32 zeros, with each row's `cells` at its `positions`."""
     if isinstance(positions, Tensor):
         if np.ndim(cells) == 0:
             cells = np.full_like(positions, cells, np.float32)
@@ -45,7 +45,7 @@ def scatter(positions: Any, cells: Any, width: int) -> Any:
 
 
 def translate(x: Tensor, keys: np.ndarray, values: np.ndarray, default: Any) -> Any:
-    """For each cell of a tensor, the value of the key that it equals."""
+    """Map each element of a tensor from `keys` to `values`, and any other one to `default`."""
     return node(
         "LabelEncoder",
         [x.astype(keys.dtype)],
@@ -58,15 +58,15 @@ def translate(x: Tensor, keys: np.ndarray, values: np.ndarray, default: Any) -> 
 
 
 def smallest(values: Any, count: int) -> tuple[Any, Any]:
-    """The `count` least values along the last axis, and their positions, in no set order.
+    """Return the `count` smallest values along the last axis and their positions, unsorted.
 
-    Of equal values the first are taken.
+    Ties go to the earlier positions, as in ONNX's TopK.
     """
     if isinstance(values, Tensor):
         shape = (*values.shape[:-1], count)
         outputs = [(values.dtype, shape), (np.int64, shape)]
-        least, at = nodes("TopK", [values, whole_numbers(count)], outputs, largest=0, sorted=0)
-        return least, at
+        top = nodes("TopK", [values, int64s(count)], outputs, largest=0, sorted=0)
+        return top[0], top[1]
     last = np.partition(values, count - 1, axis=-1)[..., count - 1 : count]
     chosen = values <= last
     tied = np.nonzero(chosen.sum(axis=-1) > count)
@@ -74,27 +74,27 @@ def smallest(values: Any, count: int) -> tuple[Any, Any]:
         below, equal = values[tied] < last[tied], values[tied] == last[tied]
         room = count - below.sum(axis=-1, keepdims=True)
         chosen[tied] = below | (equal & (equal.cumsum(axis=-1) <= room))
-    at = (np.flatnonzero(chosen) % values.shape[-1]).reshape(*values.shape[:-1], count)
-    return np.take_along_axis(values, at, -1), at
+    positions = (np.flatnonzero(chosen) % values.shape[-1]).reshape(*values.shape[:-1], count)
+    return np.take_along_axis(values, positions, -1), positions
 
 
 def ranks(knots: Sequence[np.ndarray], values: Any, side: Any = "left") -> Any:
-    """`searchsorted` of each column of `values` in its own sorted `knots`. NaN goes last."""
+    """Apply `searchsorted` to each column of `values` with its own `knots`. NaN sorts last."""
     if not isinstance(values, Tensor):
         found = np.empty(values.shape, np.int64)
-        for at, own in enumerate(knots):
-            found[:, at] = own.searchsorted(values[:, at], side)
+        for column, sorted_knots in enumerate(knots):
+            found[:, column] = sorted_knots.searchsorted(values[:, column], side)
         return found
     return _search_trees(knots, values.astype(float), side).astype(np.int64)
 
 
 def _search_trees(knots: Sequence[np.ndarray], values: Tensor, side: str) -> Any:
-    """ONNX has no binary search, but one operator of balanced trees does it for all columns."""
-    counts = np.array([len(own) for own in knots])
+    """Search with one balanced tree for each column, since ONNX has no binary search."""
+    counts = np.array(list(map(len, knots)))
     searched = np.flatnonzero(counts)
     if not len(searched):
         return np.zeros_like(values)
-    # A node for each knot, and a leaf for each rank. A node halves the knots from low to high.
+    # Each knot is a split and each rank is a leaf. A split halves the knots from `low` to `high`.
     starts = np.cumsum(counts) - counts
     column = np.repeat(np.arange(len(counts)), counts)
     children = np.empty((2, len(column)), np.int64)
@@ -117,7 +117,7 @@ def _search_trees(knots: Sequence[np.ndarray], values: Tensor, side: str) -> Any
         tree_roots=Ints(roots),
         nodes_featureids=Ints(column),
         nodes_splits=np.concatenate(knots, dtype=float),
-        nodes_modes=np.full(len(column), _AT_MOST if side == "left" else _BELOW, np.uint8),
+        nodes_modes=np.full(len(column), _BRANCH_LEQ if side == "left" else _BRANCH_LT, np.uint8),
         nodes_truenodeids=Ints(children[0]),
         nodes_trueleafs=Ints(is_leaf[0]),
         nodes_falsenodeids=Ints(children[1]),
@@ -133,16 +133,16 @@ def _searchsorted(knots: np.ndarray, values: Tensor, side: str = "left") -> Any:
 
 
 def interp(knots: Sequence[np.ndarray], heights: Sequence[np.ndarray], values: Any) -> Any:
-    """`numpy.interp` of each column of `values` on its own curve. NaN stays NaN."""
+    """Apply `numpy.interp` to each column of `values` with its own curve. NaN stays NaN."""
     if not isinstance(values, Tensor):
         found = np.column_stack([np.interp(*curve) for curve in zip(values.T, knots, heights)])
         return np.where(np.isnan(values), np.nan, found)
-    counts = np.array([len(own) for own in knots])
+    counts = np.array(list(map(len, knots)))
     ends, x, y = np.cumsum(counts), np.concatenate(knots), np.concatenate(heights)
     widths = np.diff(x, append=x[-1])
     slopes = np.diff(y, append=y[-1]) / np.where(widths > 0, widths, np.inf)
     values = np.clip(values.astype(float), x[ends - counts], x[ends - 1])
-    piece = ranks([own[1:] for own in knots], values, "right") + (ends - counts)
+    piece = ranks([column[1:] for column in knots], values, "right") + (ends - counts)
     return take(slopes, piece) * (values - take(x, piece)) + take(y, piece)
 
 

@@ -1,4 +1,4 @@
-"""NumPy's sums, extremes and products of matrices, as ONNX operators."""
+"""NumPy's reductions and matrix products, as ONNX operators."""
 
 from __future__ import annotations
 
@@ -15,25 +15,27 @@ from autoflow.onnx.tracing.tensor import (
     as_operand,
     broadcast,
     common_type,
+    int64s,
     node,
     traces,
-    whole_numbers,
 )
 
 
-def _without(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
-    return tuple(1 if at in axes else n for at, n in enumerate(shape) if keepdims or at not in axes)
+def _reduced_shape(shape: Shape, axes: list[int], keepdims: bool) -> Shape:
+    if keepdims:
+        return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+    return tuple(length for axis, length in enumerate(shape) if axis not in axes)
 
 
 def _reduce(kind: str, x: Tensor, axis: Any, dtype: Any = None, keepdims: bool = False) -> Any:
     x = x.astype(dtype or common_type(x, 1.0 if kind == "ReduceMean" else 0))
-    axes = [int(at) % x.ndim for at in np.atleast_1d(axis)]
-    shape = _without(x.shape, axes, keepdims)
-    return node(kind, [x, whole_numbers(*axes)], x.dtype, shape, keepdims=int(keepdims))
+    axes = [int(index) % x.ndim for index in np.atleast_1d(axis)]
+    shape = _reduced_shape(x.shape, axes, keepdims)
+    return node(kind, [x, int64s(*axes)], x.dtype, shape, keepdims=int(keepdims))
 
 
-def _position(kind: str, x: Tensor, axis: int, keepdims: bool = False) -> Any:
-    shape = _without(x.shape, [axis % x.ndim], keepdims)
+def _arg_reduce(kind: str, x: Tensor, axis: int, keepdims: bool = False) -> Any:
+    shape = _reduced_shape(x.shape, [axis % x.ndim], keepdims)
     x = x.astype(common_type(x, 0))
     return node(kind, [x], np.int64, shape, axis=axis, keepdims=int(keepdims))
 
@@ -45,8 +47,8 @@ TRACED.update(
         np.prod: partial(_reduce, "ReduceProd"),
         np.max: partial(_reduce, "ReduceMax"),
         np.min: partial(_reduce, "ReduceMin"),
-        np.argmax: partial(_position, "ArgMax"),
-        np.argmin: partial(_position, "ArgMin"),
+        np.argmax: partial(_arg_reduce, "ArgMax"),
+        np.argmin: partial(_arg_reduce, "ArgMin"),
         np.any: lambda x, axis, keepdims=False: x.astype(bool).sum(axis, keepdims=keepdims) > 0,
         np.all: lambda x, axis, keepdims=False: ~np.any(~x.astype(bool), axis, keepdims=keepdims),
     }
@@ -54,7 +56,7 @@ TRACED.update(
 
 
 def total(terms: Sequence[Any]) -> Any:
-    """The sum of tensors of one shape and one kind of float, in one operator."""
+    """Add tensors of equal shape and floating dtype in a single operator."""
     return node("Sum", terms, terms[0].dtype, terms[0].shape)
 
 
@@ -84,9 +86,11 @@ def _tensordot(a: Any, b: Any, axes: int) -> Any:
 
 @traces(np.einsum)
 def _einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
-    """With an arrow, and no ellipsis."""
+    """The equation must have an explicit output and no ellipsis."""
     dtype = common_type(*operands)
     operands = tuple(as_operand(x, dtype) for x in operands)
-    given, made = equation.replace(" ", "").split("->")
-    lengths = {i: n for part, x in zip(given.split(","), operands) for i, n in zip(part, x.shape)}
-    return node("Einsum", operands, dtype, tuple(lengths[i] for i in made), equation=equation)
+    inputs, output = equation.replace(" ", "").split("->")
+    lengths: dict[str, Any] = {}
+    for labels, operand in zip(inputs.split(","), operands):
+        lengths.update(zip(labels, operand.shape))
+    return node("Einsum", operands, dtype, tuple(lengths[i] for i in output), equation=equation)

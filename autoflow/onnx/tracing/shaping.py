@@ -1,4 +1,4 @@
-"""NumPy's functions that move, cut and join cells, as ONNX operators."""
+"""NumPy's functions that reshape, index and concatenate, as ONNX operators."""
 
 from __future__ import annotations
 
@@ -14,26 +14,26 @@ from autoflow.onnx.tracing.tensor import (
     as_operand,
     broadcast,
     common_type,
+    int64s,
     node,
     traces,
-    whole_numbers,
 )
 
-_ENDLESS = 2**62
+_UNBOUNDED = 2**62
 
 
 def per_row(constant: Any, like: Any) -> Any:
-    """`constant`, once for each row of the array or tensor `like`."""
+    """Repeat `constant` once for each row of the array or tensor `like`."""
     constant = as_operand(constant)
     if not isinstance(like, Tensor):
         return np.repeat(constant[None], like.shape[0], axis=0)
     rows = node("Shape", [like], np.int64, (1,), end=1)
-    shape = np.concatenate([rows, whole_numbers(*constant.shape)])
+    shape = np.concatenate([rows, int64s(*constant.shape)])
     return node("Expand", [constant[None], shape], constant.dtype, (None, *constant.shape))
 
 
 def in_batches(function: Callable[[Any], Any], values: Any, rows: int) -> Any:
-    """`function(values)`, on so many rows at a time. Whoever runs a graph cuts its batches."""
+    """Apply `function` to `rows` rows at a time. A graph is batched by whoever runs it."""
     if isinstance(values, Tensor) or len(values) <= rows:
         return function(values)
     starts = range(0, len(values), rows)
@@ -53,13 +53,13 @@ def _full_like(x: Tensor, fill_value: Any, dtype: Any = None) -> Any:
 
 @traces(np.broadcast_to)
 def _broadcast_to(x: Tensor, shape: Any) -> Any:
-    lengths = whole_numbers(*(1 if length is None else length for length in shape))
+    lengths = int64s(*(1 if length is None else length for length in shape))
     return node("Expand", [x, lengths], x.dtype, broadcast(x.shape, tuple(shape)))
 
 
 @traces(np.reshape)
 def _reshape(x: Tensor, shape: Any) -> Any:
-    """The rows' length is written as -1, or as `x.shape[0]` where another is left to be found."""
+    """Give the number of rows as -1, or as `x.shape[0]` if another length is -1."""
     shape = [shape] if isinstance(shape, int) else list(shape)
     if -1 in shape and (None in shape or None not in x.shape):
         cells, given = (math.prod(n for n in s if n not in (None, -1)) for s in (x.shape, shape))
@@ -69,7 +69,7 @@ def _reshape(x: Tensor, shape: Any) -> Any:
         return x
     if 0 in result:
         return per_row(np.empty(result[1:], x.dtype), x)
-    lengths = whole_numbers(*(-1 if length is None else length for length in result))
+    lengths = int64s(*(-1 if length is None else length for length in result))
     return node("Reshape", [x, lengths], x.dtype, result)
 
 
@@ -92,7 +92,7 @@ def _swapaxes(x: Tensor, first: int, second: int) -> Any:
 def _expand_dims(x: Tensor, axis: int) -> Any:
     axis %= x.ndim + 1
     shape = (*x.shape[:axis], 1, *x.shape[axis:])
-    return node("Unsqueeze", [x, whole_numbers(axis)], x.dtype, shape)
+    return node("Unsqueeze", [x, int64s(axis)], x.dtype, shape)
 
 
 @traces(np.concatenate)
@@ -136,8 +136,9 @@ def _split(x: Tensor, sections: Any, axis: int = 0) -> list[Any]:
 def _tile(x: Tensor, reps: Any) -> Any:
     times = np.atleast_1d(reps).tolist()
     times = [1] * (x.ndim - len(times)) + times
-    shape = tuple(length and length * count for length, count in zip(x.shape, times, strict=True))
-    return node("Tile", [x, whole_numbers(*times)], x.dtype, shape)
+    pairs = zip(x.shape, times, strict=True)
+    shape = tuple(None if length is None else length * count for length, count in pairs)
+    return node("Tile", [x, int64s(*times)], x.dtype, shape)
 
 
 @traces(np.repeat)
@@ -159,7 +160,8 @@ def gather(x: Any, indices: Any, axis: int | None = None) -> Any:
             if np.array_equal(indices, np.arange(first, first + len(indices))):
                 return _slice(x, slice(first, first + len(indices)), axis)
         if (x.ndim, axis, indices.ndim, x.dtype.kind) == (2, 1, 1, "f") and len(indices):
-            # Gather would copy cell by cell. This operator does not check for negative positions.
+            # This is quicker than Gather, which copies element by element, but it takes no
+            # negative positions.
             columns = np.arange(x.shape[1])[indices]
             return node("ArrayFeatureExtractor", [x, columns], x.dtype, (x.shape[0], len(columns)))
     indices = as_operand(indices, common_type(indices, 0))
@@ -178,22 +180,22 @@ def _slice(x: Tensor, cut: slice, axis: int) -> Any:
         return x
     length, step = x.shape[axis], cut.step or 1
     if length is None:
-        start, stop, kept = cut.start or 0, _ENDLESS if cut.stop is None else cut.stop, None
+        start, stop, kept = cut.start or 0, _UNBOUNDED if cut.stop is None else cut.stop, None
     else:
         start, stop, _ = cut.indices(length)
         kept = len(range(start, stop, step))
         if kept == length and step == 1:
             return x
-        stop = -_ENDLESS if stop < 0 else stop
+        stop = -_UNBOUNDED if stop < 0 else stop
     shape = list(x.shape)
     shape[axis] = kept
-    bounds = [whole_numbers(number) for number in (start, stop, axis, step)]
+    bounds = [int64s(number) for number in (start, stop, axis, step)]
     return node("Slice", [x, *bounds], x.dtype, tuple(shape))
 
 
 @traces("index")
 def _index(x: Any, key: Any) -> Any:
-    """Slices, None, an ellipsis, whole numbers, and at most one array of positions."""
+    """Index by slices, None, an ellipsis, integers, and at most one array of positions."""
     key = key if isinstance(key, tuple) else (key,)
     if sum(isinstance(part, list | tuple | np.ndarray | Tensor) for part in key) > 1:
         raise TypeError("Two arrays in one index cannot be traced. Use numpy.take_along_axis.")

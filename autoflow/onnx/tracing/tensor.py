@@ -14,11 +14,13 @@ from autoflow.onnx.writer import ELEMENT_TYPE
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# For each of NumPy's functions, what stands in for it on tensors.
+# This maps each of NumPy's functions to its implementation for tensors.
 TRACED: dict[Any, Callable[..., Any]] = {}
 
 
 def traces(*functions: Any) -> Callable[[Function], Function]:
+    """Register the decorated function as the implementation of these NumPy functions."""
+
     def add(traced: Function) -> Function:
         TRACED.update(dict.fromkeys(functions, traced))
         return traced
@@ -31,7 +33,7 @@ def _method(function: Any) -> Any:
 
 
 class Tensor(NDArrayOperatorsMixin):
-    """Strings have the dtype `object`. The length of the rows is None."""
+    """A value in a graph. Strings have the dtype `object`, and the number of rows is None."""
 
     __slots__ = ("dtype", "graph", "name", "shape")
 
@@ -42,7 +44,7 @@ class Tensor(NDArrayOperatorsMixin):
 
     @classmethod
     def input(cls, graph: Graph, dtype: Any, *lengths: int) -> Tensor:
-        """`lengths` are those after the rows."""
+        """Add an input of the shape (n_rows, *lengths) to the graph."""
         return cls(graph, graph.input(dtype, (None, *lengths)))
 
     @property
@@ -58,9 +60,9 @@ class Tensor(NDArrayOperatorsMixin):
         return self.transpose()
 
     def source(self, kind: str) -> str | None:
-        """The name of the first input of the operator that made it, if that is of this `kind`."""
-        maker = self.graph.maker.get(self.name)
-        return maker.inputs[0] if maker and maker.kind == kind else None
+        """If an operator of this `kind` produced the tensor, return its first input's name."""
+        producer = self.graph.producer.get(self.name)
+        return producer.inputs[0] if producer and producer.kind == kind else None
 
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         dtype = np.dtype(dtype)
@@ -98,18 +100,18 @@ class Tensor(NDArrayOperatorsMixin):
         return TRACED[function](*args, **options)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("A tensor has no values yet. To index an array by one, use graph.take.")
+        raise TypeError("A tensor has no values yet. To index an array by one, use onnx.take.")
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A tensor has no values to branch on. Use numpy.where.")
 
     def __len__(self) -> int:
         if self.shape[0] is None:
-            raise TypeError("The number of rows is not known yet. Use -1, or graph.per_row.")
+            raise TypeError("The number of rows is not known yet. Use -1, or onnx.per_row.")
         return self.shape[0]
 
     def __iter__(self) -> Any:
-        return (self[at] for at in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype}, {self.shape})"
@@ -124,19 +126,21 @@ def nodes(
     becomes an ONNX tensor, so give a list or `Ints` where the operator wants a list.
     """
     graph = next(operand.graph for operand in inputs if isinstance(operand, Tensor))
-    names = tuple(
-        "" if x is None else x.name if isinstance(x, Tensor) else graph.constant(as_operand(x))
-        for x in inputs
-    )
-    made = graph.add(kind, names, len(outputs), attributes)
+
+    def name_of(operand: Any) -> str:
+        if operand is None:
+            return ""
+        return operand.name if isinstance(operand, Tensor) else graph.constant(as_operand(operand))
+
+    names = graph.add(kind, tuple(map(name_of, inputs)), len(outputs), attributes)
     return [
         Tensor(graph, Value(name, np.dtype(dtype), tuple(shape)))
-        for name, (dtype, shape) in zip(made, outputs)
+        for name, (dtype, shape) in zip(names, outputs)
     ]
 
 
 def node(kind: str, inputs: Sequence[Any], dtype: Any, shape: Shape, /, **attributes: Any) -> Any:
-    """`nodes` for an operator with one output."""
+    """Add an operator with one output, as `nodes` does."""
     return nodes(kind, inputs, [(dtype, shape)], **attributes)[0]
 
 
@@ -147,14 +151,15 @@ def as_operand(x: Any, dtype: Any = None) -> Any:
     return array.astype(object) if array.dtype.kind in "UT" else array
 
 
-def whole_numbers(*values: Any) -> np.ndarray:
+def int64s(*values: Any) -> np.ndarray:
     return np.array(values, np.int64)
 
 
 def common_type(*operands: Any) -> np.dtype:
-    """NumPy's promotion, widened to what ONNX Runtime has kernels for."""
-    weak = (x if type(x) in (bool, int, float) else as_operand(x).dtype for x in operands)
-    dtype = np.result_type(*weak)
+    """Return NumPy's result type, widened to one that ONNX Runtime has kernels for."""
+    # Python's own numbers adapt to the other operands' types.
+    types = (x if type(x) in (bool, int, float) else as_operand(x).dtype for x in operands)
+    dtype = np.result_type(*types)
     if dtype.kind in "iu":
         return np.dtype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
     return np.dtype(np.float32) if dtype == np.float16 else dtype
