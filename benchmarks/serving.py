@@ -54,19 +54,13 @@ def onnx_error(model: Any, predict: Any, X: pd.DataFrame, path: Path) -> float:
     model.to_onnx(path)
     session = onnxruntime.InferenceSession(path)
     kinds = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
-    X, feed = X.copy(), {}
+    X = X.copy()
     for at, (name, kind) in enumerate(kinds.items()):
-        # Each column gets gaps, and each column of strings unseen ones.
-        cells = X[name].astype(object).where(np.arange(len(X)) % 97 != at % 97)
+        # Each column gets missing values, and each column of strings gets unseen ones.
+        X[name] = X[name].astype(object).where(np.arange(len(X)) % 97 != at % 97)
         if kind in ("category", "text"):
-            X[name] = cells.where(np.arange(len(X)) % 89 != at % 89, "never seen")
-            feed[name] = X[name].fillna("").astype(str).to_numpy(object)
-        else:
-            X[name] = cells
-    # Amounts and dates that are written as text are the caller's to read.
-    for block in model._read(X).blocks:
-        if not block.levels:
-            feed |= {column.name: values for column, values in zip(block.columns, block.values.T)}
+            X[name] = X[name].where(np.arange(len(X)) % 89 != at % 89, "never seen")
+    feed = model.onnx_inputs(X)
     expected = predict(X)
     found = [
         session.run(None, {name: cells[start : start + 512] for name, cells in feed.items()})[0]
@@ -97,7 +91,7 @@ def measure(name: str, path: Path, options: argparse.Namespace) -> dict[str, Any
         batches = [seconds(predict, X) for _ in range(BATCH_CALLS)]
         figures["batch_us"] = 1e6 * statistics.median(batches) / len(X)
         figures["error"] = error(about["task"], y, predict(X), model)
-        if hasattr(model, "to_onnx"):
+        if hasattr(model, "onnx_inputs"):
             try:
                 figures["onnx_error"] = onnx_error(model, predict, X, Path(folder, "model.onnx"))
             except ValueError as refusal:

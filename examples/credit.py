@@ -6,7 +6,6 @@ docs/credit.md explains each step. The loans are made up. Files go to ./output.
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import train_test_split
 
@@ -56,13 +55,10 @@ output.mkdir(exist_ok=True)
 model.report(output / "credit.html", test)
 model.to_onnx(output / "credit.onnx")
 
+# AutoFlow turns ONNX Runtime's telemetry off, but only fully if AutoFlow is imported first.
+import onnxruntime  # noqa: E402
+
 session = onnxruntime.InferenceSession(output / "credit.onnx")
-inputs = {
-    column.name: test[column.name].fillna("").to_numpy(object)
-    if column.type == "tensor(string)"
-    else test[column.name].to_numpy(float)
-    for column in session.get_inputs()
-}
-(labels,) = session.run(["label"], inputs)
+(labels,) = session.run(["label"], model.onnx_inputs(test))
 print(f"ONNX Runtime gives the same decisions: {(labels == model.predict(test)).all()}")
 print(f"Wrote credit.html and credit.onnx to {output.resolve()}")

@@ -112,7 +112,7 @@ def space_around(name):
 
 
 def run_onnx(file, frame):
-    """The outputs of an ONNX file, or of its bytes, fed as the manual says."""
+    """The outputs of an ONNX file, or of its bytes, fed as a service without AutoFlow would."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
