@@ -2,6 +2,7 @@ import csv
 import io
 import sys
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -82,6 +83,7 @@ def test_every_argument_of_fit_has_a_flag(files, tmp_path):
         "--monotonic a=1,b=-1": ("monotonic_cst", {"a": 1, "b": -1}),
         "--metric f1": ("metric", "f1"),
         "--pos-label ja": ("pos_label", "ja"),
+        "--costs 1,2.5": ("costs", {"false_positive": 1, "false_negative": 2.5}),
         "--seed 7": ("random_state", 7),
         "--time-limit none": ("time_limit", None),
         "--max-ensemble-size 1": ("max_ensemble_size", 1),
@@ -125,6 +127,37 @@ def test_asking_a_saved_model(files, tmp_path):
     run("export model.autoflow --output best.py")
     assert (tmp_path / "best.py").read_text("utf-8") == model.best_workflow_.to_code()
     assert run("--version").stdout == f"autoflow {autoflow.__version__}\n"
+
+
+def test_scoring_and_updating_a_model_of_numbered_classes(files, tmp_path):
+    rows = files.assign(label=np.where(files.a + files.c > 0, 1, 2), shop=["07", "8", None] * 30)
+    rows.to_csv("loans.csv", index=False)
+    rows.assign(a=rows.a + 3).drop(columns="label").to_csv("later.csv", index=False)
+    (tmp_path / "space.yaml").write_text("num->target: linear\n")
+    fit = f"fit loans.csv --target label --id key --ignore c,shop --space space.yaml {QUICK}"
+    assert (
+        "predicts 1 where its probability is above 0.2."
+        in run(f"{fit} --pos-label 1 --costs 1,4").stdout
+    )
+
+    said = run("evaluate model.autoflow loans.csv --by shop --output shops.csv").stdout
+    assert "(missing)" in said and "share_flagged" in said
+    expected = autoflow.load("model.autoflow").evaluate(rows, by="shop")
+    assert pd.read_csv("shops.csv").neg_cost.tolist() == pytest.approx(expected.neg_cost.tolist())
+    said = run("drift model.autoflow later.csv --output drift.csv").stdout
+    assert "The mean score has drifted" in said and "The share flagged has drifted" in said
+    assert pd.read_csv("drift.csv").query("drifted").column.tolist() == ["a"]
+    run("explain model.autoflow later.csv --reasons 2 --background loans.csv --output why.csv")
+    why = pd.read_csv("why.csv")
+    assert list(why) == ["key", "reason_1", "reason_2", "prediction", "class"]
+    assert (why.reason_1 == "a").all() and why.reason_2.isna().any()
+
+    run("calibrate model.autoflow loans.csv --threshold 0.3 --output model.autoflow")
+    assert "calibrated on recent rows" in autoflow.load("model.autoflow").draw().source
+    run("refit model.autoflow loans.csv --output next.autoflow")
+    refitted = autoflow.load("next.autoflow")
+    assert refitted.classes_.tolist() == [1, 2] and refitted.threshold_ == 0.3
+    assert ((refitted.predict(rows) == 1) == (refitted.predict_proba(rows)[:, 0] > 0.3)).all()
 
 
 def test_fit_replaces_a_model_only_when_told_to(tmp_path):
@@ -172,7 +205,11 @@ def test_redirected_output_is_utf_8(monkeypatch):
         ("fit train.csv --target lable", "Did you mean 'label'"),
         ("fit excel.csv --target a", "--encoding"),
         ("fit train.csv --target label --task regression", "--task classification"),
-        ("fit train.csv --target a --task regression --metric rmse", "neg_root_mean_squared_error"),
+        ("fit train.csv --target a --task regression --metric rmes", "Did you mean 'rmse'"),
+        ("fit train.csv --target label --task classification --costs 5", "such as 1,5"),
+        ("fit train.csv --target a --task regression --costs 1,5", "this is regression"),
+        ("fit train.csv --target label --task classification --threshold 2", "from 0 to 1"),
+        ("fit train.csv --target a --task regression --threshold 0.2", "two classes"),
         ("fit train.csv --target a --output train.csv", "is an input"),
         ("fit train.csv --target a --output none/model", "folder that exists"),
         ("fit train.csv --target label --task classification --pos-label x", "['ja', 'nö']"),

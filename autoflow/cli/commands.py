@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autoflow.cli import fitting, using
+from autoflow.cli import checking, fitting, updating, using
 
 app = typer.Typer(
     help="Tabular AutoML whose search you can read, edit and draw.",
@@ -38,7 +38,10 @@ def _main(
 for _command in (
     fitting.fit,
     using.predict,
-    using.evaluate,
+    checking.evaluate,
+    checking.drift,
+    updating.calibrate,
+    updating.refit,
     using.leaderboard,
     using.explain,
     using.report,

@@ -10,7 +10,8 @@ import typer
 
 import autoflow
 from autoflow.cli import options
-from autoflow.cli.terminal import check_output, plain_messages, say, show
+from autoflow.cli.summary import summarize_fit
+from autoflow.cli.terminal import check_output, plain_messages, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,8 +43,13 @@ def fit(
     task: options.TaskOption = None,
     pos_label: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="The class that f1, precision and recall score."),
+        typer.Option(metavar="LABEL", help="The positive class, for metrics, costs and reasons."),
     ] = None,
+    costs: Annotated[
+        str | None,
+        typer.Option(metavar="FP,FN", help="What a false positive and a false negative cost."),
+    ] = None,
+    threshold: options.Threshold = None,
     ids: options.Ids = None,
     ignore: options.Ignored = None,
     described: options.Described = None,
@@ -112,8 +118,12 @@ def fit(
         file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
         is_classifier = _task(frame, target, task, quiet) == options.Task.classification
-        if pos_label is not None and not is_classifier:
-            raise ValueError("--pos-label names a class, and this is regression. See --task.")
+        classes = _classes(frame, target) if is_classifier else None
+        for flag, value in (("--pos-label", pos_label), ("--costs", costs)):
+            if value is not None and classes is None:
+                raise ValueError(f"{flag} is about classes, and this is regression. See --task.")
+        if threshold is not None:
+            options.check_threshold(threshold, 0 if classes is None else len(classes))
         in_megabytes = memory_limit and memory_limit.replace(".", "", 1).isdigit()
         given: dict[str, Any] = {
             "max_trials": max_trials,
@@ -121,13 +131,15 @@ def fit(
             "metric": metric,
             "cv": cv,
             "monotonic_cst": options.directions(monotonic, frame.columns),
-            "pos_label": None if pos_label is None else _label(frame, target, pos_label),
+            "pos_label": None if pos_label is None else _label(classes, pos_label),
+            "costs": options.costs_of(costs),
             "max_ensemble_size": max_ensemble_size,
             "max_predict_ms": max_predict_ms,
             "memory_limit": float(memory_limit or 0) if in_megabytes else memory_limit,
             "store": store,
         }
-        model = (autoflow.AutoFlowClassifier if is_classifier else autoflow.AutoFlowRegressor)(
+        estimator = autoflow.AutoFlowClassifier if is_classifier else autoflow.AutoFlowRegressor
+        model: Any = estimator(
             space,
             time_limit=seconds,
             n_jobs=n_jobs,
@@ -146,9 +158,11 @@ def fit(
             time_column=time_column,
             start_from=earlier,
         )
+        if threshold is not None:
+            model.threshold_ = threshold
         model.save(output)
         if not quiet:
-            _summarize(model, output)
+            summarize_fit(model, output)
 
 
 @options.with_file_flags
@@ -212,15 +226,19 @@ def _task(frame: pd.DataFrame, target: str, given: options.Task | None, quiet: b
     return task
 
 
-def _label(frame: pd.DataFrame, target: str, text: str) -> Any:
-    """The class that `text` spells, which may be a number or a boolean."""
+def _classes(frame: pd.DataFrame, target: str) -> Any:
+    from autoflow.manager.frames import column_or_values
+    from autoflow.manager.target import read_target
+
+    return read_target(column_or_values(frame, target, "--target")[0], "classification").classes
+
+
+def _label(classes: Any, text: str) -> Any:
+    """Return the class that `text` spells, which may be a number or a boolean."""
     import pandas as pd
 
-    from autoflow.manager.frames import column_or_values
-    from autoflow.manager.target import read_target, read_target_as
+    from autoflow.manager.target import read_target_as
 
-    classes = read_target(column_or_values(frame, target, "--target")[0], "classification").classes
-    assert classes is not None
     try:
         return classes.tolist()[read_target_as(pd.Series([text]), classes).values[0]]
     except ValueError as error:
@@ -238,27 +256,3 @@ def _refuse_pickled_store(folder: Path) -> None:
                 f"The store {folder} is of format 1, which runs code as it opens. "
                 "If you trust where it came from, add --trusted."
             )
-
-
-def _summarize(model: Any, output: Path) -> None:
-    board, evidence = model.leaderboard_, model._searched.evidence
-    failed = int(board.error.notna().sum())
-    members = board[board.weight > 0].sort_values("weight", ascending=False)
-    say(f"The model, from {len(board)} trials{f' ({failed} failed)' if failed else ''}:", "bold")
-    show(
-        ["weight", "learner", "trial", evidence.metric],
-        zip(
-            map("{:.0%}".format, members.weight),
-            members.learner,
-            members.trial,
-            members.score.fillna(members.partial_score),
-        ),
-    )
-    say(
-        f"{evidence.metric} out of fold (higher is better): {evidence.score:.5g}; "
-        f"naive baseline: {evidence.baseline:.5g}"
-    )
-    columns = model.data_manager_.describe()
-    for row in columns[columns.why.str.startswith("set aside")].head(10).itertuples():
-        say(f"Column {row.column!r} is {row.why}.")
-    say(f"Saved {output}. Next: autoflow report {output} --output report.html")

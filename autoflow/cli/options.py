@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 import typer
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from autoflow.io.files import TableFile
 
 
@@ -32,6 +34,20 @@ Quiet = Annotated[bool, typer.Option("--quiet", help="Say nothing but warnings a
 TableOutput = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="CSV, TSV, Parquet or xlsx. By default, CSV is printed."),
+]
+
+LabelledTable = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="New rows, with their target.")
+]
+RenamedTarget = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="By default the target's column at fit.")
+]
+RenamedWeight = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="By default the weights' column at fit.")
+]
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Predict the positive class above this probability."),
 ]
 
 Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
@@ -100,6 +116,10 @@ class FileFlags(NamedTuple):
 
         return TableFile(path, Dialect(**self._asdict()))
 
+    def rows_for(self, model: Any, path: Path) -> pd.DataFrame:
+        """Read a file as the model read its training table."""
+        return model._fitted.model.schema.frame(self.file(path))
+
 
 def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Shows typer a parameter for each of `FileFlags`, in place of the command's `flags`."""
@@ -151,6 +171,28 @@ def directions(texts: list[str] | None, columns: Any) -> dict[str, int] | None:
                 )
             found[column.strip()] = int(sign)
     return found or None
+
+
+def costs_of(text: str | None) -> dict[str, float] | None:
+    """Read the flag `--costs`, such as 1,5, into the argument `costs`."""
+    if text is None:
+        return None
+    try:
+        false_positive, false_negative = map(float, text.split(","))
+    except ValueError:
+        raise ValueError(
+            "--costs takes what a false positive and a false negative cost, such as 1,5; "
+            f"not {text!r}."
+        ) from None
+    return {"false_positive": false_positive, "false_negative": false_negative}
+
+
+def check_threshold(threshold: float, n_classes: int) -> None:
+    """Refuse a `--threshold` that could not be set, before any work is done."""
+    if n_classes != 2:
+        raise ValueError("--threshold needs a target of two classes.")
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"--threshold is a probability from 0 to 1, not {threshold}.")
 
 
 def seconds_or_none(text: str) -> float | None:

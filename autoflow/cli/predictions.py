@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autoflow.manager.frames import locate
@@ -14,7 +15,7 @@ from autoflow.manager.table import unique_names
 def prediction_table(
     model: Any, frame: pd.DataFrame, proba: bool, coverage: float | None
 ) -> pd.DataFrame:
-    """The prediction stands under the target's name."""
+    """Return the predictions under the target's name, with probabilities or bounds if asked."""
     is_classifier = hasattr(model, "predict_proba")
     if proba and not is_classifier:
         raise ValueError(
@@ -37,17 +38,38 @@ def prediction_table(
     return _beside_ids(model, frame, columns)
 
 
-def contribution_table(model: Any, frame: pd.DataFrame, label: str | None) -> pd.DataFrame:
-    """A column for each feature. With the baseline, a row's add up to its prediction."""
+def contribution_table(
+    model: Any,
+    frame: pd.DataFrame,
+    label: str | None,
+    background: pd.DataFrame | None,
+    n_reasons: int | None,
+) -> pd.DataFrame:
+    """Return each feature's contribution, and the baseline with which they add up to a prediction.
+
+    With `n_reasons`, the names of the largest contributions take the place of both.
+    """
     if label is not None and not hasattr(model, "classes_"):
         raise ValueError("--label names a class, and this model predicts numbers.")
-    parts = model.contributions(frame, label=label)
-    columns = [(str(name), values.to_numpy()) for name, values in parts.items()]
-    columns.append(("baseline", parts.attrs["baseline"]))
+    parts = model.contributions(frame, background=background, label=label)
+    if n_reasons is None:
+        columns = [(str(name), values.to_numpy()) for name, values in parts.items()]
+        columns.append(("baseline", parts.attrs["baseline"]))
+    else:
+        columns = _reason_codes(parts, n_reasons)
     columns.append(("prediction", parts.to_numpy().sum(axis=1) + parts.attrs["baseline"]))
     if "class" in parts.attrs:
         columns.append(("class", parts.attrs["class"]))
     return _beside_ids(model, frame, columns)
+
+
+def _reason_codes(parts: pd.DataFrame, count: int) -> list[tuple[str, Any]]:
+    """Name the columns that raise each row's prediction the most. A row may have fewer such."""
+    order = np.argsort(-parts.to_numpy(), axis=1, kind="stable")[:, :count]
+    raises = np.take_along_axis(parts.to_numpy(), order, axis=1) > 0
+    names = np.array([str(name) for name in parts.columns], object)
+    reasons = np.where(raises, names[order], "")
+    return [(f"reason_{rank}", column) for rank, column in enumerate(reasons.T, 1)]
 
 
 def _beside_ids(model: Any, frame: pd.DataFrame, more: Iterable[tuple[str, Any]]) -> pd.DataFrame:

@@ -28,6 +28,12 @@ _FLAGS = {
     "monotonic_cst": "--monotonic",
     "sample_weight": "--weight",
     "groups=": "--groups ",
+    "pos_label=": "--pos-label ",
+    "pass costs": "pass --costs",
+    "set threshold_ after fit": "--threshold",
+    "threshold_": "--threshold",
+    "drift(X)": "autoflow drift",
+    "refit(X, y)": "autoflow refit",
     "trusted=True": "--trusted",
 } | {
     name: "--" + name.lower().replace("_", "-")
@@ -38,7 +44,7 @@ _FLAGS = {
     )
 }
 # Not within a longer word, a path, or a quoted name of the user's.
-_ARGUMENT = re.compile(rf"(?<![\w'/])(?:{'|'.join(_FLAGS)})(?!(?<=\w)[\w/])")
+_ARGUMENT = re.compile(rf"(?<![\w'/])(?:{'|'.join(map(re.escape, _FLAGS))})(?!(?<=\w)[\w/])")
 _PYTHON_ONLY = re.compile(r" \(read_table's `.*?`\)")
 _PIPED_WIDTH = 1_000
 

@@ -1,20 +1,15 @@
-"""The commands that start from a saved model."""
+"""The commands that ask a saved model for predictions, reasons and files."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import autoflow
 from autoflow.cli import options
 from autoflow.cli.terminal import check_output, plain_messages, say, show
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from autoflow.io.files import TableFile
 
 
 @options.with_file_flags
@@ -39,46 +34,10 @@ def predict(
         if output:
             check_output(output, [model, table], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted)
-        frame = _rows(loaded, flags.file(table))
+        frame = flags.rows_for(loaded, table)
         write_table(prediction_table(loaded, frame, proba, interval), output)
         if output:
             say(f"Wrote {len(frame):,} predictions to {output}.")
-
-
-@options.with_file_flags
-def evaluate(
-    model: options.Model,
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="New rows, with their target.")],
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="By default its name at fit.")
-    ] = None,
-    trusted: options.Trusted = False,
-    *,
-    flags: options.FileFlags,
-) -> None:
-    """Score the model on a table, and name the columns that drifted."""
-    import warnings
-
-    from autoflow.exceptions import DriftWarning
-
-    with plain_messages():
-        loaded = autoflow.load(model, trusted=trusted)
-        frame = _rows(loaded, flags.file(table))
-        warnings.simplefilter("ignore", DriftWarning)  # it is told below, in full
-        scores = loaded.evaluate(frame, target)
-        say(f"Scores on {len(frame):,} rows (higher is better):", "bold")
-        show(["metric", "score"], scores.items())
-        try:
-            drift = loaded.drift(frame)
-        except ValueError as error:  # a model of format 1 kept nothing to compare with
-            say(f"Drift was not checked. {error}")
-            return
-        drifted = drift[drift.drifted]
-        if drifted.empty:
-            say("No column drifted from the training rows.")
-        else:
-            say("Columns that drifted from the training rows:", "bold")
-            show(["column", "size", "why"], zip(drifted.index, drifted["size"], drifted.why))
 
 
 def leaderboard(
@@ -116,6 +75,14 @@ def explain(
         str | None,
         typer.Option("--label", metavar="LABEL", help="The class whose probability is explained."),
     ] = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Name only the N columns that raise it the most."),
+    ] = None,
+    background: Annotated[
+        Path | None,
+        typer.Option(metavar="TABLE", help="The rows to compare with. By default typical ones."),
+    ] = None,
     output: options.TableOutput = None,
     quiet: options.Quiet = False,
     trusted: options.Trusted = False,
@@ -128,10 +95,11 @@ def explain(
 
     with plain_messages():
         if output:
-            check_output(output, [model, table], SUFFIXES)
+            check_output(output, [model, table, background], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted).set_params(verbose=0 if quiet else 1)
-        frame = _rows(loaded, flags.file(table))
-        write_table(contribution_table(loaded, frame, label), output)
+        frame = flags.rows_for(loaded, table)
+        others = flags.rows_for(loaded, background) if background else None
+        write_table(contribution_table(loaded, frame, label, others, reasons), output)
         if output and not quiet:
             say(f"Wrote the contributions of {len(frame):,} rows to {output}.")
 
@@ -197,9 +165,5 @@ def report(
     with plain_messages():
         check_output(output, [model, table], (".html", ".htm"))
         loaded = autoflow.load(model, trusted=trusted)
-        loaded.report(output, _rows(loaded, flags.file(table)) if table else None)
+        loaded.report(output, flags.rows_for(loaded, table) if table else None)
         say(f"Wrote {output}.")
-
-
-def _rows(model: Any, file: TableFile) -> pd.DataFrame:
-    return model._fitted.model.schema.frame(file)
