@@ -5,7 +5,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import numbers, output_of, python, quick
+from support import ROOT, numbers, output_of, python, quick
 
 from autoflow import load
 from autoflow.warning_filters import preserved, recorded, silenced
@@ -78,3 +78,14 @@ print([name for name in sys.modules if name.startswith("autoflow.migrations")])
 print([hook for hook in sys.meta_path if hook.__module__.startswith("autoflow")])
 """
     assert output_of(python(code, tmp_path)).split() == ["[]", "[]"]
+
+
+def test_the_library_never_swaps_the_filters_of_the_process():
+    swapping = {
+        path.relative_to(ROOT).as_posix()
+        for package in ("autoflow", "hdl")
+        for path in (ROOT / package).rglob("*.py")
+        if "catch_warnings(" in path.read_text(encoding="utf-8")
+    }
+    # A command has its process to itself.
+    assert swapping == {"autoflow/warning_filters.py", "autoflow/cli/terminal.py"}

@@ -229,7 +229,6 @@ def modules_named(data):
     return {name.split()[0] for code, name, _ in codes if code.name == "GLOBAL"}
 
 
-@pytest.mark.xfail(reason="DataManager")
 def test_a_pickle_names_no_private_module(classifier, table):
     for model in (classifier, classifier.best_workflow_):
         data = pickle.dumps(model, protocol=3)
