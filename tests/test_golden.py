@@ -81,8 +81,15 @@ def test_models_with_each_option(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = load(f"{name}.autoflow", trusted=name in options.NEED_TRUST)
     found = options.observed(name, model, options.models()[name].table(NEW_ROWS))
-    for what, expected in options.arrays(files[f"{name}.npz"]).items():
-        np.testing.assert_allclose(found[what], expected, 1e-4, 1e-4, err_msg=what)
+    expected = options.arrays(files[f"{name}.npz"])
+    for what in found:
+        np.testing.assert_allclose(found[what], expected[what], 1e-4, 1e-4, err_msg=what)
+    if name.startswith("bad_"):
+        # Contributions are sampled, so a release may estimate them better. Their sum is fixed.
+        reasons = model.contributions(NEW_ROWS[:2], n_orders=2)
+        explained = expected["predictions"][:2, list(model.classes_).index(reasons.attrs["class"])]
+        total = reasons.sum(axis=1) + reasons.attrs["baseline"]
+        np.testing.assert_allclose(total, explained, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", options.plain_objects())

@@ -242,9 +242,6 @@ def observed(name, model, X):
     seen = {"predictions": predictions(model, X), "scores": model.leaderboard_.score.to_numpy()}
     if len(getattr(model, "classes_", ())) == 2:
         seen["threshold"] = np.array(model.threshold_)
-    if name.startswith("bad_"):
-        reasons = model.contributions(X[:2], label="good", n_orders=2)
-        seen["contributions to good"] = reasons.to_numpy()
     if name == "semicolons":
         X.to_csv("new.csv", sep=";", decimal=",", index=False)
         seen["from a file"] = model.predict("new.csv")
