@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from autoflow.hdl.hdl_constructor import HDL_Constructor
     from autoflow.io.files import read_table
     from autoflow.manager.data_manager import DataManager
+    from autoflow.related.links import Related
     from autoflow.saving.saveable import load
 
 __version__ = "0.2.0"
@@ -22,6 +23,7 @@ __all__ = [
     "AutoFlowRegressor",
     "DataManager",
     "HDL_Constructor",
+    "Related",
     "load",
     "read_table",
     "register",
@@ -38,6 +40,7 @@ _MODULES = {
     "AutoFlowRegressor": "estimators",
     "DataManager": "manager.data_manager",
     "HDL_Constructor": "hdl.hdl_constructor",
+    "Related": "related.links",
     "load": "saving.saveable",
     "read_table": "io.files",
     "register": "components.catalogue",

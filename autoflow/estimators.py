@@ -19,6 +19,9 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments
 from autoflow.model import export, onnx_inputs
 from autoflow.outcome import Fitted, SearchResult
+from autoflow.related import sql
+from autoflow.related.links import Related
+from autoflow.related.schema import RelatedScore, main_labels
 from autoflow.saving.dry_run import dry_run
 from autoflow.saving.outline import outline
 from autoflow.saving.saveable import Saveable, load
@@ -128,6 +131,7 @@ class _AutoFlow(Inspection, Saveable):
         sample_weight: Any = None,
         groups: Any = None,
         time_column: Any = None,
+        related: Mapping[str, Related] | None = None,
         start_from: Any = None,
     ) -> Self:
         """Search the space, and keep the best ensemble.
@@ -142,6 +146,10 @@ class _AutoFlow(Inspection, Saveable):
         time_column : column name, optional
             The dates or numbers that order the rows. The model is validated on, and made for, rows
             later than those that it learns from.
+        related : dict, optional
+            Other tables by name, each as a `Related`. Features are made from them, using only
+            their rows from before each row's `time_column`. Every method that takes rows then
+            takes these tables too, as `related`.
         start_from : fitted model or its path, optional
             Its members' workflows are tried first, as far as this space contains them. A path is
             not trusted: for a model with steps of your own, pass `load(path, trusted=True)`.
@@ -151,7 +159,9 @@ class _AutoFlow(Inspection, Saveable):
         from autoflow.training.fitting import search_and_fit
         from autoflow.training.params import EstimatorParams
 
-        given = FitArguments(X, y, column_descriptions, sample_weight, groups, time_column)
+        given = FitArguments(
+            X, y, column_descriptions, sample_weight, groups, time_column, related=related
+        )
         with self._training():
             self._record, self._parts = search_and_fit(
                 EstimatorParams.of(self, self._task), given, _winners_of(start_from), started
@@ -159,7 +169,13 @@ class _AutoFlow(Inspection, Saveable):
         return self
 
     def refit(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        related: Any = None,
     ) -> Self:
         """Train the chosen workflows on these rows, with no search.
 
@@ -169,14 +185,16 @@ class _AutoFlow(Inspection, Saveable):
         from autoflow.training.params import EstimatorParams
         from autoflow.training.retraining import fit_again
 
-        given = FitArguments(X, y, None, sample_weight, groups)
+        given = FitArguments(X, y, None, sample_weight, groups, related=related)
         with self._training():
             self._record, self._parts = fit_again(
                 EstimatorParams.of(self, self._task), self._searched, self._parts, given
             )
         return self
 
-    def calibrate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+    def calibrate(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, related: Any = None
+    ) -> Self:
         """Correct the probabilities or the intervals on recent rows, with no refit.
 
         The rows must be ones that the model was not trained on. A classifier's probabilities get
@@ -189,7 +207,7 @@ class _AutoFlow(Inspection, Saveable):
         """
         from autoflow.training.calibrating import calibrate
 
-        frame, model = self._frame(X), self._fitted.model
+        frame, model = self._frame(X, related), self._fitted.model
         target = self._target_of(frame, y, sample_weight)
         blend = model.blend
         is_tuned = blend.class_scales is not None and not (blend.is_set_by_hand or model.task.costs)
@@ -212,13 +230,21 @@ class _AutoFlow(Inspection, Saveable):
         """
         export.write_onnx(self._fitted.model, path)
 
-    def onnx_inputs(self, X: Any) -> dict[str, np.ndarray]:
+    def onnx_inputs(self, X: Any, *, related: Any = None) -> dict[str, np.ndarray]:
         """Return the arrays that the file of `to_onnx` takes for these rows, by input name.
 
         `X` is anything that `predict` takes, and its cells are read in the same way. Each array
         has the shape (n_rows,).
         """
-        return onnx_inputs.arrays_for(self._fitted.model.schema, X)
+        return onnx_inputs.arrays_for(self._fitted.model.schema, self._with_features(X, related))
+
+    def to_sql(self) -> str:
+        """Return one DuckDB query that makes the features from the related tables.
+
+        It reads the table `main` and the related tables under their names. It gives the main
+        table's columns and the features, which together are the inputs of the `to_onnx` file.
+        """
+        return sql.to_sql(self._fitted.model.schema.related)
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
@@ -253,11 +279,11 @@ class _AutoFlow(Inspection, Saveable):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self._searched.space._schema.labels)
+        return len(main_labels(self._searched.space._schema))
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        labels = self._searched.space._schema.labels
+        labels = main_labels(self._searched.space._schema)
         if not all(isinstance(label, str) for label in labels):
             raise AttributeError("The columns had no string names at fit.")
         return np.array(labels, object)
@@ -298,7 +324,7 @@ class _AutoFlow(Inspection, Saveable):
         dry_run(self._fitted)
 
 
-class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
+class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
     __doc__ = (
         "Searches a space of workflows for the best model of a class label."
         + _PARAMETERS
@@ -374,32 +400,33 @@ class AutoFlowClassifier(ClassifierMixin, _AutoFlow):
         blend = replace(model.blend, class_scales=scales, is_set_by_hand=True)
         self._parts = replace(self._fitted, model=model.changed(blend=blend))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Return each row's label. Of two classes, `threshold_` decides."""
-        return self._labels(self.predict_proba(X))
+        return self._labels(self.predict_proba(X, related=related))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
         """A column for each of `classes_`."""
-        probabilities = self._predict(X)
+        probabilities = self._predict(X, related)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
     def _labels(self, probabilities: np.ndarray) -> np.ndarray:
         return self.classes_[self._fitted.model.blend.decide(probabilities)]
 
 
-class AutoFlowRegressor(RegressorMixin, _AutoFlow):
+class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
     __doc__ = "Searches a space of workflows for the best model of a number." + _PARAMETERS
 
     _task = REGRESSION
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._predict(X)[:, 0]
+    def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        return self._predict(X, related)[:, 0]
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, related: Any = None) -> np.ndarray:
         """Lower and upper bounds, as two columns, that hold about `coverage` of the true values."""
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage is a share between 0 and 1, such as 0.9; not {coverage!r}.")
-        return self._fitted.model.interval(self._read(X), float(coverage), self._threads)
+        table = self._read(self._with_features(X, related))
+        return self._fitted.model.interval(table, float(coverage), self._threads)
 
 
 def _winners_of(start_from: Any) -> list[Trial]:

@@ -17,6 +17,7 @@ from autoflow.manager.frames import column_or_values, locate
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target_as, read_weights
 from autoflow.outcome import Fitted, SearchResult
+from autoflow.related.schema import with_features
 from autoflow.saving.user_objects import Unloaded
 from autoflow.search.limits import cores_for
 from autoflow.task.metric import Metric
@@ -57,8 +58,12 @@ class FittedState:
         if is_assumed and not is_affirmative(task):
             warn_of_assumed_class(task, [dependent], stacklevel=3)
 
-    def _frame(self, X: Any) -> pd.DataFrame:
-        frame = self._fitted.model.schema.frame(X)
+    def _with_features(self, X: Any, related: Any) -> Any:
+        """Return the rows with the features that the model makes from related tables, if any."""
+        return with_features(self._fitted.model.schema, X, related)
+
+    def _frame(self, X: Any, related: Any = None) -> pd.DataFrame:
+        frame = self._fitted.model.schema.frame(self._with_features(X, related))
         if not len(frame):
             raise ValueError("The table has no rows. Pass at least one.")
         return frame
@@ -114,9 +119,9 @@ class FittedState:
                 warnings.warn(message, DriftWarning, stacklevel=4)
         return table
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _predict(self, X: Any, related: Any = None) -> np.ndarray:
         with self._fitted.model.first_use():
-            table = self._read(X)
+            table = self._read(self._with_features(X, related))
         return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)
 
 

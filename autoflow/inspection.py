@@ -38,7 +38,9 @@ class Inspection(FittedState):
 
         return ensemble_picture(self._searched, self._fitted)
 
-    def report(self, path: str | os.PathLike[str], X: Any = None, y: Any = None) -> None:
+    def report(
+        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, related: Any = None
+    ) -> None:
         """Write one HTML file: how good the model is, what it goes by, and what should worry you.
 
         With rows that it has not seen, the page also shows their drift; and with their target,
@@ -49,7 +51,7 @@ class Inspection(FittedState):
 
         rows = None
         if X is not None:
-            frame = self._frame(X)
+            frame = self._frame(X, related)
             has_target = y is not None or locate(frame, [self._searched.target_name]) != [None]
             rows = NewRows(
                 self._fitted.model.schema.read(frame),
@@ -60,11 +62,28 @@ class Inspection(FittedState):
             raise ValueError("report was given y without X. Pass the rows too.")
         write_report(path, self._searched, self._fitted, self._run, rows, self._scored_label)
 
+    def features(self, X: Any, *, related: Any = None) -> pd.DataFrame:
+        """Return the columns that the model makes from the related tables, for these rows.
+
+        Their names, such as "sum of orders.amount, last 30 days", are those of the explanations.
+        """
+        schema = self._fitted.model.schema
+        frame = schema.frame(self._with_features(X, related))
+        return frame[list(schema.related.features) if schema.related else []]
+
     def edge_worth(self) -> pd.DataFrame:
         """For each edge of the best workflow, how much higher it scored than another choice."""
         return edges.edge_worth(self._searched)
 
-    def evaluate(self, X: Any, y: Any = None, by: Any = None, *, sample_weight: Any = None) -> Any:
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        by: Any = None,
+        *,
+        sample_weight: Any = None,
+        related: Any = None,
+    ) -> Any:
         """Score these rows: by the model's own metric first, and then by the task's usual ones.
 
         The scores go by the names of scikit-learn's scorers, so higher is better. One that the rows
@@ -82,7 +101,7 @@ class Inspection(FittedState):
         Series, or with `by` a DataFrame with a row for each segment. That also has the segment's
         `rows`, its observed and predicted mean, and for two classes its `share_flagged`.
         """
-        frame, blend = self._frame(X), self._fitted.model.blend
+        frame, blend = self._frame(X, related), self._fitted.model.blend
         target = self._target_of(frame, y, sample_weight)
         metric, predicted = self._metric_for(target, frame), self._predict(frame)
         decided = blend.decide(predicted)
@@ -101,7 +120,7 @@ class Inspection(FittedState):
             target = replace(target, task=replace(target.task, pos_label_index=metric.positive))
         return scores_by_segment(frame, by, score_rows, target, predicted, decided)
 
-    def drift(self, X: Any) -> pd.DataFrame:
+    def drift(self, X: Any, *, related: Any = None) -> pd.DataFrame:
         """How each column of these rows differs from the training rows, the worst first.
 
         `drifted` is true for a change that is both large and beyond chance. `size` is about the
@@ -114,9 +133,9 @@ class Inspection(FittedState):
                 "This model was saved by a release that kept no summary of its training table. "
                 "Call refit(X, y) with the training rows, which makes one."
             )
-        return drift(summary, replace(schema, fills={}).read(self._frame(X)))
+        return drift(summary, replace(schema, fills={}).read(self._frame(X, related)))
 
-    def prediction_drift(self, X: Any) -> pd.DataFrame:
+    def prediction_drift(self, X: Any, *, related: Any = None) -> pd.DataFrame:
         """Compare the mean score and the share of rows flagged with those in validation.
 
         The score is the predicted number, or the positive class's probability. With more classes,
@@ -129,17 +148,23 @@ class Inspection(FittedState):
                 "This model was saved by a release that kept no summary of its predictions. "
                 "Call refit or calibrate, which make one."
             )
-        predicted = self._run(model.schema.read(self._frame(X)))
+        predicted = self._run(model.schema.read(self._frame(X, related)))
         threshold = 0.5 if model.blend.threshold is None else model.blend.threshold
         decided = model.blend.decide(predicted)
         return prediction_drift(before, predicted, decided, model.task, threshold)
 
     def permutation_importance(
-        self, X: Any, y: Any = None, *, n_repeats: int = 5, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        n_repeats: int = 5,
+        sample_weight: Any = None,
+        related: Any = None,
     ) -> pd.DataFrame:
         """How far the score on unseen rows falls when a column is shuffled, with its spread."""
         positive("n_repeats", n_repeats, whole=True)
-        frame, blend = self._frame(X), self._fitted.model.blend
+        frame, blend = self._frame(X, related), self._fitted.model.blend
         target = self._target_of(frame, y, sample_weight)
         metric, table = self._metric_for(target, frame), self._read(frame)
         found = columns.permutation_importance(self._run, blend, table, metric, n_repeats)
@@ -155,7 +180,13 @@ class Inspection(FittedState):
         return found
 
     def contributions(
-        self, X: Any, *, background: Any = None, label: Any = None, n_orders: int | None = None
+        self,
+        X: Any,
+        *,
+        background: Any = None,
+        label: Any = None,
+        n_orders: int | None = None,
+        related: Any = None,
     ) -> pd.DataFrame:
         """Each column's Shapley contribution to each row's prediction, as rows by columns.
 
@@ -176,13 +207,16 @@ class Inspection(FittedState):
             How many orders of the columns are sampled. More are slower and more exact.
         """
         orders = None if n_orders is None else int(positive("n_orders", n_orders, whole=True))
-        model, frame = self._fitted.model, self._fitted.model.schema.frame(X)
+        model, frame = (
+            self._fitted.model,
+            self._fitted.model.schema.frame(self._with_features(X, related)),
+        )
         task, table = model.task, self._read(frame)
         output = self._output(label)
         if label is None and task.n_classes == 2:
             self._warn_of_assumed_class("contributions")
             output = task.positive
-        found = self._shapley(table, background, output, orders)
+        found = self._shapley(table, background, related, output, orders)
         result = pd.DataFrame(found.values, frame.index, labels_of(table)[found.columns])
         positions = locate(result, [profile.label for profile in model.schema.profiles])
         result = result.iloc[:, [position for position in positions if position is not None]]
@@ -196,7 +230,9 @@ class Inspection(FittedState):
             result.attrs["class"] = each if output is None else names[output]
         return result
 
-    def explain(self, row: Any, *, background: Any = None, label: Any = None) -> pd.DataFrame:
+    def explain(
+        self, row: Any, *, background: Any = None, label: Any = None, related: Any = None
+    ) -> pd.DataFrame:
         """Each column's `value` and Shapley `contribution` for one row, the largest first.
 
         They add up from `attrs["baseline"]` to `attrs["prediction"]`. A classifier explains the
@@ -204,7 +240,7 @@ class Inspection(FittedState):
         class. See `contributions`.
         """
         model = self._fitted.model
-        frame = model.schema.frame(row)
+        frame = model.schema.frame(self._with_features(row, related))
         if len(frame) != 1:
             raise ValueError(
                 f"explain takes one row, not {len(frame)}. Pass X.iloc[[position]], or call "
@@ -213,7 +249,7 @@ class Inspection(FittedState):
         if label is None and model.task.pos_label_index is not None:
             label = getattr(self, "pos_label", None)
         table, features = model.schema.read(frame), model.schema.features(frame)
-        found = self._shapley(table, background, self._output(label))
+        found = self._shapley(table, background, related, self._output(label))
         labels = labels_of(table)[found.columns]
         cells = dict(zip(features.columns, features.astype(object).iloc[0]))
         values = pd.Series([cells[label] for label in labels], labels, object)
@@ -228,10 +264,15 @@ class Inspection(FittedState):
         return result
 
     def _shapley(
-        self, table: Table, background: Any, output: int | None, orders: int | None = None
+        self,
+        table: Table,
+        background: Any,
+        related: Any,
+        output: int | None,
+        orders: int | None = None,
     ) -> shapley.Contributions:
         model = self._fitted.model
-        others = None if background is None else model.schema.read(self._frame(background))
+        others = None if background is None else model.schema.read(self._frame(background, related))
         with progress(table.rows, bool(self.verbose)) as advance:
             return shapley.contributions(
                 model, self._run, self._searched.summary, table, others, output, orders, advance

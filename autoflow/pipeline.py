@@ -18,9 +18,12 @@ from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
-from autoflow.manager.table import Table, concatenate
+from autoflow.manager.table import Table, concatenate, merge
 from autoflow.manager.target import read_target
 from autoflow.records import RECORDS
+from autoflow.related.features import Age, Aggregate, Column
+from autoflow.related.pipeline import AddFeatures, RelatedPipeline, WithFeatures
+from autoflow.related.schema import aggregate_profile
 from autoflow.saving.pickles import PickledAsData
 from autoflow.task.building import build_task
 from autoflow.task.decision import decide, scales_at
@@ -34,7 +37,20 @@ from hdl.edges import parse_key
 from hdl.errors import nearest
 from hdl.traversal import Groups
 
-__all__ = ["Classifier", "Edge", "ReadTable", "Regressor", "Split", "component", "loss"]
+__all__ = [
+    "AddFeatures",
+    "Age",
+    "Aggregate",
+    "Classifier",
+    "Column",
+    "Edge",
+    "ReadTable",
+    "Regressor",
+    "RelatedPipeline",
+    "Split",
+    "component",
+    "loss",
+]
 
 
 def component(name: str, /, **parameters: Any) -> Any:
@@ -116,12 +132,18 @@ class ReadTable(_Stage):
         self.pos_label = pos_label
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
+        X, made = X if isinstance(X, WithFeatures) else (X, None)
         frame, profiles = as_frame(X, self.groups), []
         for group, names in self.groups.items():
             for name in names:
                 kind = (self.kinds or {}).get(name, KIND_OF_GROUP.get(group, "num"))
                 series = frame[find_label(frame, name, f"the group {group!r}")]
-                profiles.append(replace(profile_column(series, name, kind), group=group))
+                if made and isinstance(made.features.get(name), Aggregate):
+                    profile = aggregate_profile(name, series.to_numpy(), group)
+                else:
+                    profile = replace(profile_column(series, name, kind), group=group)
+                is_related = made and group in made.links
+                profiles.append(replace(profile, aggregators=("",)) if is_related else profile)
         self.schema_ = Schema.learn(frame, profiles, list(frame.columns))
         target = read_target(column_or_values(frame, y, "the target")[0], self.task)
         task = build_task(
@@ -163,18 +185,37 @@ class Split(_Stage):
 
 
 class Edge(_Stage):
-    """Runs `steps`, one after the other, from the edge's tails to its head."""
+    """Runs `steps`, one after the other, from the edge's tails to its head.
 
-    def __init__(self, key: str, steps: Sequence[Any]) -> None:
+    With `columns`, only those enter. They are the features that aggregators picked in the search.
+    """
+
+    columns: Sequence[str] | None = None
+
+    def __init__(
+        self, key: str, steps: Sequence[Any], columns: Sequence[str] | None = None
+    ) -> None:
         self.key = key
         self.steps = steps
+        self.columns = columns
 
     def fit_transform(self, X: _Grouped, y: Any = None, **_: Any) -> _Grouped:
-        self.fitted_, table = _learn_chain(self.steps, X.entering(self.key), X)
+        self.fitted_, table = _learn_chain(self.steps, self._entering(X), X)
         return X.after(self.key, [table])
 
     def transform(self, X: _Grouped) -> _Grouped:
-        return X.after(self.key, [_apply_chain(self.fitted_, X.entering(self.key))])
+        return X.after(self.key, [_apply_chain(self.fitted_, self._entering(X))])
+
+    def _entering(self, X: _Grouped) -> Table:
+        table = X.entering(self.key)
+        if self.columns is None:
+            return table
+        blocks = [block for block in table.blocks if block.levels]
+        if self.columns:
+            numbers = merge([block for block in table.blocks if not block.levels])
+            positions = {column.name: at for at, column in enumerate(numbers.columns)}
+            blocks.append(numbers.select([positions[name] for name in self.columns]))
+        return Table(tuple(blocks), table.rows)
 
 
 class _Learner(PickledAsData, BaseEstimator):

@@ -29,6 +29,10 @@ def presets() -> dict[str, dict[str, Any]]:
     return written | {"portable": _with_onnx_form(written["auto"])}
 
 
+def parse_space(description: Any) -> hdl.Space:
+    return hdl.parse(description, presets(), GROUP_ALIASES)
+
+
 def _with_onnx_form(description: Mapping[str, Any]) -> dict[str, Any]:
     def is_portable(candidate: Candidate) -> bool:
         return all(catalogue.find(step).portable for step in candidate.steps)
@@ -61,7 +65,7 @@ class HDL_Constructor:
         `fit` passes its `task`, whose time column and constraints decide which candidates stay.
         """
         description = self._description()
-        space = hdl.parse(description, presets(), GROUP_ALIASES)
+        space = parse_space(description)
         if description.get("_extends") not in ("auto", "portable"):
             # Only these two presets may silently lose the learners that cannot run.
             space = replace(space, inherited=frozenset())

@@ -26,6 +26,7 @@ class FitArguments(NamedTuple):
     sample_weight: Any = None
     groups: Any = None
     time_column: Any = None
+    related: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,12 @@ class Problem:
         if given.time_column is not None:
             time_column = _time_label(frame, given.time_column, places)
             times, holds = read_times(frame[time_column], time_style, places.get(time_column))
-            # Days numbered in a row would be set aside as a row id.
-            places.setdefault(time_column, holds)
+            if given.related is not None and np.ptp(times) == 0:
+                # One cut-off for all rows limits the related tables, but orders nothing.
+                times = None
+            else:
+                # Days numbered in a row would be set aside as a row id.
+                places.setdefault(time_column, holds)
         described: dict[str, list[Hashable]] = {}
         for label, place in places.items():
             described.setdefault(place, []).append(label)

@@ -78,7 +78,7 @@ class Profile:
     @property
     def is_own_category(self) -> bool:
         """Whether it holds whole numbers that the user put in a new group, for their own step."""
-        return self.whole and self.group not in BUILT_IN_GROUPS
+        return self.whole and self.group not in BUILT_IN_GROUPS and not self.aggregators
 
     def plain_group(self, nan_threshold: float) -> str:
         """Return the group by missing values and strings alone, as if it held no dates or text."""

@@ -30,6 +30,7 @@ from autoflow.training.gating import fit_gate
 from autoflow.training.latency import within
 from autoflow.training.params import EstimatorParams
 from autoflow.workflow.fitted import FittedStep, Packed
+from autoflow.workflow.used_features import columns_of, used_part
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
 
 # Enough to fix a dozen weights.
@@ -114,6 +115,8 @@ class Assembly:
             for trial, _, models in chosen
         )
         weights = np.array([member.weight for member in chosen])
+        self._schema = used_part(self._schema, (fold for m in members for fold in m.folds))
+        self._table = columns_of(self._schema, self._table)
         model = Model(self._schema, self._target.task, members, Blend(weights))
         if math.isfinite(seconds):
             row = self._table.take(self._rows[:1])

@@ -24,7 +24,11 @@ from autoflow.training.assembly import Assembly, Chosen, as_workflow
 from autoflow.training.latency import median_seconds
 from autoflow.training.noting import noting_warnings
 from autoflow.training.params import EstimatorParams
+from autoflow.training.related_tables import add_related_features
 from autoflow.training.tasks import with_task
+
+# Whether workers pay is decided before it is known how many features related tables give.
+_USUAL_RELATED_FEATURES = 200
 
 
 def search_and_fit(
@@ -47,10 +51,20 @@ def search_and_fit(
         with noting_warnings(heard):
             frame = as_frame(given.X, given.descriptions)
             problem = Problem.read(given._replace(X=frame), settings.kind)
-            search.start_workers(frame.size)
+            has_related = given.related is not None
+            search.start_workers(frame.size + has_related * len(frame) * _USUAL_RELATED_FEATURES)
             manager = _manager(problem, settings)
             problem, metric = with_task(problem, manager, settings)
-            space = HDL_Constructor(settings.space).build(manager, problem.target.task)
+            description = HDL_Constructor(settings.space)._description()
+            if has_related:
+                problem, description = add_related_features(
+                    problem, manager, given.related, description
+                )
+                frame = problem.frame
+            if not manager.column2feature_groups:
+                message = "No column is left as a feature, so the model predicts a constant."
+                warnings.warn(message, DataWarning, stacklevel=2)
+            space = HDL_Constructor(description).build(manager, problem.target.task)
             search.prepare(problem, space, metric)
             context, table, target = search.state.context, search.table, problem.target
             schema = context.space._schema
@@ -88,7 +102,7 @@ def search_and_fit(
         target_name=problem.target_name,
         id_columns=tuple(problem.descriptions.get("id", ())),
         warnings=tuple(heard),
-        summary=summary,
+        summary=summary.of_columns(model.schema),
         leaks=leaks,
         task=target.task,
         named=problem.named,
@@ -97,7 +111,7 @@ def search_and_fit(
 
 
 def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:
-    manager = DataManager(
+    return DataManager(
         problem.frame,
         None,
         problem.descriptions,
@@ -105,10 +119,6 @@ def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:
         highC_cat_threshold=settings.levels_threshold,
         task=settings.kind,
     )
-    if not manager.column2feature_groups:
-        message = "No column is left as a feature, so the model predicts a constant."
-        warnings.warn(message, DataWarning, stacklevel=2)
-    return manager
 
 
 def _on_all_rows(chosen: Sequence[Chosen], search: Search) -> list[Chosen]:

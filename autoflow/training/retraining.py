@@ -17,6 +17,7 @@ from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.manager.frames import locate
 from autoflow.manager.problem import FitArguments, Problem
 from autoflow.outcome import Fitted, SearchResult
+from autoflow.related.schema import with_features
 from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
@@ -54,7 +55,7 @@ def _fit_again(
 ) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
     timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
-    frame = old_schema.frame(given.X)
+    frame = old_schema.frame(with_features(old_schema, given.X, given.related))
     named: dict[str, Any] = record.named or {}
     for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
@@ -98,7 +99,7 @@ def _fit_again(
         record.trials[record.best]
     )
     workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
-    summary = summarise(schema, table, target)
+    summary = summarise(schema, table, target).of_columns(model.schema)
     record = replace(record, evidence=evidence, summary=summary, leaks=leaks, task=target.task)
     return record, Fitted(model, workflow)
 

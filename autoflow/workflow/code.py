@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 
 from autoflow.components import catalogue
+from autoflow.components.aggregators import is_aggregator
 from autoflow.components.base.component import USER
 from autoflow.hdl.workflow_space import changed_parameters
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.schema import Schema
 from autoflow.records import LAYOUTS
+from autoflow.related.feature_set import RelatedFeatures
+from autoflow.related.features import Age, Aggregate, Column
 from autoflow.task.decision import threshold_of
 from autoflow.task.losses import LogLoss, SquaredError
 from autoflow.task.task import Task
@@ -36,11 +39,16 @@ def write_code(
     workflow: Space,
     schema: Schema,
     firsts: Mapping[str, Sequence[str]],
+    picked: Mapping[str, Sequence[str]],
     task: Task,
     class_scales: np.ndarray | None,
     seed: int,
 ) -> str:
-    """Return the source of a module. `firsts` has, by split, the columns of its first head."""
+    """Return the source of a module.
+
+    `firsts` has, by split, the columns of its first head. `picked` has, by edge, the features that
+    its aggregators kept.
+    """
     writer = _Writer()
     groups = {group: [p.name for p in profiles] for group, profiles in schema.groups.items()}
     kinds = {p.name: p.kind for p in schema.profiles if p.kind != KIND_OF_GROUP.get(p.group, "num")}
@@ -58,9 +66,15 @@ def write_code(
         options["pos_label"] = task.pos_label
     read = writer.call_ours("ReadTable", groups, **options, task=task.kind, random_state=seed)
     stages = [("read", read)]
+    if schema.related:
+        stages.insert(0, ("related", _add_features(writer, schema.related)))
     for edge in workflow.feature_edges:
         if len(edge.heads) > 1:
             stage = writer.call_ours("Split", edge.key, first=list(firsts[edge.key]))
+        elif edge.key in picked:
+            steps = [step for step in edge.candidates[0].steps if not is_aggregator(step)]
+            columns = list(dict.fromkeys(picked[edge.key]))
+            stage = writer.call_ours("Edge", edge.key, steps, columns=columns)
         else:
             stage = writer.call_ours("Edge", edge.key, list(edge.candidates[0].steps))
         # scikit-learn reads two underscores in a step's name as a path.
@@ -73,12 +87,28 @@ def write_code(
         options["class_scales"] = class_scales
     kind, steps = task.pick("Classifier", "Regressor"), list(last.candidates[0].steps)
     stages.append(("learner", writer.call_ours(kind, last.key, steps, **options)))
-    pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
+    if schema.related:
+        pipeline = writer.call_ours("RelatedPipeline", stages)
+    else:
+        pipeline = writer.call("sklearn.pipeline", "Pipeline", [stages], {})
     imports = [
         f"from {module} import {', '.join(sorted(names))}"
         for module, names in sorted(writer.imports.items())
     ]
     return TEMPLATE.format(imports="\n".join(imports), pipeline=pipeline)
+
+
+def _add_features(writer: _Writer, made: RelatedFeatures) -> _Code:
+    links = {
+        name: {
+            "on": {key.parent_label: key.label for key in link.keys},
+            "time": link.time and link.time.label,
+            "to": link.parent,
+        }
+        for name, link in made.needed_links.items()
+    }
+    time_column = made.cutoff and made.cutoff.label
+    return writer.call_ours("AddFeatures", links, made.features, time_column=time_column)
 
 
 class _Code(str):
@@ -113,6 +143,11 @@ class _Writer:
             return repr(value)
         if isinstance(value, Step):
             return self._step(value)
+        if isinstance(value, Column | Age | Aggregate):
+            options = {name: getattr(value, name) for name in value._field_defaults}
+            given = {name: option for name, option in options.items() if option is not None}
+            required = value[: len(value) - len(options)]
+            return self.call_ours(type(value).__name__, *required, **given)
         if isinstance(value, Mapping):
             return _bracketed(
                 "{", [f"{self.write(k)}: {self.write(v)}" for k, v in value.items()], "}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from autoflow.components.aggregators import is_aggregator
 from autoflow.components.base.component import ROUTE
 from autoflow.components.base.step import digest
 from autoflow.saving import codec
@@ -72,12 +73,13 @@ def _add_operations(
     """Append an operation for each step of a chain, and return the outputs for each head."""
     # An output that arrives by two paths is read once. Else each fork and join would double it.
     outputs = [list(dict.fromkeys(entering))]
+    table, aggregated = outputs[0], list[Ref]()
     for step in steps:
         if step.component.role == ROUTE:
             if not step.component.keeps_input:
                 outputs = [[]]
             continue
-        inputs = outputs[0]
+        inputs = table if is_aggregator(step) else outputs[0]
         # A user's instance cannot be compared, but its place in the space tells which it is.
         place = None
         if step.instance is not None:
@@ -89,4 +91,7 @@ def _add_operations(
         )
         operations.append(Operation(key, edge.key, step, tuple(inputs), depends_on_target))
         outputs = [[(len(operations), output)] for output in range(len(edge.heads))]
+        if is_aggregator(step):
+            # Aggregators stand first in a chain. Each reads the table, and their columns add up.
+            aggregated = outputs[0] = aggregated + outputs[0]
     return outputs

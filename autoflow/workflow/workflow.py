@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from autoflow.components.aggregators import is_aggregator
 from autoflow.components.base.learner import FitBudget
 from autoflow.hdl.workflow_space import marked, written
 from autoflow.manager.frames import column_or_values
@@ -17,6 +18,7 @@ from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target
 from autoflow.records import record
+from autoflow.related.schema import RelatedScore, with_features
 from autoflow.saving.pickles import PickledAsData
 from autoflow.task.decision import decide, scales_at, threshold_of
 from autoflow.task.task import CLASSIFICATION, REGRESSION, Task
@@ -25,6 +27,7 @@ from autoflow.workflow.fitted import FoldModel, gather
 from autoflow.workflow.fitter import Fitter
 from autoflow.workflow.plan import Plan, Ref, plan_of
 from autoflow.workflow.retargeting import under_task
+from autoflow.workflow.used_features import used_part
 from hdl import drawing
 from hdl.errors import nearest
 from hdl.picture import Picture
@@ -56,8 +59,8 @@ class Workflow(PickledAsData, BaseEstimator):
         self.task = task
         self.class_scales = class_scales
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Workflow:
-        frame = self.schema.frame(X)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, related: Any = None) -> Workflow:
+        frame = self.schema.frame(with_features(self.schema, X, related))
         weights = None
         if sample_weight is not None:
             weights = column_or_values(frame, sample_weight, "sample_weight")[0]
@@ -67,7 +70,8 @@ class Workflow(PickledAsData, BaseEstimator):
         target = under_task(self.task or target.task, target, schema, frame)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
         result = fitter.fit(self.workflow, None, FitBudget(self.random_state))
-        self.schema_, self.model_ = schema, result.model.unpack({})
+        self.model_ = result.model.unpack({})
+        self.schema_ = used_part(schema, [self.model_])
         return self
 
     def to_dict(self) -> dict[str, Any]:
@@ -79,15 +83,20 @@ class Workflow(PickledAsData, BaseEstimator):
         fitted = zip(self._plan.operations, self._fitted.nodes)
         firsts = {operation.edge: node.step.names[0] for operation, node in fitted}
         task, scales = self._fitted.head.task, self._scales
-        return write_code(self.workflow, self.schema, firsts, task, scales, self.random_state)
+        picked: dict[str, list[str]] = {}
+        for operation, node in zip(self._plan.operations, self._fitted.nodes):
+            if is_aggregator(operation.step):
+                picked.setdefault(operation.edge, []).extend(node.step.step.names_)
+        schema = self.schema_ if self.schema.related else self.schema
+        return write_code(self.workflow, schema, firsts, picked, task, scales, self.random_state)
 
     def draw(self) -> Picture:
         """Return a `graphviz.Digraph`, which shows in a notebook and has `.save(path)`."""
         return self._draw({})
 
-    def trace(self, X: Any) -> dict[str, pd.DataFrame]:
+    def trace(self, X: Any, *, related: Any = None) -> dict[str, pd.DataFrame]:
         """Return the table as read ("data") and after each edge, with (group, name) columns."""
-        frame = self.schema_.frame(X)
+        frame = self.schema_.frame(self._with_features(X, related))
         table = self.schema_.read(frame)
         outputs = self._fitted.outputs(table, {})
 
@@ -102,9 +111,9 @@ class Workflow(PickledAsData, BaseEstimator):
 
         return {key: after(groups) for key, groups in self._plan.snapshots.items()}
 
-    def encoded(self, X: Any, column: Hashable) -> pd.DataFrame:
+    def encoded(self, X: Any, column: Hashable, *, related: Any = None) -> pd.DataFrame:
         """Return what the learner is given in place of one of the table's columns."""
-        frame = self.schema_.frame(X)
+        frame = self.schema_.frame(self._with_features(X, related))
         names = {profile.label: profile.name for profile in self.schema_.profiles}
         if column not in names:
             raise ValueError(f"{column!r} is no feature of this workflow. {nearest(column, names)}")
@@ -144,7 +153,8 @@ class Workflow(PickledAsData, BaseEstimator):
         self, schema: Schema, model: FoldModel, task: Task, class_scales: np.ndarray | None = None
     ) -> Workflow:
         """Become fitted with what a search made."""
-        self.schema_, self.model_, self.task, self.class_scales = schema, model, task, class_scales
+        self.schema_ = used_part(schema, [model])
+        self.model_, self.task, self.class_scales = model, task, class_scales
         return self
 
     @property
@@ -155,7 +165,7 @@ class Workflow(PickledAsData, BaseEstimator):
         return self.class_scales if np.array_equal(tuned_for, classes) else None  # type: ignore[arg-type]
 
     def _draw(self, remarks: Mapping[str, str]) -> Picture:
-        names = [[[p.name for p in profiles] for profiles in self.schema.groups.values()]]
+        names = [[[p.name for p in profiles] for profiles in self.schema_.groups.values()]]
         names += [node.step.names for node in self._fitted.nodes]
         held = {
             group: refs
@@ -208,14 +218,18 @@ class Workflow(PickledAsData, BaseEstimator):
     def _plan(self) -> Plan:
         return plan_of(self.workflow, list(self.schema.groups))
 
-    def _predict(self, X: Any) -> np.ndarray:
+    def _with_features(self, X: Any, related: Any) -> Any:
+        check_is_fitted(self, "model_")
+        return with_features(self.schema_, X, related)
+
+    def _predict(self, X: Any, related: Any) -> np.ndarray:
         model = self._fitted
-        table: Table = self.schema_.read(X)
+        table: Table = self.schema_.read(self._with_features(X, related))
         return model.predict(table) if table.rows else np.empty((0, model.head.task.width))
 
 
 @record("classifier workflow", _SAVED)
-class WorkflowClassifier(ClassifierMixin, Workflow):
+class WorkflowClassifier(RelatedScore, ClassifierMixin, Workflow):
     _kind = CLASSIFICATION
 
     @property
@@ -232,11 +246,11 @@ class WorkflowClassifier(ClassifierMixin, Workflow):
         self.class_scales = scales_at(value, len(self.classes_), self._positive)
         self.task = self._fitted.head.task
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self._predict(X)
+    def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
+        return self._predict(X, related)
 
-    def predict(self, X: Any) -> np.ndarray:
-        decided = decide(self._predict(X), self._scales, self._positive)
+    def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        decided = decide(self._predict(X, related), self._scales, self._positive)
         return self.classes_[decided]
 
     @property
@@ -245,8 +259,8 @@ class WorkflowClassifier(ClassifierMixin, Workflow):
 
 
 @record("regressor workflow", _SAVED)
-class WorkflowRegressor(RegressorMixin, Workflow):
+class WorkflowRegressor(RelatedScore, RegressorMixin, Workflow):
     _kind = REGRESSION
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._predict(X)[:, 0]
+    def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        return self._predict(X, related)[:, 0]

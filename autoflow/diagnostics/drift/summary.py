@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -96,6 +96,10 @@ class Summary:
     # Each class's share, or the best constant: for most losses, the target's mean.
     base_rate: tuple[float, ...]
     time_column: str | None = None
+
+    def of_columns(self, schema: Schema) -> Summary:
+        """Return the part about the columns that `schema` reads."""
+        return replace(self, columns={p.name: self.columns[p.name] for p in schema.profiles})
 
     @cached_property
     def told(self) -> set[tuple[str, str]]:

@@ -1,0 +1,117 @@
+"""Matches the key of a related table with its parent's, whatever their dtypes."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from autoflow.io.numbers import MISSING_MARKS
+from autoflow.manager.cells import to_numbers
+from autoflow.manager.codebook import factorize, spellings
+from autoflow.manager.dates import DateStyle
+
+NUMBER, TEXT, DATE = "number", "text", "date"
+# The spellings of a whole number, by the kind of key. Between two texts, "007" is not "7".
+WHOLE_NUMBER = {NUMBER: r"^(-?)0*([0-9]+?)(\.0*)?$", TEXT: r"^(-?)([0-9]+)(\.0*)?$"}
+_WHOLE_NUMBER = {kind: re.compile(pattern) for kind, pattern in WHOLE_NUMBER.items()}
+
+
+class Match(NamedTuple):
+    """A code below `n_keys` for each parent row, and its code or -1 for each child row."""
+
+    parents: np.ndarray
+    children: np.ndarray
+    n_keys: int
+
+
+def kind_of(series: pd.Series) -> str:
+    """What one key column holds."""
+    if series.dtype.kind in "iuf":
+        return NUMBER
+    cell = series.iloc[0] if len(series) else None
+    if series.dtype.kind == "M" or isinstance(cell, datetime.date):
+        return DATE
+    is_number = isinstance(cell, int | float | np.number) and not isinstance(cell, bool)
+    return NUMBER if is_number and cell == cell else TEXT
+
+
+def common_kind(parent: pd.Series, child: pd.Series) -> str:
+    """How two key columns are compared: as dates or as numbers if either holds those."""
+    kinds = {kind_of(parent), kind_of(child)}
+    return next(kind for kind in (DATE, NUMBER, TEXT) if kind in kinds)
+
+
+def match(
+    parents: Sequence[pd.Series], children: Sequence[pd.Series], kinds: Sequence[str]
+) -> Match:
+    """Match on all columns of a key. A missing value matches nothing."""
+    found, *others = map(_match_column, parents, children, kinds)
+    for other in others:
+        child_codes = found.children * other.n_keys + other.children
+        child_codes[(found.children < 0) | (other.children < 0)] = -1
+        found = _match_integers(found.parents * other.n_keys + other.parents, child_codes)
+    return found
+
+
+def why_no_match(parent: pd.Series, child: pd.Series, kind: str) -> str:
+    """Say how the columns differ in type, or return "" if they could have matched."""
+    if kind == TEXT:
+        return ""
+    for own in (parent, child):
+        sample = own.dropna().iloc[:1_000]
+        if not len(sample) or kind_of(own) == kind:
+            continue
+        if kind == DATE:
+            is_readable = ~np.isnan(to_numbers(sample, DateStyle())[0])
+        else:
+            is_readable = pd.to_numeric(sample.astype(object), errors="coerce").notna()
+        if not is_readable.any():
+            side = "the parent" if own is parent else "this table"
+            return (
+                f"the key {own.name!r} is of another type on each side: {side} has values such as "
+                f"{sample.tolist()[0]!r}, and the other has {kind}s. Convert one of them."
+            )
+    return ""
+
+
+def _match_column(parent: pd.Series, child: pd.Series, kind: str) -> Match:
+    if all(isinstance(s.dtype, np.dtype) and s.dtype.kind == "i" for s in (parent, child)):
+        return _match_integers(parent.to_numpy(), child.to_numpy())
+    parent_codes, parent_values = _distinct_values(parent, kind)
+    child_codes, child_values = _distinct_values(child, kind)
+    # Code 0 is for parents whose key is missing, and no child gets it.
+    codes: dict[object, int] = {None: 0}
+    of_parents = [codes.setdefault(value, len(codes)) for value in parent_values]
+    of_children = [codes.get(value) or -1 for value in child_values]
+    return Match(
+        np.array([*of_parents, 0])[parent_codes],
+        np.array([*of_children, -1])[child_codes],
+        len(codes),
+    )
+
+
+def _match_integers(parents: np.ndarray, children: np.ndarray) -> Match:
+    if len(parents) == 1:  # One row is a common call, and needs no hash table.
+        return Match(np.zeros(1, int), np.where(children == parents[0], 0, -1), 1)
+    codes, distinct = pd.factorize(parents)
+    return Match(codes, pd.Index(distinct).get_indexer(children), len(distinct))
+
+
+def _distinct_values(series: pd.Series, kind: str) -> tuple[np.ndarray, Sequence[object]]:
+    """Each row's position among the values, or -1. A value that marks a missing one is None."""
+    if kind == DATE:
+        return factorize(pd.Series(to_numbers(series, DateStyle())[0]))
+    codes, distinct = factorize(series)
+    return codes, [_spelling(text, kind) for text in spellings(distinct)]
+
+
+def _spelling(text: str, kind: str) -> str | None:
+    if text in MISSING_MARKS:
+        return None
+    whole = _WHOLE_NUMBER[kind].match(text)
+    return whole[1] + whole[2] if whole else text

@@ -1,0 +1,94 @@
+"""Reads cut-offs and the times of related rows, so that the two can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from autoflow.manager.cells import to_numbers
+from autoflow.manager.conversions import read_column
+from autoflow.manager.dates import DateStyle
+from autoflow.manager.profile import Profile
+from autoflow.manager.profiling import profile_column
+from autoflow.manager.styles import Style
+from autoflow.records import record
+
+SECONDS_IN_A_DAY = 86_400.0
+_SAMPLE_ROWS = 50_000
+# Up to this many texts are quicker to parse one by one than as an array.
+_FEW_TEXTS = 100
+_ANOTHER_ZONE = "Etc/GMT-5"
+
+
+@record("time column")
+@dataclass(frozen=True)
+class TimeColumn:
+    """A column of dates or numbers. Dates that carry a time zone are compared in UTC."""
+
+    profile: Profile
+    has_zone: bool = False
+
+    @classmethod
+    def learn(cls, series: pd.Series, kind: str | None = None) -> TimeColumn:
+        """`kind` is "date" or "num", if the caller knows which the column holds."""
+        sample = series.iloc[:: 1 + len(series) // _SAMPLE_ROWS]
+        profile = profile_column(sample, str(series.name), kind)
+        style = profile.style
+        if style is None:
+            example = next(iter(series.dropna()), None)
+            raise ValueError(
+                f"Column {series.name!r} must hold dates or numbers, but its values, such as "
+                f"{example!r}, are missing or unreadable. Convert it with pandas.to_datetime."
+            )
+        if isinstance(style, DateStyle):
+            style = replace(style, zone="UTC")
+        # The reason may quote cells.
+        profile = replace(profile, style=style, reason="")
+        return cls(profile, bool(carries_zone(series, style)))
+
+    @property
+    def label(self) -> Hashable:
+        return self.profile.label
+
+    @property
+    def style(self) -> Style | None:
+        return self.profile.style
+
+    @property
+    def holds_dates(self) -> bool:
+        return isinstance(self.style, DateStyle)
+
+    def read(self, series: pd.Series) -> np.ndarray:
+        """Seconds since 1970 for dates, and NaN where a time is missing or unreadable."""
+        if series.dtype.kind == "O" and len(series) <= _FEW_TEXTS:
+            times = list(map(self._plain, series.tolist()))
+            if None not in times:
+                return np.array(times, float)
+        return read_column(series, self.profile)[0]
+
+    def _plain(self, cell: object) -> float | None:
+        if isinstance(cell, str) and isinstance(self.style, DateStyle):
+            return self.style.parse_plain(cell)
+        return None
+
+
+def carries_zone(series: pd.Series, style: Style | None) -> bool | None:
+    """Whether the column's first time has a time zone, or None if it has no time."""
+    if not isinstance(style, DateStyle):
+        return False
+    cell = series.iloc[0] if len(series) else None
+    if pd.isna(cell):
+        cell = next(iter(series.dropna().iloc[:1]), None)
+    if cell is None:
+        return None
+    if not isinstance(cell, str):
+        return getattr(cell, "tzinfo", None) is not None
+    if style.parse_plain(cell) is not None:
+        return False
+    # Only a text with a zone reads differently when it is moved to another one.
+    styles = style, replace(style, zone=_ANOTHER_ZONE)
+    here, elsewhere = (to_numbers(pd.Series([cell]), each)[0][0] for each in styles)
+    return None if np.isnan(here) else bool(here != elsewhere)
