@@ -27,6 +27,7 @@ whose extra is not installed drops out of `"auto"`.
 | no ONNX form | `to_onnx` refuses it, and `"portable"` leaves it out |
 """
 FAMILIES = {
+    "aggregate": "Related tables",
     "operate": "Moving columns",
     "impute": "Missing values",
     "encode": "Categories, strings and dates",

@@ -31,6 +31,8 @@ TARGETS = {
 }
 # It needs a download, so tests/test_sentences.py holds it to the contract on a small model.
 COMPONENTS = {name: c for name, c in catalogue.BUILT_IN.items() if c.extra != "text"}
+# Aggregators need related tables, so tests/test_related.py holds them to it.
+COMPONENTS = {name: c for name, c in COMPONENTS.items() if not name.startswith("aggregate.")}
 READS_TARGET = [n for n, c in COMPONENTS.items() if c.reads_target or c.role == LEARNER]
 TELLING = ["size", "age", "colour", "port"]
 # Sizes that spare the tests' time.
