@@ -27,7 +27,6 @@ whose extra is not installed drops out of `"auto"`.
 | no ONNX form | `to_onnx` refuses it, and `"portable"` leaves it out |
 """
 FAMILIES = {
-    "aggregate": "Related tables",
     "operate": "Moving columns",
     "impute": "Missing values",
     "encode": "Categories, strings and dates",
@@ -36,6 +35,7 @@ FAMILIES = {
     "reduce": "Numbers",
     "feature": "New features",
     "formula": "New features",
+    "aggregate": "Related tables",
     "target": "The target",
     LEARNER: "Learners",
 }
