@@ -257,7 +257,7 @@ def test_an_untrusted_file_downloads_nothing(hub, cache, tmp_path):
     shutil.rmtree(cache)
     hub.asked.clear()
     untrusted = autoflow.load(tmp_path / "model.autoflow")
-    for use in (untrusted.score, untrusted.refit, untrusted.fit):
+    for use in (untrusted.score, untrusted.refit, untrusted.fit, untrusted.best_workflow_.fit):
         with pytest.raises(ValueError, match="trusted=True"):
             use(*TRAINING)
     assert not hub.asked

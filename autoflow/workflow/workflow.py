@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from autoflow import downloads
 from autoflow.components.aggregators import is_aggregator
 from autoflow.components.base.learner import FitBudget
 from autoflow.hdl.workflow_space import marked, written
@@ -69,8 +70,9 @@ class Workflow(PickledAsData, BaseEstimator):
         table = schema.read(frame, training=True)
         target = under_task(self.task or target.task, target, schema, frame)
         fitter = Fitter(table, list(schema.groups), target, self.random_state)
-        result = fitter.fit(self.workflow, None, FitBudget(self.random_state))
-        self.model_ = result.model.unpack({})
+        with downloads.only_if(self._is_trusted):
+            result = fitter.fit(self.workflow, None, FitBudget(self.random_state))
+            self.model_ = result.model.unpack({})
         self.schema_ = used_part(schema, [self.model_])
         return self
 
@@ -213,6 +215,12 @@ class Workflow(PickledAsData, BaseEstimator):
     def _fitted(self) -> FoldModel:
         check_is_fitted(self, "model_")
         return self.model_
+
+    @property
+    def _is_trusted(self) -> bool:
+        """Whether none of its fitted steps came from a file that `load` did not trust."""
+        nodes = self.model_.nodes if hasattr(self, "model_") else ()
+        return all(getattr(node.step.step, "trusted", True) for node in nodes)
 
     @property
     def _plan(self) -> Plan:
