@@ -18,6 +18,8 @@ from autoflow.task.task import softmax
 @record("blend")
 @dataclass(frozen=True)
 class Blend:
+    """A weighted mean of the members, its corrections, and the rule that turns it into labels."""
+
     weights: np.ndarray
     stack: Stack | None = None
     # The label is the class whose probability, times its scale, is highest.
@@ -30,7 +32,10 @@ class Blend:
     calibration: Calibration | None = None
 
     def combine(self, members: Sequence[np.ndarray], shifts: Any = None) -> np.ndarray:
-        """`shifts` are a gate's: a column for each member."""
+        """Combine the members' predictions, each of shape (rows, classes) or (rows, 1).
+
+        `shifts`, of shape (rows, members), is what a gate adds to the logarithms of the weights.
+        """
         if shifts is None:
             first, *others = (float(weight) * part for weight, part in zip(self.weights, members))
         else:
@@ -52,6 +57,7 @@ class Blend:
         return decision.threshold_of(self.class_scales, 2, self.positive)
 
     def describe(self) -> list[str]:
+        """Name each stage in a few words, for pictures and the report."""
         lines = ["weighted mean"]
         if self.stack:
             lines.append("linear stack" if self.stack.reads_members else "calibrated")
@@ -71,5 +77,5 @@ class Blend:
 
 
 def shifted(weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Each row's weights."""
+    """Return the weights for each row, of shape (rows, members), under a gate's shifts."""
     return softmax(shifts + np.log(weights))

@@ -1,4 +1,4 @@
-"""What members are chosen and weighed by: the task's loss on their out-of-fold predictions."""
+"""The loss on out-of-fold predictions by which an ensemble's members are chosen and weighted."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ Measure = Callable[[np.ndarray], float]
 
 
 class Objective:
-    """A `measure` takes the place of the loss, for a regression metric that is none of ours."""
+    """Computes the task's loss for many candidate blends at once.
+
+    If a regression metric corresponds to no known loss, `measure` is used in its place.
+    """
 
     def __init__(self, target: Target, measure: Measure | None = None) -> None:
         self.target, self.measure = target, measure
@@ -23,14 +26,20 @@ class Objective:
         self.weights = np.ones(len(target.values)) if weights is None else weights + 1e-300
 
     def column(self, predicted: np.ndarray) -> np.ndarray:
-        """One number a row that blends as predictions do: the true class's share, or the error."""
+        """Reduce predictions to shape (rows,): the true class's probability, or the scaled error.
+
+        A weighted mean of such columns is the column of the weighted mean of the predictions.
+        """
         y = self.target.values
         if self.target.classes is not None:
             return np.maximum(predicted[np.arange(len(y)), y], LEAST_PROBABILITY, dtype=np.float32)
         return np.clip((predicted[:, 0] - y) / self.scale, -1e6, 1e6).astype(np.float32)
 
     def __call__(self, columns: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
-        """The loss of each of `columns`, with every row taken `counts` times."""
+        """Return a loss for each of `columns`, of shape (candidates, rows).
+
+        `counts` says how often each row is taken, for a bootstrap sample.
+        """
         y, task = self.target.values, self.target.task
         weights = self.weights if counts is None else self.weights * counts
         shares = (weights / weights.sum()).astype(np.float32)
@@ -45,4 +54,5 @@ class Objective:
         return task.loss.per_row(y, predictions) @ shares
 
     def of(self, predicted: np.ndarray) -> float:
+        """Return the loss of one matrix of predictions."""
         return float(self(self.column(predicted)[None])[0])

@@ -15,7 +15,11 @@ from autoflow.task.task import softmax
 @record("stack")
 @dataclass(frozen=True)
 class Stack:
-    """Linear in log probabilities or numbers: the mean, the base rate, and perhaps each member."""
+    """A linear model of the members' mean, a constant and, if it `reads_members`, each member.
+
+    For classes it is linear in the log probabilities, and `base` holds the classes' shares. For
+    numbers, `base` and `scale` are the target's mean and standard deviation.
+    """
 
     coefficients: np.ndarray
     base: np.ndarray
@@ -31,11 +35,13 @@ class Stack:
         return self.output(sum(others, first))
 
     def inputs(self, mean: np.ndarray, members: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The second is one row, the same for all."""
+        """Return the input of each coefficient. The second is a constant, and has only one row."""
         if len(self.base) > 1:
             return [np.log(part + LEAST_PROBABILITY) for part in (mean, self.base, *members)]
         mean, *members = ((part - self.base) / self.scale for part in (mean, *members))
         return [mean, np.ones(1), *members]
 
     def output(self, scores: np.ndarray) -> np.ndarray:
-        return scores * self.scale + self.base if len(self.base) == 1 else softmax(scores)
+        if len(self.base) > 1:
+            return softmax(scores)
+        return scores * self.scale + self.base

@@ -1,6 +1,6 @@
 """The losses that models are fitted by. Each is one object, with its link and its domain.
 
-A new loss needs a class here and an entry in `suspects`.
+A new loss needs a class here and an entry in `candidate_losses`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 from autoflow.records import record
 from autoflow.saving.pickles import PickledAsData
 
-# A metric of true and predicted numbers. Higher is better.
+# A metric takes true and predicted numbers, and is higher for better predictions.
 Score = Callable[[np.ndarray, np.ndarray], float]
 
 LEAST_PROBABILITY = 1e-6
@@ -24,7 +24,10 @@ _LEAST_SHARE_OF_MEAN = 1e-3
 
 @dataclass(frozen=True)
 class Loss(PickledAsData):
-    """`y` and `predicted` are vectors. `scores` are predictions on the link's scale."""
+    """A loss function, with its link function and its domain.
+
+    `y` and `predicted` have the shape (rows,). `scores` are predictions on the scale of the link.
+    """
 
     # Whether the best prediction is the mean, which any least-squares learner estimates too.
     is_mean: ClassVar[bool] = True
@@ -34,15 +37,15 @@ class Loss(PickledAsData):
         raise NotImplementedError
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        """`predicted` may have a leading axis of candidates."""
+        """Return each row's loss. `predicted` may also have the shape (candidates, rows)."""
         raise NotImplementedError
 
     def gradient(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """The slope of `per_row` in the scores, up to a constant factor."""
+        """Return the gradient of `per_row` with respect to the scores, up to a constant factor."""
         raise NotImplementedError
 
     def objective(self, library: str) -> dict[str, Any]:
-        """The parameters that make "lightgbm", "xgboost" or "catboost" minimise it."""
+        """Return the parameters that make "lightgbm", "xgboost" or "catboost" minimise it."""
         raise NotImplementedError
 
     def to_scores(self, predicted: np.ndarray) -> np.ndarray:
@@ -52,15 +55,15 @@ class Loss(PickledAsData):
         return scores
 
     def outside(self, y: np.ndarray) -> tuple[np.ndarray, str]:
-        """The rows whose target it is not defined for, and what they are in words."""
+        """Return a mask of the values outside the loss's domain, and a word for such values."""
         return np.zeros(len(y), bool), ""
 
     def floor(self, y: np.ndarray) -> float:
-        """The lowest prediction that makes sense for such a target."""
+        """Return the lowest prediction that makes sense for such a target."""
         return 0.0 if y.min() >= 0 else -np.inf
 
     def units(self, y: np.ndarray) -> tuple[float, float]:
-        """A centre and a scale. Learning (y - centre) / scale gives one model in any unit."""
+        """Return a centre and a scale, so that (y - centre) / scale is the same in any unit."""
         return float(y.mean()), float(y.std()) or 1.0
 
     def best_constant(self, y: np.ndarray, weights: np.ndarray | None) -> float:
@@ -69,17 +72,17 @@ class Loss(PickledAsData):
     def correction(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
     ) -> tuple[float, float]:
-        """A factor above 0 and a shift that suit another loss's predictions to this one."""
+        """Return a positive factor and a shift that adapt another loss's predictions to this one."""
         return 1.0, 0.0
 
     def simplified(
         self, y: np.ndarray, weights: np.ndarray | None
     ) -> tuple[Loss, np.ndarray, np.ndarray | None]:
-        """An equal problem under a loss that has an `objective` and a `gradient`."""
+        """Return an equivalent loss with an `objective` and a `gradient`, its y and weights."""
         return self, y, weights
 
     def restored(self, predicted: np.ndarray) -> np.ndarray:
-        """The predictions for the `simplified` problem, as predictions for this one."""
+        """Turn predictions for the `simplified` problem into predictions for this one."""
         return predicted
 
 
@@ -107,7 +110,7 @@ class SquaredError(Loss):
 @record("log loss")
 @dataclass(frozen=True)
 class LogLoss(Loss):
-    """For classes. `Task` has its link and objectives, which depend on how many there are."""
+    """The loss for classes. Its link and objectives depend on their number, and are in `Task`."""
 
     @property
     def name(self) -> str:
@@ -138,8 +141,8 @@ class Pinball(Loss):
         return "absolute error" if self.level == 0.5 else f"pinball loss at {self.level:g}"
 
     def per_row(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-        short = y - predicted
-        return np.maximum(self.level * short, (self.level - 1) * short)
+        residuals = y - predicted
+        return np.maximum(self.level * residuals, (self.level - 1) * residuals)
 
     def gradient(self, y: np.ndarray, scores: np.ndarray) -> np.ndarray:
         return 2 * ((scores > y).astype(scores.dtype) - self.level)
@@ -158,7 +161,7 @@ class Pinball(Loss):
     def correction(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
     ) -> tuple[float, float]:
-        # Errors that grow with the prediction want a factor, and the others a shift.
+        # A factor corrects errors that grow with the prediction, and a shift the others.
         options = [
             (float(factor), self.best_constant(y - factor * predicted, weights))
             for factor in np.geomspace(1 / 3, 3, 23)
@@ -234,7 +237,7 @@ class SquaredLogError(Loss):
 @record("Tweedie deviance")
 @dataclass(frozen=True)
 class Tweedie(Loss):
-    """Under a log link. `power` is 1 for Poisson, 2 for gamma, or between or above them."""
+    """The deviance under a log link. `power` is 1 for Poisson, 2 for gamma, or any above 1."""
 
     power: float = 1.5
 
@@ -290,7 +293,7 @@ class Tweedie(Loss):
     def correction(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
     ) -> tuple[float, float]:
-        """Drawn towards the mean, since a prediction near zero can cost without bound."""
+        """Shrink predictions towards the mean, since one near zero can have an unbounded loss."""
         mean = self.best_constant(y, weights)
         if mean <= 0:
             return 1.0, 0.0
@@ -303,18 +306,26 @@ class Tweedie(Loss):
         return options[int(np.argmin(losses))]
 
 
-def suspects(score: Score, y: np.ndarray) -> list[Loss]:
-    """Each loss, with the level or power that would explain `score`. `y` is positive and rises."""
+def candidate_losses(score: Score, y: np.ndarray) -> list[Loss]:
+    """Return each kind of loss, with the level or power that would explain the metric `score`.
+
+    `y` is positive and sorted. The parameters follow from what single errors cost.
+    """
     perfect = score(y, y)
 
     def cost(row: int, factor: float) -> float:
-        return perfect - score(y, np.where(np.arange(len(y)) == row % len(y), y * factor, y))
+        predicted = y.copy()
+        predicted[row] *= factor
+        return perfect - score(y, predicted)
 
-    found: list[Loss] = [SquaredError(), Pinball(), PercentageError(), SquaredLogError()]
-    under, over, small = cost(-1, 0.5), cost(-1, 1.5), cost(0, 1.5)
-    if under > 0 and over > 0:
-        found.append(Pinball(float(np.clip(round(under / (under + over), 6), 1e-3, 1 - 1e-3))))
-    if over > 0 and small > 0:
-        power = round(2 - float(np.log(over / small) / np.log(y[-1] / y[0])), 6)
-        found += [Tweedie(power)] if power >= 1 else []
-    return found
+    losses: list[Loss] = [SquaredError(), Pinball(), PercentageError(), SquaredLogError()]
+    under_largest, over_largest, over_smallest = cost(-1, 0.5), cost(-1, 1.5), cost(0, 1.5)
+    if under_largest > 0 and over_largest > 0:
+        level = round(under_largest / (under_largest + over_largest), 6)
+        losses.append(Pinball(float(np.clip(level, 1e-3, 1 - 1e-3))))
+    if over_largest > 0 and over_smallest > 0:
+        # The deviance of a relative error grows as y ** (2 - power).
+        power = round(2 - float(np.log(over_largest / over_smallest) / np.log(y[-1] / y[0])), 6)
+        if power >= 1:
+            losses.append(Tweedie(power))
+    return losses

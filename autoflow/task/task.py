@@ -91,14 +91,15 @@ class Task:
 
     @property
     def width(self) -> int:
-        """The columns of a prediction."""
+        """The number of columns of a prediction."""
         return self.n_classes or 1
 
     def pick(self, for_classes: A, for_numbers: B) -> A | B:
+        """Return the first argument for classification, and the second for regression."""
         return for_numbers if self.classes is None else for_classes
 
     def from_scores(self, scores: np.ndarray) -> np.ndarray:
-        """Predictions from a learner's `n_outputs` columns of raw scores, or from one a class."""
+        """Turn raw scores, of shape (rows, n_outputs) or (rows, n_classes), into predictions."""
         if self.classes is None:
             return self.loss.from_scores(scores)
         if scores.shape[1] == 1:
@@ -107,7 +108,7 @@ class Task:
 
     @property
     def lowest_target(self) -> float:
-        """A count may be zero, though no prediction of it may."""
+        """The lowest possible true value. A count may be zero, though its predictions are not."""
         refuses_zero = self.loss.outside(np.arange(2.0))[0][0]
         return self.floor if refuses_zero else min(self.floor, 0.0)
 
@@ -115,7 +116,7 @@ class Task:
         return np.maximum(predicted, self.floor) if math.isfinite(self.floor) else predicted
 
     def objective(self, library: str) -> dict[str, Any]:
-        """The parameters that make "lightgbm", "xgboost" or "catboost" learn this task."""
+        """Return the parameters that make "lightgbm", "xgboost" or "catboost" learn this task."""
         if self.classes is None:
             return self.loss.objective(library)
         count = self.n_classes
@@ -136,6 +137,6 @@ class Task:
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each row. SciPy's cannot be traced into a graph."""
+    """Return the softmax of each row. SciPy's cannot be traced into an ONNX graph."""
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""The quick look that `predict` takes at a batch, for changes that no chance explains."""
+"""The quick check for drift that `predict` runs. It finds only changes far beyond chance."""
 
 from __future__ import annotations
 
@@ -15,53 +15,61 @@ from autoflow.manager.codebook import level_of
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import DATE, MISSING, NUMBER, Block, Column, Table
 
-_FEWEST_ROWS = 10
-_MOST_ROWS = 200
-_BY_CHANCE = 1e-6
+_MIN_ROWS = 10
+_MAX_SAMPLED_ROWS = 200
+_MAX_P_VALUE = 1e-6
 # Values this many times past the outer deciles suggest another unit.
-_TIMES_PAST = 3
-# How many of a batch's values must be odd.
-_MOST_NUMBERS = 0.6
-_MOST_LEVELS = 0.9
-_USUAL_NOVELTY = 0.2
+_OTHER_UNIT_FACTOR = 3
+# The share of a batch's values that must be out of range, or unseen, for a warning.
+_MIN_ODD_NUMBERS = 0.6
+_MIN_UNSEEN_LEVELS = 0.9
+# Unseen levels are no surprise in a column where more than this share of values occurred once.
+_MAX_USUAL_NOVELTY = 0.2
 _SHOWN_COLUMNS = 5
 
-# A column's name, the kind of change, and the words for it.
+# A column's name, the kind of change, and its description.
 Finding = tuple[str, str, str]
 
 
 class Watch:
-    """Tells of each kind of change in each column once in a model's life in this process."""
+    """Checks one batch. A loaded model reports each kind of change in each column only once."""
 
     def __init__(self, summary: Summary, schema: Schema, X: Any) -> None:
-        """`X` is the batch as it came, since reading fills some gaps."""
-        self._summary, self._schema, self._X, self._told = summary, schema, X, summary.told
+        """`X` is the batch as it was given, since reading it fills in some missing values."""
+        self._summary, self._schema, self._X, self._reported = summary, schema, X, summary.told
 
     def news(self, table: Table) -> list[str]:
-        """What to warn of."""
+        """Return the warnings for the batch, which the schema has read into `table`."""
         messages = []
-        if later := self._new(self._later(table)):
+        if later := self._describe_unreported(self._later_dates(table)):
             messages.append(
                 f"All rows to predict are later than the training rows ({later}). The model was "
                 "validated on shuffled rows, so its score and intervals are likely too hopeful. "
                 "To predict later rows, pass time_column to fit."
             )
-        if table.rows >= _FEWEST_ROWS and (gross := self._new(self._gross(table))):
+        if table.rows >= _MIN_ROWS and (
+            drifted := self._describe_unreported(self._large_changes(table))
+        ):
             messages.append(
-                f"The rows to predict have drifted far from the training rows: {gross}. Their "
+                f"The rows to predict have drifted far from the training rows: {drifted}. Their "
                 "predictions may be wrong. See drift(X) for all columns."
             )
         return messages
 
-    def _new(self, findings: Iterator[Finding]) -> str:
-        new = {(name, kind): why for name, kind, why in findings if (name, kind) not in self._told}
-        self._told.update(new)
-        said = [f"column {name!r} {why}" for (name, _), why in new.items()]
-        more = [f"and {len(said) - _SHOWN_COLUMNS:,} more"] * (len(said) > _SHOWN_COLUMNS)
-        return "; ".join(said[:_SHOWN_COLUMNS] + more)
+    def _describe_unreported(self, findings: Iterator[Finding]) -> str:
+        new = {
+            (name, kind): why for name, kind, why in findings if (name, kind) not in self._reported
+        }
+        self._reported.update(new)
+        parts = [f"column {name!r} {why}" for (name, _), why in new.items()][:_SHOWN_COLUMNS]
+        if len(new) > _SHOWN_COLUMNS:
+            parts.append(f"and {len(new) - _SHOWN_COLUMNS:,} more")
+        return "; ".join(parts)
 
-    def _later(self, table: Table) -> Iterator[Finding]:
-        if self._summary.time_column is not None or any(kind == "later" for _, kind in self._told):
+    def _later_dates(self, table: Table) -> Iterator[Finding]:
+        if self._summary.time_column is not None or any(
+            kind == "later" for _, kind in self._reported
+        ):
             return
         for block in (block for block in table.blocks if block.kind == DATE):
             for column, dates in zip(block.columns, block.values.T):
@@ -75,29 +83,33 @@ class Watch:
                         f"ended on {wording.number(before.edges[-1], 'date')}",
                     )
 
-    def _gross(self, table: Table) -> Iterator[Finding]:
+    def _large_changes(self, table: Table) -> Iterator[Finding]:
         for whole in table.blocks:
-            block = whole._replace(values=whole.values[:: 1 + table.rows // _MOST_ROWS])
-            yield from self._lost(block)
+            block = whole._replace(values=whole.values[:: 1 + table.rows // _MAX_SAMPLED_ROWS])
+            yield from self._wholly_missing(block)
             if block.kind == NUMBER:
-                yield from self._far(block)
+                yield from self._out_of_range(block)
             elif block.levels:
-                yield from self._unseen(block)
+                yield from self._unseen_levels(block)
 
-    def _lost(self, block: Block) -> Iterator[Finding]:
+    def _wholly_missing(self, block: Block) -> Iterator[Finding]:
         numbers = np.nan_to_num(block.numbers(), nan=np.inf)
         for at in np.flatnonzero((numbers == numbers[0]).all(axis=0)):
             name, cell = block.columns[at].name, block.values[0, at]
-            gaps = self._summary.columns[name].gaps
-            if (name, "gaps") in self._told or gaps ** len(numbers) > _BY_CHANCE:
+            share_missing = self._summary.columns[name].gaps
+            if (name, "missing") in self._reported or share_missing ** len(numbers) > _MAX_P_VALUE:
                 continue
             value = block.levels[at][cell] if block.levels and cell != MISSING else cell
             if np.isinf(numbers[0, at]) or (
-                value == self._schema.fills.get(name) and self._came_blank(block.columns[at])
+                value == self._schema.fills.get(name) and self._was_given_blank(block.columns[at])
             ):
-                yield name, "gaps", f"is wholly missing, against {wording.share(gaps)} at fit"
+                yield (
+                    name,
+                    "missing",
+                    f"is wholly missing, against {wording.share(share_missing)} at fit",
+                )
 
-    def _came_blank(self, column: Column) -> bool:
+    def _was_given_blank(self, column: Column) -> bool:
         assert column.profile is not None
         cells = self._cells[column.profile.label]
         return all(pd.isna(cell) is True or level_of(cell) is None for cell in cells)
@@ -105,16 +117,16 @@ class Watch:
     @cached_property
     def _cells(self) -> dict[Hashable, np.ndarray]:
         frame = self._schema.frame(self._X)
-        features = self._schema.features(frame.iloc[:: 1 + len(frame) // _MOST_ROWS])
+        features = self._schema.features(frame.iloc[:: 1 + len(frame) // _MAX_SAMPLED_ROWS])
         return dict(zip(features.columns, features.to_numpy(object).T))
 
-    def _far(self, block: Block) -> Iterator[Finding]:
-        low, high, small, large = np.transpose([self._usual(c.name) for c in block.columns])
+    def _out_of_range(self, block: Block) -> Iterator[Finding]:
+        low, high, small, large = np.transpose([self._usual_bounds(c.name) for c in block.columns])
         values, sizes = block.values, np.abs(block.values)
         # Zero is the same in any unit.
         counted = sizes > 0
         odd = counted & ((values < low) | (values > high) | (sizes < small) | (sizes > large))
-        enough = np.maximum(_FEWEST_ROWS, _MOST_NUMBERS * counted.sum(axis=0))
+        enough = np.maximum(_MIN_ROWS, _MIN_ODD_NUMBERS * counted.sum(axis=0))
         for at in np.flatnonzero(odd.sum(axis=0) >= enough):
             name = block.columns[at].name
             before = self._summary.columns[name]
@@ -130,24 +142,24 @@ class Watch:
             )
             yield name, "range", f"has values near {now}, against {then} ({least} to {most}) at fit"
 
-    def _usual(self, name: str) -> tuple[float, float, float, float]:
-        """The least and greatest value, and the least and greatest size, that are not odd."""
+    def _usual_bounds(self, name: str) -> tuple[float, float, float, float]:
+        """Return the least and greatest usual value, and the same of the absolute values."""
         before = self._summary.columns[name]
         assert isinstance(before, Numbers)
-        if before.count < _FEWEST_ROWS or name == self._summary.time_column:
+        if before.count < _MIN_ROWS or name == self._summary.time_column:
             return -np.inf, np.inf, 0, np.inf
         low, high, (small, large) = before.edges[0], before.edges[-1], before.magnitudes
         # In later rows, years and counters go on rising.
         room = 0 if self._summary.time_column is None else max(high - low, 1)
-        return low, high + room, small / _TIMES_PAST, large * _TIMES_PAST + room
+        return low, high + room, small / _OTHER_UNIT_FACTOR, large * _OTHER_UNIT_FACTOR + room
 
-    def _unseen(self, block: Block) -> Iterator[Finding]:
+    def _unseen_levels(self, block: Block) -> Iterator[Finding]:
         known = [len(self._schema.codebooks[column.name].levels) for column in block.columns]
         unseen, present = (block.values >= known).sum(axis=0), (block.values != MISSING).sum(axis=0)
-        for at in np.flatnonzero(unseen >= np.maximum(_FEWEST_ROWS, _MOST_LEVELS * present)):
+        for at in np.flatnonzero(unseen >= np.maximum(_MIN_ROWS, _MIN_UNSEEN_LEVELS * present)):
             name = block.columns[at].name
             before = self._summary.columns[name]
-            if isinstance(before, Levels) and before.novelty < _USUAL_NOVELTY:
+            if isinstance(before, Levels) and before.novelty < _MAX_USUAL_NOVELTY:
                 example = wording.level(block.levels[at][block.values[:, at].max()])
                 share = wording.share(unseen[at] / present[at])
                 yield name, "unseen", f"has {share} unseen categories, such as {example}"

@@ -1,4 +1,4 @@
-"""What each of the user's columns adds to the score."""
+"""Permutation importance of the user's columns."""
 
 from __future__ import annotations
 
@@ -24,14 +24,16 @@ def permutation_importance(
     repeats: int,
     most_rows: int = MOST_ROWS,
 ) -> pd.DataFrame:
+    """Return the mean and the spread of the fall in the score when each column is shuffled."""
     rows, random = sample_rows(table.rows, most_rows, 0), np.random.default_rng(0)
-    intact = score_of(predict(table.take(rows)), blend, metric, rows)
-    every, drops = np.tile(rows, repeats), np.empty((len(table.columns), repeats))
+    unshuffled_score = score_of(predict(table.take(rows)), blend, metric, rows)
+    repeated_rows, drops = np.tile(rows, repeats), np.empty((len(table.columns), repeats))
     for at in range(len(table.columns)):
         donors = np.concatenate([random.permutation(rows) for _ in range(repeats)])
-        predicted = predict_swapped(predict, table, every, np.full(len(every), at), donors)
+        predicted = predict_swapped(predict, table, repeated_rows, np.full(len(donors), at), donors)
         drops[at] = [
-            intact - score_of(p, blend, metric, rows) for p in np.split(predicted, repeats)
+            unshuffled_score - score_of(p, blend, metric, rows)
+            for p in np.split(predicted, repeats)
         ]
     found = pd.DataFrame(
         {"importance": drops.mean(axis=1), "std": drops.std(axis=1)}, labels_of(table)

@@ -1,4 +1,4 @@
-"""Tables whose cells come from several rows, which is how a column's part is found."""
+"""Builds rows from the cells of several rows, to measure what a single column does."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _CELLS_AT_ONCE = 2_000_000
 
 
 def mixed(table: Table, sources: np.ndarray) -> Table:
-    """A table in which each cell comes from the row that `sources` names for it."""
+    """Take each cell from the row of `table` that `sources`, of shape (rows, columns), names."""
     parts = np.split(sources, np.cumsum([len(block.columns) for block in table.blocks]), axis=1)
     blocks = (
         block._replace(values=np.take_along_axis(block.values, part, 0))
@@ -27,26 +27,23 @@ def mixed(table: Table, sources: np.ndarray) -> Table:
 def predict_swapped(
     predict: Predict, table: Table, rows: np.ndarray, columns: np.ndarray, donors: np.ndarray
 ) -> np.ndarray:
-    """For each of `rows`, the prediction when its cell in one of `columns` is its donor's."""
-    every = np.arange(len(table.columns))
-    return np.vstack(
-        [
-            predict(
-                mixed(table, np.where(every == columns[p, None], donors[p, None], rows[p, None]))
-            )
-            for p in slices(len(rows), len(every))
-        ]
-    )
+    """Predict `rows[i]` with its cell in `columns[i]` taken from `donors[i]`, for every i."""
+    positions, predictions = np.arange(len(table.columns)), []
+    for part in slices(len(rows), len(positions)):
+        is_swapped = positions == columns[part, None]
+        sources = np.where(is_swapped, donors[part, None], rows[part, None])
+        predictions.append(predict(mixed(table, sources)))
+    return np.vstack(predictions)
 
 
 def slices(rows: int, columns: int) -> Iterator[slice]:
-    """Parts of so many rows that are small enough to hold."""
+    """Split a table of this shape into runs of rows that fit in memory."""
     step = max(1, _CELLS_AT_ONCE // max(1, columns))
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def stacked(schema: Schema, top: Table, bottom: Table) -> Table:
-    """The rows of two tables that the schema has read. Each numbered its unseen levels alone."""
+    """Join the rows of two tables, each of which numbered its unseen levels by itself."""
     blocks = []
     for upper, lower in zip(top.blocks, bottom.blocks):
         values, levels = np.vstack([upper.values, lower.values]), []

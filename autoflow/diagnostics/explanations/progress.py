@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 
-_FROM_ROWS = 50
+_MIN_ROWS = 50
 _PLAIN_LINES = 4
 
 
 @contextmanager
 def progress(rows: int, verbose: bool) -> Iterator[Callable[[int], None]]:
-    """Gives the function that counts finished rows. With no terminal, it prints a few lines."""
-    if not verbose or rows < _FROM_ROWS:
+    """Yield a function that counts finished rows. With no terminal, a few lines are printed."""
+    if not verbose or rows < _MIN_ROWS:
         yield lambda _: None
         return
     from rich.console import Console
