@@ -15,6 +15,7 @@ from autoflow.components.base.user_estimators import prepared
 from autoflow.components.preprocessing import operate
 from autoflow.hdl.narrowing import check_constraints
 from autoflow.manager.frames import as_frame, column_or_values, find_label
+from autoflow.manager.ordinal import as_ranks
 from autoflow.manager.profile import KIND_OF_GROUP
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
@@ -107,9 +108,11 @@ class ReadTable(_Stage):
     """Reads the columns of each group. `kinds` is for those whose group does not imply theirs.
 
     `loss`, `time_column`, `monotonic_cst` and `pos_label` hold for all the steps that follow.
+    `orders` lists the levels of each column of ordered categories, which is read as their ranks.
     """
 
     pos_label: Any = None
+    orders: Mapping[str, Sequence[str]] | None = None
 
     def __init__(
         self,
@@ -121,6 +124,7 @@ class ReadTable(_Stage):
         time_column: str | None = None,
         monotonic_cst: Mapping[str, int] | None = None,
         pos_label: Any = None,
+        orders: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         self.groups = groups
         self.task = task
@@ -130,6 +134,7 @@ class ReadTable(_Stage):
         self.time_column = time_column
         self.monotonic_cst = monotonic_cst
         self.pos_label = pos_label
+        self.orders = orders
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
         X, made = X if isinstance(X, WithFeatures) else (X, None)
@@ -140,6 +145,9 @@ class ReadTable(_Stage):
                 series = frame[find_label(frame, name, f"the group {group!r}")]
                 if made and isinstance(made.features.get(name), Aggregate):
                     profile = aggregate_profile(name, series.to_numpy(), group)
+                elif self.orders and name in self.orders:
+                    profile = replace(profile_column(series, name, "cat"), group=group)
+                    profile = as_ranks(profile, series, self.orders[name])
                 else:
                     profile = replace(profile_column(series, name, kind), group=group)
                 is_related = made and group in made.links

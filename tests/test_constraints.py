@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from support import mixed_table, quick, random_workflow, workflow_for
+from support import mixed_table, pipeline_of, quick, random_workflow, run_onnx, workflow_for
 
-from autoflow import DataManager, HDL_Constructor
+from autoflow import DataManager, HDL_Constructor, load
+from autoflow.exceptions import DataWarning
 from autoflow.task.task import Task
 
 SIGNS = {"size": 1, "age": -1, "code": 1}
@@ -112,3 +113,42 @@ def test_a_users_step_may_work_on_the_other_columns():
     space = {"_extends": "auto", "num_nan->num": StandardScaler()}
     built = HDL_Constructor(space).build(DataManager(*wavy(60)), Task(monotonic={"size": 1}))
     assert isinstance(built.to_dict()["num_nan->num"], StandardScaler)
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_ordered_categories_can_be_constrained(is_listed, tmp_path):
+    grades, random = ["poor", "fair", "good", "2"], np.random.default_rng(0)
+    rank = random.integers(0, 4, 300)
+    X = pd.DataFrame({"grade": np.array(grades, object)[rank], "x": random.normal(size=300)})
+    # The target falls with the grade, but for a rise from "fair" to "good".
+    y = X.x + np.array([3, 1, 2, 0])[rank]
+    if is_listed:
+        X.loc[:9, "grade"], constraint = None, grades[::-1]
+    else:
+        X["grade"], constraint = pd.Categorical(X.grade, grades, ordered=True), -1
+    space = {"_extends": "auto", "num,extra->target": {"_name": "lightgbm", "n_estimators": 60}}
+    model = quick(space, True, monotonic_cst={"grade": constraint}).fit(X, y)
+    rows = pd.DataFrame({"grade": [*grades, " GOOD", None], "x": 0.0})
+    predicted = model.predict(rows)
+    assert (np.diff(predicted[:4]) <= 0).all() and predicted[0] > predicted[3] + 1.5
+    assert predicted[4] == predicted[2] == pytest.approx(model.predict(rows.iloc[2].to_dict())[0])
+    model.save(tmp_path / "model")
+    np.testing.assert_allclose(load(tmp_path / "model").predict(rows), predicted)
+    model.to_onnx(tmp_path / "model.onnx")
+    np.testing.assert_allclose(run_onnx(tmp_path / "model.onnx", rows)[0], predicted, atol=1e-5)
+    assert model.onnx_inputs(rows)["grade"].tolist() == [*grades, "good", ""]
+    workflow = model.best_workflow_
+    same = pipeline_of(workflow.to_code()).fit(X, y)
+    np.testing.assert_allclose(same.predict(rows), workflow.fit(X, y).predict(rows))
+    with pytest.warns(DataWarning, match="'superb'.* none of its ordered categories"):
+        assert model.predict(rows.assign(grade="superb"))[0] == predicted[5]
+    with pytest.raises(ValueError, match="order of the categories of 'grade' has changed"):
+        other = ["fair", "poor", "good", "2"]
+        changed = X.assign(grade=pd.Categorical(X.grade, other, ordered=True))
+        model.set_params(monotonic_cst={"grade": other if is_listed else -1}).refit(changed, y)
+
+
+def test_a_list_of_categories_must_be_whole():
+    X = pd.DataFrame({"grade": list("ABC") * 20})
+    with pytest.raises(ValueError, match=r"lacks \['C'\]"):
+        quick(regression=True, monotonic_cst={"grade": ["A", "B"]}).fit(X, np.arange(60))

@@ -65,7 +65,8 @@ def fit(
     monotonic: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="C=1,D=-1", help="As C grows the prediction never falls (1) or rises (-1)."
+            metavar="C=1,D=-1",
+            help="As C grows the prediction never falls (1) or rises (-1). Categories: 'C=A<B'.",
         ),
     ] = None,
     cv: Annotated[

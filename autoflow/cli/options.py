@@ -158,18 +158,22 @@ def split_names(texts: list[str], columns: Any) -> list[str]:
     return [name for text in texts for name in ([text] if text in columns else text.split(","))]
 
 
-def directions(texts: list[str] | None, columns: Any) -> dict[str, int] | None:
-    """`monotonic_cst`, from flags such as duration=1,income=-1."""
-    found = {}
+def directions(texts: list[str] | None, columns: Any) -> dict[str, Any] | None:
+    """Read flags such as duration=1,income=-1 or grade=A<B<C into the argument `monotonic_cst`."""
+    found: dict[str, Any] = {}
     for text in texts or []:
+        # A comma separates pairs, unless it is part of a column's name.
         for pair in [text] if text.rpartition("=")[0] in columns else text.split(","):
-            column, _, sign = pair.rpartition("=")
-            if not column or sign.strip() not in ("1", "+1", "-1", "0"):
+            column, _, direction = pair.rpartition("=")
+            if column and "<" in direction:
+                found[column.strip()] = [level.strip() for level in direction.split("<")]
+            elif column and direction.strip() in ("1", "+1", "-1", "0"):
+                found[column.strip()] = int(direction)
+            else:
                 raise ValueError(
-                    f"--monotonic takes COLUMN=1 (never falls) or COLUMN=-1 (never rises), "
-                    f"not {pair!r}."
+                    "--monotonic takes COLUMN=1 (never falls), COLUMN=-1 (never rises), or "
+                    f"categories in rising order, as 'COLUMN=A<B<C'; not {pair!r}."
                 )
-            found[column.strip()] = int(sign)
     return found or None
 
 

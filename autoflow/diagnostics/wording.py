@@ -1,21 +1,30 @@
-"""Values and shares as the checks' sentences show them."""
+"""Formats values and shares for the messages of the diagnostics."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from autoflow.manager.profile import Profile
+
 _LONGEST_LEVEL = 30
 
 
 def number(value: float, kind: str = "num") -> str:
-    """`kind` is the column's. A date is held as seconds."""
+    """Format a value of a column of this `kind`. A date is given in seconds."""
     if kind == "date":
         return str(np.datetime64(int(value), "s").astype("datetime64[D]"))
     return f"{value:,.0f}" if 1_000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
+def cell(value: float, profile: Profile) -> str:
+    """Format a value of a column that is read as numbers. A rank is shown as its category."""
+    if profile.ordered_levels:
+        return level(profile.ordered_levels[round(value)])
+    return number(value, profile.kind)
+
+
 def share(value: float) -> str:
-    """Only none is 0%, and only all is 100%."""
+    """Format a percentage, which is never rounded to 0% or 100%."""
     if 0 < value < 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= value < 1 else f"{value:.0%}"

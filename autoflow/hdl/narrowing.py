@@ -55,7 +55,8 @@ def check_constraints(task: Task, profiles: Sequence[Profile]) -> None:
             raise ValueError(
                 f"monotonic_cst names {name!r}, which is read as "
                 f"{'text' if kind == 'text' else 'a category'} and so has no order. "
-                "Turn it into numbers, or leave it out."
+                "In place of the sign, list its categories from the lowest prediction to the "
+                "highest, or give the column an ordered categorical dtype."
             )
 
 

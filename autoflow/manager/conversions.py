@@ -28,6 +28,7 @@ from autoflow.manager.cells import (
 from autoflow.manager.codebook import factorize
 from autoflow.manager.dates import DateStyle, unknown_zones
 from autoflow.manager.numbers import ClockStyle, NumberStyle
+from autoflow.manager.ordinal import read_ranks
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST
 
@@ -63,7 +64,7 @@ def span_of(numbers: np.ndarray, are_dates: bool) -> tuple[float, ...]:
 
 
 def takes_numbers_as_they_are(profile: Profile) -> bool:
-    if profile.kind == "date":
+    if profile.kind == "date" or profile.ordered_levels:
         return False
     return not profile.span or not _scale_of_bare_numbers(profile)
 
@@ -71,6 +72,8 @@ def takes_numbers_as_they_are(profile: Profile) -> bool:
 def read_column(series: pd.Series, profile: Profile) -> tuple[np.ndarray, list[str]]:
     """Return floats, with NaN for missing values; and the distinct values that cannot be read."""
     assert profile.style is not None
+    if profile.ordered_levels:
+        return _read_ordered(series, profile), []
     if profile.kind == "date":
         series = with_plain_dtype(series)
     kind = series.dtype.kind
@@ -92,11 +95,20 @@ def read_column(series: pd.Series, profile: Profile) -> tuple[np.ndarray, list[s
 
 def read_cell(value: Any, profile: Profile) -> tuple[float, list[str]]:
     """Do for one cell what `read_column` does, without the cost of a Series."""
+    if profile.ordered_levels:
+        return _read_ordered(np.array([value], object), profile)[0], []
     number, odd = _read_common_cell(value, profile), list[str]()
     if number is None:
         numbers, odd = _read_values([value], profile)
         number = numbers[0]
     return np.nan if number in profile.missing_codes else number, odd
+
+
+def _read_ordered(values: Any, profile: Profile) -> np.ndarray:
+    ranks, unknown = read_ranks(values, profile.ordered_levels)
+    if unknown:
+        _warn(profile, f"{unknown[:3]} are none of its ordered categories, and count as missing.")
+    return ranks
 
 
 def _read_common_cell(value: Any, profile: Profile) -> float | None:

@@ -54,6 +54,8 @@ class Profile:
     unreadable: int = 0
     # For a feature from a related table: the signatures of the aggregators that propose it.
     aggregators: tuple[str, ...] = ()
+    # For ordered categories that are read as their ranks: the levels, from the lowest.
+    ordered_levels: tuple[str, ...] = ()
 
     def check_saved(self) -> None:
         if self.group and self.kind not in KIND_OF_GROUP.values():

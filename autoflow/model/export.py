@@ -50,7 +50,7 @@ def _export(model: Model) -> tuple[bytes, dict[str, Any]]:
     means = member_means([member.folds for member in model.members], table, _Refusal())
     outputs = _outputs(model, model.combine(means, table))
     output_names = {role: _output_name(role, names.values()) for role in outputs}
-    kinds = {names[profile.name]: onnx_inputs.KINDS[profile.kind] for profile in schema.profiles}
+    kinds = {names[profile.name]: onnx_inputs.kind_of(profile) for profile in schema.profiles}
     decision = _describe_decision(model)
     file = next(iter(tensors.values())).graph.write(
         {names[column]: tensor.value for column, tensor in tensors.items()},
@@ -88,10 +88,12 @@ def _describe_input(profile: Profile, schema: Schema) -> dict[str, Any]:
     style = profile.style
     about: dict[str, Any] = {
         "column": profile.name,
-        "kind": onnx_inputs.KINDS[profile.kind],
-        "type": "string" if style is None else "double",
+        "kind": onnx_inputs.kind_of(profile),
+        "type": "string" if onnx_inputs.takes_text(profile) else "double",
     }
-    if isinstance(style, DateStyle):
+    if profile.ordered_levels:
+        about["order"] = list(profile.ordered_levels)
+    elif isinstance(style, DateStyle):
         unit = "seconds since 1970-01-01 UTC"
         about |= {"unit": unit, "date_format": style.format, "time_zone": style.zone}
     elif isinstance(style, NumberStyle):

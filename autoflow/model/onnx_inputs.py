@@ -12,6 +12,7 @@ import pandas as pd
 
 from autoflow import onnx
 from autoflow.components.base.category_step import TracedLevels
+from autoflow.manager.ordinal import codebook_of
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import LARGEST, MISSING, Block, Table
@@ -21,6 +22,15 @@ KINDS = {"num": "number", "date": "date", "cat": "category", "text": "text"}
 _SECONDS_PER_DAY = 86_400
 # A file knows its time zones' changes of offset from 1900 to 2100.
 _MIDNIGHTS = np.arange(-25_567, 47_483) * _SECONDS_PER_DAY
+
+
+def kind_of(profile: Profile) -> str:
+    """Name what a column's input holds. Ordered categories are fed as text, like any others."""
+    return KINDS["cat" if profile.ordered_levels else profile.kind]
+
+
+def takes_text(profile: Profile) -> bool:
+    return profile.style is None or bool(profile.ordered_levels)
 
 
 def input_names(schema: Schema) -> dict[str, str]:
@@ -46,6 +56,9 @@ def arrays_for(schema: Schema, X: Any) -> dict[str, np.ndarray]:
             if block.levels:
                 # The code of a missing value is -1.
                 arrays[column.name] = np.array([*block.levels[index], ""], object)[values]
+            elif column.profile and column.profile.ordered_levels:
+                ranks = np.nan_to_num(values, nan=MISSING).astype(int)
+                arrays[column.name] = np.array([*column.profile.ordered_levels, ""], object)[ranks]
             else:
                 arrays[column.name] = np.ascontiguousarray(_to_utc(values, column.profile), float)
     return {input_name: arrays[name] for name, input_name in input_names(schema).items()}
@@ -55,14 +68,15 @@ def tensors_for(schema: Schema) -> dict[str, onnx.Tensor]:
     """Start a graph, and return its input for each column's name."""
     graph = onnx.Graph()
     return {
-        profile.name: onnx.Tensor.input(graph, object if profile.style is None else float)
+        profile.name: onnx.Tensor.input(graph, object if takes_text(profile) else float)
         for profile in schema.profiles
     }
 
 
 def read(schema: Schema, inputs: Mapping[str, Any], sample: Table) -> Table:
     """Turn the inputs into a table of tensors, with the same blocks as `sample`."""
-    inputs = {**inputs, **_stripped({name: inputs[name] for name in schema.codebooks})}
+    texts = {p.name: inputs[p.name] for p in schema.profiles if takes_text(p)}
+    inputs = {**inputs, **_stripped(texts)}
     blocks = [
         _read_strings(schema, inputs, block)
         if block.levels
@@ -86,6 +100,8 @@ def _read_numbers(schema: Schema, inputs: Mapping[str, Any], block: Block) -> Bl
     columns = []
     for profile in profiles:
         values = inputs[profile.name]
+        if profile.ordered_levels:
+            values = _ranks(values, profile.ordered_levels)
         for code in profile.missing_codes:
             values = np.where(values == code, np.nan, values)
         columns.append(_to_local_time(values, profile))
@@ -93,6 +109,14 @@ def _read_numbers(schema: Schema, inputs: Mapping[str, Any], block: Block) -> Bl
     fills = np.array([schema.fills.get(profile.name, np.nan) for profile in profiles])
     bounded = np.clip(matrix, -LARGEST, LARGEST)
     return block._replace(values=np.where(np.isfinite(matrix), bounded, fills))
+
+
+def _ranks(cells: Any, levels: tuple[str, ...]) -> Any:
+    """Return each cell's position among ordered levels, and NaN for any other text."""
+    known = codebook_of(levels).codes
+    texts, ranks = np.array(list(known), object), np.array(list(known.values()), np.int64)
+    codes = onnx.translate(cells, texts, ranks, MISSING)
+    return np.where(codes == MISSING, np.nan, codes.astype(float))
 
 
 def _read_strings(schema: Schema, inputs: Mapping[str, Any], block: Block) -> Block:

@@ -81,16 +81,27 @@ def positive_class(classes: np.ndarray | None, pos_label: Any) -> int | None:
 
 
 def read_constraints(monotonic_cst: Any) -> dict[Any, int]:
-    """Check the argument `monotonic_cst`, and return its columns that have a direction."""
+    """Check the argument `monotonic_cst`, and return its columns that have a direction.
+
+    A list of categories, from the lowest prediction to the highest, is the direction 1.
+    """
     if monotonic_cst is None:
         return {}
-    example = "such as {'duration': 1, 'income': -1}"
+    example = "such as {'duration': 1, 'income': -1, 'grade': ['A', 'B', 'C']}"
     if not isinstance(monotonic_cst, Mapping):
         raise ValueError(f"monotonic_cst is a dict of columns, {example}; not {monotonic_cst!r}.")
-    for name, sign in monotonic_cst.items():
-        if not isinstance(sign, Real) or sign not in (1, 0, -1):
-            raise ValueError(f"monotonic_cst gives {name!r} {sign!r}. Give 1 or -1, {example}.")
-    return {name: int(sign) for name, sign in monotonic_cst.items() if sign}
+    signs = {}
+    for name, given in monotonic_cst.items():
+        if isinstance(given, list | tuple) and 1 < len(given) == len(set(map(str, given))):
+            signs[name] = 1
+        elif isinstance(given, Real) and given in (1, 0, -1):
+            signs[name] = round(float(given))
+        else:
+            raise ValueError(
+                f"monotonic_cst gives {name!r} {given!r}. Give 1, -1, or a list that holds each "
+                f"of its categories once, {example}."
+            )
+    return {name: sign for name, sign in signs.items() if sign}
 
 
 def _read_costs(costs: Any, n_classes: int) -> dict[str, float] | None:

@@ -23,6 +23,7 @@ from autoflow.search.trial import Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
 from autoflow.training.latency import median_seconds
 from autoflow.training.noting import noting_warnings
+from autoflow.training.ordered_categories import read_as_ranks
 from autoflow.training.params import EstimatorParams
 from autoflow.training.related_tables import add_related_features
 from autoflow.training.tasks import with_task
@@ -54,6 +55,7 @@ def search_and_fit(
             has_related = given.related is not None
             search.start_workers(frame.size + has_related * len(frame) * _USUAL_RELATED_FEATURES)
             manager = _manager(problem, settings)
+            read_as_ranks(manager, frame, settings.monotonic)
             problem, metric = with_task(problem, manager, settings)
             description = HDL_Constructor(settings.space)._description()
             if has_related:

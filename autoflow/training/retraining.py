@@ -25,6 +25,8 @@ from autoflow.search.execution.signals import SigtermAsInterrupt
 from autoflow.search.search import UNTIMED_CORE_SECONDS
 from autoflow.search.trial import COMPLETE, Trial
 from autoflow.training.assembly import Assembly, Chosen, as_workflow
+from autoflow.training.labels import with_fitted_labels
+from autoflow.training.ordered_categories import check_same_orders
 from autoflow.training.params import EstimatorParams
 from autoflow.training.tasks import with_task
 from autoflow.warning_filters import silenced
@@ -60,9 +62,10 @@ def _fit_again(
     for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
             given = given._replace(**{role: label})
+    y = record.target_name if given.y is None else given.y
     given = given._replace(
-        X=frame,
-        y=record.target_name if given.y is None else given.y,
+        X=with_fitted_labels(frame, y, task.classes if task else None),
+        y=y,
         time_column=timed[0].label if timed else None,
     )
     problem = Problem.read(given, settings.kind, timed[0].style if timed else None)
@@ -73,6 +76,7 @@ def _fit_again(
             "monotonic_cst, or the pos_label that it is about, has changed since the workflows "
             "were chosen. Call fit."
         )
+    check_same_orders(record.manager, frame, settings.monotonic)
     schema = old_schema.relearn(frame)
     # Row positions belong to the table that they were written for.
     cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None

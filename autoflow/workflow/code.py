@@ -60,6 +60,7 @@ def write_code(
         "loss": loss,
         "time_column": task.time_column,
         "monotonic_cst": task.monotonic_cst,
+        "orders": {p.name: list(p.ordered_levels) for p in schema.profiles if p.ordered_levels},
     }
     options: dict[str, Any] = {key: value for key, value in asked.items() if value}
     if task.positive == 0:

@@ -19,46 +19,48 @@ from autoflow.diagnostics.drift.summary import Levels, Numbers, Summary, lengths
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, Block, Table
 
-# The chance of flagging any column of a batch that is drawn like the training rows, for each test.
+# For each test, the chance of flagging any column of a batch that is drawn like the training rows.
 SIGNIFICANCE = 5e-4
 MIN_ROWS = 5
-# The share of rows that a change must touch: if it moves them among known values, and if it brings
-# what the model has hardly seen.
+# The share of rows that a change must touch to be large, if it moves them among known values...
 _LARGE_SHIFT = 0.1
+# ...and if it brings values that the model has hardly seen.
 _LARGE_NOVELTY = 0.05
 
 
 class Change(NamedTuple):
+    """The result of one test of one column."""
+
     # The share of rows that would have to differ to undo it.
     size: float
-    large_from: float
-    # How likely so large a change is by chance.
-    chance: float
+    # The size from which it counts as large.
+    min_large_size: float
+    p_value: float
     why: str
 
 
 def drift(summary: Summary, table: Table) -> pd.DataFrame:
-    """`table` must be read with its gaps left as they are."""
+    """Return a row for each column, the worst first. Missing values must not be filled in."""
     if not table.rows:
         raise ValueError("drift needs rows to compare, and the table has none.")
-    by_chance = SIGNIFICANCE / max(1, len(table.columns))
+    max_p_value = SIGNIFICANCE / max(1, len(table.columns)) if table.rows >= MIN_ROWS else -1
     verdicts = []
     for profile, block, at in columns_of(table):
-        changes = list(_changes(summary, profile, block, at))
-        verdict = _verdict(changes, by_chance if table.rows >= MIN_ROWS else -1)
-        if profile.name == summary.time_column and not verdict[0]:
-            verdict = False, 0.0, "the time column, whose values are expected to move on"
-        verdicts.append(verdict)
+        has_drifted, size, why = _verdict(list(_changes(summary, profile, block, at)), max_p_value)
+        if profile.name == summary.time_column and not has_drifted:
+            size, why = 0.0, "the time column, whose values are expected to move on"
+        verdicts.append((has_drifted, size, why))
     found = pd.DataFrame(verdicts, labels_of(table), ["drifted", "size", "why"])
     found = found.astype({"drifted": bool, "size": float})
     return found.sort_values(["drifted", "size"], ascending=False, kind="stable")
 
 
-def _verdict(changes: list[Change], by_chance: float) -> tuple[bool, float, str]:
+def _verdict(changes: list[Change], max_p_value: float) -> tuple[bool, float, str]:
+    """Return whether a column has drifted, the size of its largest change, and the reason."""
     changes = sorted(changes, key=lambda change: -change.size)
-    large = [change for change in changes if change.size >= change.large_from]
-    if sure := [change for change in large if change.chance <= by_chance]:
-        return True, sure[0].size, "; ".join(change.why for change in sure)
+    large = [change for change in changes if change.size >= change.min_large_size]
+    if significant := [change for change in large if change.p_value <= max_p_value]:
+        return True, significant[0].size, "; ".join(change.why for change in significant)
     why = "too few rows to tell a change from chance" if large else "like the training rows"
     return False, changes[0].size, why
 
@@ -71,75 +73,80 @@ def _changes(summary: Summary, profile: Profile, block: Block, at: int) -> Itera
     else:
         cells = lengths_of(block, at) if block.levels else block.values[:, at]
         present = np.sort(cells[~np.isnan(cells)])
-    yield _of_gaps(before, len(cells) - len(present), len(cells), summary.rows)
+    yield _compare_missing(before, len(cells) - len(present), len(cells), summary.rows)
     if not len(present) or not before.count or profile.name == summary.time_column:
         return
     if isinstance(before, Levels):
-        yield from _of_levels(before, present, block.levels[at])
+        yield from _compare_levels(before, present, block.levels[at])
     else:
-        yield _of_distribution(before, present, profile.kind)
+        yield _compare_distribution(before, present, profile)
         if profile.kind != "text":
-            yield _of_range(before, present, profile.kind)
+            yield _compare_range(before, present, profile)
 
 
-def _of_gaps(before: Numbers | Levels, gaps: int, rows: int, rows_before: int) -> Change:
-    counted = round(before.count / (1 - before.gaps)) if before.gaps < 1 else rows_before
-    now = gaps / rows
-    # A column that was mostly gaps has lost all it had, if it is all gaps now.
+def _compare_missing(before: Numbers | Levels, missing: int, rows: int, rows_before: int) -> Change:
+    # The summary may have been made from a sample of the training rows.
+    sampled = round(before.count / (1 - before.gaps)) if before.gaps < 1 else rows_before
+    now = missing / rows
+    # A column that is wholly missing has lost all it had, even if it was mostly missing before.
     size = 1.0 if now == 1 and before.count else abs(now - before.gaps)
     return Change(
         size,
         _LARGE_SHIFT if before.gaps else _LARGE_NOVELTY,
-        rate_p_value(gaps, rows, counted - before.count, counted),
+        rate_p_value(missing, rows, sampled - before.count, sampled),
         f"missing in {wording.share(now)} of rows, against {wording.share(before.gaps)} at fit",
     )
 
 
-def _of_distribution(before: Numbers, ordered: np.ndarray, kind: str) -> Change:
-    """Kolmogorov and Smirnov's distance, at the quantiles that were kept."""
-    up_to = ordered.searchsorted(before.edges, "right") / len(ordered)
-    excess = up_to - before.shares_up_to
-    below = ordered.searchsorted(before.edges[0]) / len(ordered)
-    at = int(np.abs(excess).argmax())
-    size = max(abs(excess[at]), below)
-    count = len(ordered) * before.count / (len(ordered) + before.count)
-    is_lower = below >= size or excess[at] > 0
+def _compare_distribution(before: Numbers, ordered: np.ndarray, profile: Profile) -> Change:
+    """Run the Kolmogorov-Smirnov test on sorted values, at the quantiles that the summary kept."""
+    cdf = ordered.searchsorted(before.edges, "right") / len(ordered)
+    excess = cdf - before.shares_up_to
+    share_below_range = ordered.searchsorted(before.edges[0]) / len(ordered)
+    widest = int(np.abs(excess).argmax())
+    size = max(abs(excess[widest]), share_below_range)
+    effective_rows = len(ordered) * before.count / (len(ordered) + before.count)
+    p_value = 2 * math.exp(-2 * effective_rows * size**2)
+
+    def shown(value: float) -> str:
+        return wording.cell(value, profile)
+
+    is_text = profile.kind == "text"
     words = {"date": ("later", "earlier"), "text": ("longer", "shorter")}
-    direction = words.get(kind, ("higher", "lower"))[int(is_lower)]
-    now, then = (wording.number(m, kind) for m in (ordered[(len(ordered) - 1) // 2], before.median))
+    higher, lower = words.get(profile.kind, ("higher", "lower"))
+    direction = lower if share_below_range >= size or excess[widest] > 0 else higher
+    now, then = shown(ordered[(len(ordered) - 1) // 2]), shown(before.median)
     if min(excess.max(), -excess.min()) > size / 2:
-        direction, outer = "spread differently", [0.1, 0.9]
-        ends = np.quantile(ordered, outer), before.quantile(np.array(outer))
-        now, then = (" to ".join(wording.number(end, kind) for end in pair) for pair in ends)
+        direction, deciles = "spread differently", np.array([0.1, 0.9])
+        now = " to ".join(map(shown, np.quantile(ordered, deciles)))
+        then = " to ".join(map(shown, before.quantile(deciles)))
         detail = f"the middle 80% span {now}, against {then} at fit"
     elif now != then:
-        median = "median length" if kind == "text" else "median"
-        detail = f"the {median} is {now}, against {then} at fit"
+        detail = f"the {'median length' if is_text else 'median'} is {now}, against {then} at fit"
     else:
         detail = (
-            f"{wording.share(1 - up_to[at])} are above {wording.number(before.edges[at], kind)}, "
-            f"against {wording.share(1 - before.shares_up_to[at])} at fit"
+            f"{wording.share(1 - cdf[widest])} are above {shown(before.edges[widest])}, "
+            f"against {wording.share(1 - before.shares_up_to[widest])} at fit"
         )
-    subject = "texts" if kind == "text" else "values"
-    chance = 2 * math.exp(-2 * count * size**2)
-    return Change(float(size), _LARGE_SHIFT, chance, f"{subject} are {direction}: {detail}")
+    subject = "texts" if is_text else "values"
+    return Change(float(size), _LARGE_SHIFT, p_value, f"{subject} are {direction}: {detail}")
 
 
-def _of_range(before: Numbers, ordered: np.ndarray, kind: str) -> Change:
+def _compare_range(before: Numbers, ordered: np.ndarray, profile: Profile) -> Change:
     low, high = before.edges[0], before.edges[-1]
     outside = int(((ordered < low) | (ordered > high)).sum())
     size = outside / len(ordered)
     return Change(
         size,
         _LARGE_NOVELTY,
-        # The two ends were outside the range of the other training rows.
+        # At fit, the two extremes were each outside the range of the other rows.
         rate_p_value(outside, len(ordered), min(2, before.count), before.count),
         f"{wording.share(size)} of values are outside the training range, "
-        f"{wording.number(low, kind)} to {wording.number(high, kind)}",
+        f"{wording.cell(low, profile)} to {wording.cell(high, profile)}",
     )
 
 
-def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator[Change]:
+def _compare_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator[Change]:
     counts, rows = np.bincount(codes, minlength=len(texts)), len(codes)
     unseen = int(counts[before.known :].sum())
     if unseen / rows > before.novelty:
@@ -157,14 +164,14 @@ def _of_levels(before: Levels, codes: np.ndarray, texts: np.ndarray) -> Iterator
     count_of = {texts[code]: int(counts[code]) for code in np.flatnonzero(counts)}
     now, then = np.array([count_of.get(text, 0) for text in before.levels]), np.array(before.shares)
     moved = now / rows - then
-    chances = _rate_p_values(now, rows, np.round(then * before.count), before.count)
-    at = int(np.lexsort([-np.abs(moved), chances])[0])
-    # Among many levels, chance alone moves much.
+    p_values = _rate_p_values(now, rows, np.round(then * before.count), before.count)
+    at = int(np.lexsort([-np.abs(moved), p_values])[0])
+    # Among many levels chance alone moves a large share, so its expected part is taken off.
     noise = np.sqrt(2 / np.pi * then * (1 - then) * (1 / rows + 1 / before.count))
     yield Change(
         max(float((np.abs(moved) - noise).sum() + abs(moved.sum())) / 2, 0.0),
         _LARGE_SHIFT,
-        float(chances[at]) * len(now),
+        float(p_values[at]) * len(now),
         f"{wording.level(before.levels[at])} is {wording.share(now[at] / rows)} of values, "
         f"against {wording.share(then[at])} at fit",
     )
@@ -175,7 +182,7 @@ def rate_p_value(now: int, rows: int, before: int, rows_before: int) -> float:
 
 
 def _rate_p_values(now: np.ndarray, rows: int, before: np.ndarray, rows_before: int) -> np.ndarray:
-    """Fisher's exact test of whether two counts come from one rate."""
+    """Return the two-sided p-values of Fisher's exact test that two counts have one rate."""
     from scipy.stats import hypergeom
 
     shape = rows + rows_before, (now + before).astype(int), rows

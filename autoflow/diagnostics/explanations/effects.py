@@ -1,4 +1,4 @@
-"""Which columns move the predictions, and in which direction. It needs no target."""
+"""Finds the columns that move the predictions most, and their partial dependence curves."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, Block, Table
 
 _PREDICTIONS_TO_RANK = 10_000
-_FEWEST_ROWS, _MOST_ROWS = 8, 400
-_ROWS_OF_A_CURVE = 80
+_MIN_ROWS, _MAX_ROWS = 8, 400
+_ROWS_PER_CURVE = 80
 _QUANTILES = np.array([0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97])
-_MOST_LEVELS = 8
-_LEAST_SHARE = 0.02
-# Of the largest effect.
+_MAX_LEVELS = 8
+_MIN_SHARE = 0.02
+# An effect below this share of the largest one is not shown.
 _NEGLIGIBLE = 0.005
 # A curve has a direction if this share of its movement goes one way.
-_MOSTLY = 0.8
+_MONOTONE_SHARE = 0.8
 MISSING_LABEL = "missing"
 
 
 class Effect(NamedTuple):
     profile: Profile
-    # How far the prediction moves, on average, when the cell is swapped for another row's.
+    # How far the prediction changes, on average, when the cell is swapped for another row's.
     size: float
-    # The output that the curve is of, and its mean when every row is given each of some values.
+    # The partial dependence: the mean of this output when every row is given each of the values.
     output: int
     values: list[str]
     curve: np.ndarray
@@ -37,60 +37,61 @@ class Effect(NamedTuple):
 
 
 def effects(predict: Predict, table: Table, output: int | None, most: int) -> list[Effect]:
-    """The largest first. With no `output`, each curve is of the class that it moves most."""
+    """Return the `most` largest effects. With no `output`, each is for the class it moves most."""
     columns = list(columns_of(table))
     if not columns:
         return []
-    count = int(np.clip(_PREDICTIONS_TO_RANK // len(columns), _FEWEST_ROWS, _MOST_ROWS))
+    count = int(np.clip(_PREDICTIONS_TO_RANK // len(columns), _MIN_ROWS, _MAX_ROWS))
     rows = shuffled_sample(table, count, count * len(columns))
     every, at = np.tile(rows, len(columns)), np.arange(len(columns)).repeat(len(rows))
     donors = np.random.default_rng(0).integers(table.rows, size=len(every))
     swapped = predict_swapped(predict, table, every, at, donors)
-    moves = np.abs(swapped.reshape(len(columns), len(rows), -1) - predict(table.take(rows)))
-    # What one class gains, others lose.
-    sizes = moves.sum(axis=2).mean(axis=1) / min(2, moves.shape[2])
-    found, rows = [], rows[:_ROWS_OF_A_CURVE]
+    changes = np.abs(swapped.reshape(len(columns), len(rows), -1) - predict(table.take(rows)))
+    # What one class gains the others lose, so the sum over classes counts each change twice.
+    sizes = changes.sum(axis=2).mean(axis=1) / min(2, changes.shape[2])
+    found, rows = [], rows[:_ROWS_PER_CURVE]
     for position in np.argsort(-sizes, kind="stable")[:most]:
         profile, block, within = columns[position]
         if sizes[position] <= _NEGLIGIBLE * sizes.max():
             break
-        holders, values = _grid(profile, block, within)
-        curves = np.zeros((0, moves.shape[2]))
-        if len(holders):
-            every = np.tile(rows, len(holders))
-            at, donors = np.full(len(every), position), holders.repeat(len(rows))
+        donor_rows, values = _grid(profile, block, within)
+        curves = np.zeros((0, changes.shape[2]))
+        if len(donor_rows):
+            every = np.tile(rows, len(donor_rows))
+            at, donors = np.full(len(every), position), donor_rows.repeat(len(rows))
             swapped = predict_swapped(predict, table, every, at, donors)
-            curves = swapped.reshape(len(holders), len(rows), -1).mean(axis=1)
-        shown = _most_moved(curves) if output is None else output
+            curves = swapped.reshape(len(donor_rows), len(rows), -1).mean(axis=1)
+        shown = _most_affected_output(curves) if output is None else output
         direction = _direction(profile, values, curves[:, shown])
         found.append(Effect(profile, sizes[position], shown, values, curves[:, shown], direction))
     return found
 
 
 def _grid(profile: Profile, block: Block, at: int) -> tuple[np.ndarray, list[str]]:
-    """Rows that hold some usual values of the column, and those values in words. Gaps come last."""
+    """Return rows that hold usual values of a column, and those values as text. Missing is last."""
     cells = block.values[:, at]
-    gaps = cells == MISSING if block.levels else np.isnan(cells)
-    present = np.flatnonzero(~gaps)
+    is_missing = cells == MISSING if block.levels else np.isnan(cells)
+    present = np.flatnonzero(~is_missing)
     distinct, firsts, counts = np.unique(cells[present], return_index=True, return_counts=True)
     if profile.kind == "text" or not len(present):
         picked, words = np.zeros(0, int), []
     elif block.levels:
-        picked = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        picked = picked[counts[picked] >= max(2, _LEAST_SHARE * len(cells))]
+        picked = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
+        picked = picked[counts[picked] >= max(2, _MIN_SHARE * len(cells))]
         words = [wording.level(block.levels[at][code]) for code in distinct[picked]]
     else:
         picked = np.unique(counts.cumsum().searchsorted(_QUANTILES * len(present)))
-        # A column that is nearly always one value acts through the others.
-        picked = np.unique([0, *picked, len(distinct) - 1]) if len(picked) == 1 else picked
-        words = [wording.number(value, profile.kind) for value in distinct[picked]]
-    holders = present[firsts[picked]]
-    if gaps.mean() >= _LEAST_SHARE and len(holders):
-        return np.append(holders, gaps.argmax()), [*words, MISSING_LABEL]
-    return holders, words
+        # A column that nearly always has one value acts through its extremes.
+        if len(picked) == 1:
+            picked = np.unique([0, *picked, len(distinct) - 1])
+        words = [wording.cell(value, profile) for value in distinct[picked]]
+    donor_rows = present[firsts[picked]]
+    if is_missing.mean() >= _MIN_SHARE and len(donor_rows):
+        return np.append(donor_rows, is_missing.argmax()), [*words, MISSING_LABEL]
+    return donor_rows, words
 
 
-def _most_moved(curves: np.ndarray) -> int:
+def _most_affected_output(curves: np.ndarray) -> int:
     return int(np.ptp(curves, axis=0).argmax()) if len(curves) else 0
 
 
@@ -103,10 +104,10 @@ def _direction(profile: Profile, values: list[str], curve: np.ndarray) -> str:
         return f"{among}highest for {highest}, lowest for {lowest}"
     known = curve[:-1] if values[-1] == MISSING_LABEL else curve
     if np.ptp(known) < np.ptp(curve) / 2:
-        return f"a gap {'raises' if curve[-1] > known.mean() else 'lowers'} it"
+        return f"a missing value {'raises' if curve[-1] > known.mean() else 'lowers'} it"
     steps = np.diff(known)
     rising = steps[steps > 0].sum() / (np.abs(steps).sum() or 1)
-    if not 1 - _MOSTLY < rising < _MOSTLY:
+    if not 1 - _MONOTONE_SHARE < rising < _MONOTONE_SHARE:
         greater = "later dates" if profile.kind == "date" else "higher values"
         return f"{greater} {'raise' if rising > 0.5 else 'lower'} it"
     return f"highest near {values[int(known.argmax())]}, lowest near {values[int(known.argmin())]}"
