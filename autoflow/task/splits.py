@@ -28,12 +28,15 @@ def outer_folds(
     if validation.backtests:
         return list(validation.backtests)
     if validation.times is not None:
-        return _forward(validation, count, seed)
+        return forward_folds(validation, count, seed)
     rows = np.arange(len(y))
-    if validation.groups is None:
-        parts = _parts_of_rows(y, stratify, count, seed)
-    else:
+    if validation.groups is not None:
         parts = _parts_of_groups(validation.groups, y, stratify, count, seed)
+    elif validation.clusters is not None:
+        dealt = validation.deal(y, count, np.random.default_rng(seed).spawn(1)[0])
+        parts = [np.flatnonzero(dealt == part) for part in range(count)]
+    else:
+        parts = _parts_of_rows(y, stratify, count, seed)
     return [(np.delete(rows, valid), valid) for valid in parts[:used] if len(valid)]
 
 
@@ -74,7 +77,8 @@ def _parts_of_groups(
     return [valid for _, valid in splits]
 
 
-def _forward(validation: Validation, count: int, seed: int) -> list[Split]:
+def forward_folds(validation: Validation, count: int, seed: int) -> list[Split]:
+    """Return up to `count` folds that train on the past and score what came next."""
     assert validation.times is not None
     times, groups = validation.times, validation.groups
     splits: list[Split] = []

@@ -11,6 +11,8 @@ Split = tuple[np.ndarray, np.ndarray]
 
 # Rows in time order are resampled as this many periods.
 _PERIODS = 6
+# A model is trained and scored as if this share of the small entities were new.
+NEW_ENTITY_SHARE = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,10 @@ class Validation:
     groups: np.ndarray | None = None
     # Codes from 0 of a repeated entity, such as a customer. New rows may be of known entities.
     entities: np.ndarray | None = None
+    # The share of the entities that are held out whole, so that they stand for new ones.
+    new_share: float = 0.0
+    # Without `times`: a column of dates, along which later rows are scored once, after the search.
+    dates: np.ndarray | None = None
     # For a forecast: codes from 0 of the series, whose rows are resampled together.
     series: np.ndarray | None = None
     # For a forecast: the outer folds, one for each origin. Members are then refitted on all rows.
@@ -41,8 +47,8 @@ class Validation:
 
     @property
     def clusters(self) -> np.ndarray | None:
-        """The codes of rows that belong together: the groups, or else the entities."""
-        return self.entities if self.groups is None else self.groups
+        """The codes of rows that belong together: the groups, or entities that may be new."""
+        return self.entities if self.groups is None and self.new_share else self.groups
 
     def known_before(self, time: float) -> np.ndarray:
         """Return a mask of the rows that a model which predicts at `time` may have learnt from."""
@@ -76,6 +82,26 @@ class Validation:
             part = units % count
         return [(positions[part != at], positions[part == at]) for at in range(count)]
 
+    def deal(self, y: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+        """Return each row's part among `count`, with about the same mean of `y` in each part.
+
+        It needs `clusters`. Those that are `held_whole` go to one part each, and the rows of the
+        others are dealt out singly. So a part holds both new entities and known ones.
+        """
+        assert self.clusters is not None
+        singly = self.clusters.max() + 1 + np.arange(len(y))
+        is_whole = self.held_whole(y, random)
+        units = np.unique(np.where(is_whole, self.clusters, singly), return_inverse=True)[1]
+        sizes = np.bincount(units)
+        order = np.lexsort((random.random(len(sizes)), np.bincount(units, y) / sizes, sizes > 1))
+        return ((np.argsort(order) + random.integers(count)) % count)[units]
+
+    def held_whole(self, y: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Return a mask of the rows of all groups, or of `new_share` of the entities."""
+        if self.groups is not None or self.entities is None:
+            return np.ones(len(y), bool)
+        return drawn_clusters(self.entities, y, self.new_share, random)
+
     def holdout(
         self, rows: int, share: float, random: np.random.Generator, latest: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -95,3 +121,13 @@ class Validation:
             if len(distinct) > 1:
                 held = random.permutation(len(distinct))[codes] < max(1, share * len(distinct))
         return ~held, held
+
+
+def drawn_clusters(
+    clusters: np.ndarray, y: np.ndarray, share: float, random: np.random.Generator
+) -> np.ndarray:
+    """Return a mask of the rows of `share` of the clusters, drawn evenly along their mean `y`."""
+    codes = np.unique(clusters, return_inverse=True)[1]
+    means = np.bincount(codes, y) / np.bincount(codes)
+    places = np.argsort(np.lexsort((random.random(len(means)), means)))
+    return ((places * share + random.random()) % 1 < share)[codes]

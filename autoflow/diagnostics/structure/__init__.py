@@ -1,0 +1,1 @@
+"""Finds how the rows of a table depend on each other: ids, entities, and overlapping outcomes."""
