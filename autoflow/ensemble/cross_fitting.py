@@ -42,10 +42,8 @@ def cross_fit(
         return predicted, blend.decide(predicted)
     all_shifts = np.zeros((len(rows), len(predictions)))
     all_shifts[:, :count] = 0 if shifts is None else shifts
-    # Under time order the parts are periods, whose errors go together.
-    parts = target.parts(_PARTS) if target.times is not None else _random_parts(len(rows))
     predicted, decided = np.empty_like(predicted), np.zeros(len(rows), np.int64)
-    for train, held in parts:
+    for train, held in target.parts(_PARTS):
         weights = _weights([p[train] for p in predictions], metric, rows[train], most_members)
         used = np.flatnonzero(weights)
         used_shifts = None if shifts is None else all_shifts[:, used]
@@ -70,8 +68,3 @@ def _weights(
     measure = None if metric.is_its_loss else lambda predicted: metric(predicted, rows)
     objective = Objective(metric.target.take(rows), measure)
     return select_quickly(np.array([objective.column(p) for p in predictions]), objective, most)
-
-
-def _random_parts(rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    part = np.random.default_rng(0).permutation(rows) % _PARTS
-    return [(np.flatnonzero(part != at), np.flatnonzero(part == at)) for at in range(_PARTS)]

@@ -9,6 +9,7 @@ from autoflow.ensemble.objective import Objective
 _ROUNDS = 16
 _MOST_BAGS = 24
 _CELLS_IN_ALL_BAGS = 3_000_000
+_MOST_QUICK_BAGS, _CELLS_IN_QUICK_BAGS = 6, 200_000
 _SHARE_OF_CANDIDATES = 0.6
 # A member that many bags chose steadies the blend on new rows, which its loss here does not show.
 _WORTH_OF_A_WEIGHT = 0.02
@@ -52,14 +53,29 @@ def select(
     return weights
 
 
+def select_quickly(columns: np.ndarray, objective: Objective, most: int) -> np.ndarray:
+    """Return weights much like those of `select`, from fewer bags and with no prices."""
+    random = np.random.default_rng(0)
+    bags = int(np.clip(_CELLS_IN_QUICK_BAGS // columns.size, 1, _MOST_QUICK_BAGS))
+    weights = _bagged(columns, objective, random, _SHARE_OF_CANDIDATES, bags)
+    weights[np.argsort(-weights, kind="stable")[most:]] = 0
+    return weights / weights.sum()
+
+
 def _bagged(
-    columns: np.ndarray, objective: Objective, random: np.random.Generator, share: float
+    columns: np.ndarray,
+    objective: Objective,
+    random: np.random.Generator,
+    share: float,
+    bags: int | None = None,
 ) -> np.ndarray:
     """Each bag sees a `share` of the candidates, and the rows reweighted at random."""
-    if objective.measure or len(columns) == 1:
+    if len(columns) == 1:
+        return np.ones(1)
+    if objective.measure or bags == 1:
         return greedy(columns, objective)
     weights = np.zeros(len(columns))
-    bags = int(np.clip(_CELLS_IN_ALL_BAGS // columns.size, 2, _MOST_BAGS))
+    bags = bags or int(np.clip(_CELLS_IN_ALL_BAGS // columns.size, 2, _MOST_BAGS))
     units = objective.target.validation.units(columns.shape[1])
     for bag in range(bags):
         # The first bag sees all, so that no draw can lose the best candidate.

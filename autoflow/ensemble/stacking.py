@@ -49,6 +49,16 @@ def fit_stack(
     return stack if stack.reads_members or stack.coefficients[0] > 0 else None
 
 
+def refit_stack(
+    stack: Stack, mean: np.ndarray, members: Sequence[np.ndarray], target: Target
+) -> Stack:
+    """Return a second level of the same form, fitted on these rows."""
+    inputs = np.broadcast_arrays(*stack.inputs(mean, members if stack.reads_members else []))
+    weights = Objective(target).weights
+    target = replace(target, weights=weights / weights.mean())
+    return _fitted(stack, np.array(inputs, target.task.pick(np.float32, float)), target)
+
+
 def _output(stack: Stack, inputs: np.ndarray) -> np.ndarray:
     return stack.output(np.tensordot(stack.coefficients.astype(inputs.dtype), inputs, 1))
 

@@ -62,6 +62,19 @@ class Target:
         """Return splits that hold out each row once, to fit and judge a small correction."""
         return self.validation.parts(len(self.values), count)
 
+    def cluster_parts(self, count: int, seed: int) -> np.ndarray | None:
+        """Return each row's part for cross-fitting an encoder, or None if any split will do.
+
+        Groups stay whole, and so do some entities. In time order all entities do, since a row's
+        neighbours in time would tell it more than the past can.
+        """
+        validation = self.validation
+        if validation.clusters is None or len(np.unique(validation.clusters)) < 2:
+            return None
+        if validation.times is not None:
+            validation = replace(validation, new_share=1.0)
+        return validation.deal(self.values, count, np.random.default_rng(seed).spawn(1)[0])
+
     def holdout(self, seed: int, latest: bool = True) -> Split:
         """Return the rows to train on, with one of every class, and rows to stop early on.
 

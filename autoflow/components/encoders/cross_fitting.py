@@ -52,9 +52,8 @@ class CrossFitting:
         crossed = crossed.reshape(rows, width, outputs)
         for at, history in self._histories.items():
             signal = y[:, None] == encoder.classes_ if outputs > 1 else y[:, None]
-            crossed[:, at] = prior + history.sums(signal - prior) / (
-                history.counts[:, None] + smooth or 1
-            )
+            weights = np.maximum(history.counts[:, None] + smooth, 1)
+            crossed[:, at] = prior + history.sums(signal - prior) / weights
         tables = []
         for at, seen in enumerate(encoder.categories_):
             table = np.tile(prior, (len(block.levels[at]) + 2, 1))

@@ -9,39 +9,13 @@ from autoflow.components.base.category_step import CategoryStep, Lookup, categor
 from autoflow.components.base.component import STEP, choice, component, loguniform
 from autoflow.components.base.step import MAX_CELLS, sample_rows
 from autoflow.components.encoders.categories import count_lookup
+from autoflow.components.encoders.cross_fitting import CrossFitting
 from autoflow.manager.table import NUMBER, UNIT, Block
 from autoflow.task.target import Target
 
-_INNER_FOLDS = 8
 # Means that differ by less, beside their size or beside 1, would look alike to a learner.
 _FINEST = 1e-3
 SUPERVISED = {"takes": categories, "fills_gaps": True, "reads_target": True}
-
-
-def _target_means(
-    block: Block, y: np.ndarray, is_label: bool, smooth: float, seed: int
-) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Cross-fitted means as (rows, columns, outputs), and each column's look-up table."""
-    from sklearn.model_selection import KFold, StratifiedKFold
-    from sklearn.preprocessing import TargetEncoder as MeanEncoder
-
-    rows, width = block.values.shape
-    counts = np.unique(y, return_counts=True)[1] if is_label else np.zeros(1)
-    splitter = StratifiedKFold if counts.min() >= _INNER_FOLDS else KFold
-    encoder = MeanEncoder(
-        target_type="multiclass" if len(counts) > 2 else "continuous",
-        smooth=smooth,
-        cv=splitter(int(np.clip(rows, 2, _INNER_FOLDS)), shuffle=True, random_state=seed),
-    ).set_output(transform="default")
-    twice = [0, 0] if rows == 1 else slice(None)
-    crossed = encoder.fit_transform(block.values[twice], y[twice])[:rows]
-    prior = np.atleast_1d(encoder.target_mean_)
-    tables = []
-    for at, seen in enumerate(encoder.categories_):
-        table = np.tile(prior, (len(block.levels[at]) + 2, 1))
-        table[seen + 1] = np.transpose(encoder.encodings_[at * len(prior) : (at + 1) * len(prior)])
-        tables.append(table)
-    return crossed.reshape(rows, width, len(prior)), tables
 
 
 def _coarse_labels(target: Target, block: Block) -> np.ndarray:
@@ -73,12 +47,13 @@ class TargetEncoder(CategoryStep):
         feeds_a_learner = not hasattr(self, "schema_")
         if feeds_a_learner and 0 < y.std() < _FINEST * max(1, abs(y.mean())):
             y = target.task.pick(y, (y - y.mean()) / y.std())
-        crossed, tables = _target_means(block, y, bool(target.n_classes), self.smooth, seed)
+        cross_fitting = CrossFitting(block, target, seed)
+        crossed, tables = cross_fitting.means(y, bool(target.n_classes), self.smooth)
         outputs = crossed.shape[2]
         parts = [f"target{at}" for at in range(outputs)] if outputs > 1 else ["target"]
         if self.counts:
             counts = count_lookup(block)
-            crossed = np.dstack([crossed, np.log(counts(block.values))])
+            crossed = np.dstack([crossed, np.log1p(cross_fitting.other_rows(counts(block.values)))])
             each = np.split(np.log1p(counts.table), counts.first[1:] - 1)
             tables = [np.column_stack(pair) for pair in zip(tables, each)]
             parts.append("count")
@@ -108,8 +83,9 @@ class EmbeddingEncoder(CategoryStep):
         from sklearn.decomposition import PCA
 
         assert target is not None
+        cross_fitting = CrossFitting(block, target, seed)
         views = [
-            _target_means(block, y, is_label, smooth, seed)
+            cross_fitting.means(y, is_label, smooth)
             for y, is_label in self._views(target, block)
             for smooth in (1.0, 20.0)
         ]

@@ -146,7 +146,7 @@ class Places(TableStep):
         self.neighbourhoods_ = near = Neighbourhoods.of(points, total)
         names = [f"{radius}{at}" for radius in _RADII for at in range(sums.shape[1] - 1)]
         found = np.empty((table.rows, len(names) + 1))
-        for held in inner_folds(table.rows, seed):
+        for held in inner_folds(target, seed):
             others = total - sums_by(point_of[held[rows]], sums[held[rows]], len(points))
             found[held] = onnx.in_batches(partial(near, sums=others), places[held], _ROWS_AT_ONCE)
         names = [f"turned{angle:+.0f}" for angle in np.degrees(angles)] + names + ["span"]

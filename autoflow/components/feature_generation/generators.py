@@ -11,7 +11,7 @@ import numpy as np
 from autoflow import onnx
 from autoflow.components.base.category_step import codes_in
 from autoflow.components.base.ragged import Ragged
-from autoflow.components.feature_generation.screening import inner_folds, sums_by
+from autoflow.components.feature_generation.screening import sums_by
 from autoflow.components.learners.trees.tree_arrays import compact
 from autoflow.manager.table import LARGEST
 from autoflow.records import record
@@ -90,7 +90,7 @@ class Crosses:
 
     @classmethod
     def learn(
-        cls, crosses: Sequence[tuple[int, ...]], codes: np.ndarray, sums: np.ndarray, seed: int
+        cls, crosses: Sequence[tuple[int, ...]], codes: np.ndarray, sums: np.ndarray, folds: Sequence[np.ndarray]
     ) -> tuple[Crosses, np.ndarray]:
         """Also return the training rows' output, cross-fitted so that no row sees its own label."""
         columns, radix = np.zeros((2, max(map(len, crosses)), len(crosses)), np.int64)
@@ -98,7 +98,6 @@ class Crosses:
         sizes = codes.max(axis=0) + 2
         known, means = [], []
         crossed = np.empty((len(codes), len(crosses), sums.shape[1] - 1), np.float32)
-        folds = list(inner_folds(len(codes), seed))
         for at, own in enumerate(map(list, crosses)):
             columns[: len(own), at], radix[: len(own), at] = own, np.cumprod([1, *sizes[own][:-1]])
             keys, groups = np.unique(codes[:, own] @ radix[: len(own), at], return_inverse=True)

@@ -125,10 +125,12 @@ def binned(values: np.ndarray) -> np.ndarray:
     return groups
 
 
-def inner_folds(rows: int, seed: int) -> Iterator[np.ndarray]:
+def inner_folds(target: Target, seed: int) -> Iterator[np.ndarray]:
     """Masks of the rows that go without each other's labels."""
-    fold = np.random.default_rng(seed).permutation(rows) % INNER_FOLDS
-    return (fold == at for at in range(INNER_FOLDS))
+    fold = target.cluster_parts(INNER_FOLDS, seed)
+    if fold is None:
+        fold = np.random.default_rng(seed).permutation(len(target.values)) % INNER_FOLDS
+    return (fold == at for at in range(INNER_FOLDS) if (fold == at).any())
 
 
 def sums_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

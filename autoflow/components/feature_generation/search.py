@@ -26,6 +26,7 @@ from autoflow.components.feature_generation.generators import (
     group_means,
 )
 from autoflow.components.feature_generation.screening import (
+    inner_folds,
     Screen,
     binned,
     is_dense,
@@ -114,7 +115,8 @@ class FeatureSearch(TableStep):
         outputs = sums.shape[1] - 1
         most = min(math.ceil(2 * self.max_crosses / (outputs + 1)), most // outputs)
         if crosses := self._best_crosses(codes, screen, most):
-            self.crosses_, crossed = Crosses.learn(crosses, codes, sums, seed)
+            folds = list(inner_folds(target, seed))
+            self.crosses_, crossed = Crosses.learn(crosses, codes, sums, folds)
             parts.append(crossed)
             for parents in ([key_columns[at] for at in cross] for cross in crosses):
                 name = "&".join(parent.name for parent in parents)

@@ -54,7 +54,11 @@ class RecentLevel(CategoryStep):
         # What all rows of a period share is season or trend, and says nothing of one category.
         signal = signal - _means(period, signal, weights, _PERIODS)[period]
         age = np.random.default_rng(seed).spawn(1)[0].random(len(times)) * self.horizon * _PERIODS
-        observed, served = _rows_of(period), _rows_of(period - age.astype(int))
+        assert target is not None
+        # A row is served only the periods whose outcomes were known at its time.
+        known = np.floor((share - target.validation.gap / (np.ptp(times) or 1)) * _PERIODS) + 1
+        latest = np.minimum(period, known.astype(int))
+        observed, served = _rows_of(period), _rows_of(latest - age.astype(int))
         tables, encoded = [], []
         for codes, levels in zip(block.values.T, block.levels):
             history = _History(len(levels) + 2, signal.shape[1], self.half_life, self.smooth)

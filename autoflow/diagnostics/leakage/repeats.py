@@ -70,6 +70,8 @@ def find_repeats(
     """`unused` are the columns of `frame` that are no features."""
     if target.times is not None:
         return Repeats("Repeated rows and entities were not looked for: the folds run forward.")
+    if target.validation.entities is not None:
+        return Repeats("How much a repeated entity flatters the score: new ones were scored apart.")
     if table.rows < FEWEST_ROWS:
         return Repeats("There were too few rows to check for repeated rows and entities.")
     checked = (

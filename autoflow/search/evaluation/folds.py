@@ -15,6 +15,7 @@ from sklearn import model_selection
 
 from autoflow.exceptions import LeakWarning
 from autoflow.records import record
+from autoflow.task.situations import extra_folds
 from autoflow.task.splits import forward_only, outer_folds
 from autoflow.task.target import Target
 from autoflow.task.validation import Split
@@ -41,6 +42,8 @@ class FoldPlan:
     cuts: tuple[FoldIndices, ...]
     # Whether the members are refitted on all rows, however few the folds leave out.
     always_refits: bool = False
+    # Only the final members run these, to score situations that `cuts` lack. Their keys name them.
+    extra: tuple[FoldIndices, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cuts)
@@ -106,7 +109,11 @@ def plan_folds(
         FoldIndices(at, train.astype(np.int32), valid.astype(np.int32), strict and not is_forecast)
         for at, (train, valid) in enumerate(splits)
     )
-    return FoldPlan(tuple(folds), always_refits=is_forecast)
+    extra = (
+        FoldIndices(situation, train.astype(np.int32), valid.astype(np.int32), strict=True)
+        for situation, (train, valid) in extra_folds(target, splits, seed).items()
+    )
+    return FoldPlan(tuple(folds), is_forecast, tuple(extra))
 
 
 def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) -> float:

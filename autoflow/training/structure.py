@@ -1,0 +1,145 @@
+"""Completes a problem's `Validation` with what the table shows: ids, an entity, and the gap."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from autoflow.diagnostics.structure import names
+from autoflow.diagnostics.structure.entities import Entity, KeyColumn, find_entity
+from autoflow.diagnostics.structure.overlap import estimate_gap
+from autoflow.diagnostics.structure.series import Series, find_series
+from autoflow.manager.cells import to_numbers
+from autoflow.manager.codebook import factorize
+from autoflow.manager.frames import locate
+from autoflow.manager.numbers import NumberStyle
+from autoflow.manager.problem import Problem
+from autoflow.manager.profile import Profile
+from autoflow.task.validation import NEW_ENTITY_SHARE
+
+_FEWEST_ROWS = 60
+_MOST_KEY_COLUMNS = 100
+_MOST_KEY_CELLS = 20_000_000
+_FEWEST_DATES = 4
+# An id with more distinct values for each row than this names rows, and no entities.
+_ROW_ID_SHARE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """How the rows of the training table depend on each other."""
+
+    entity: Entity | None = None
+    series: Series | None = None
+    # Without a time column: the column along which later rows are scored.
+    date_column: Hashable = None
+    # Whether an entity's outcomes overlap from date to date, though no time column was named.
+    has_unnamed_overlap: bool = False
+
+
+def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Problem, Structure]:
+    """Return the problem, whose validation now knows the entity and the gap, and what was found."""
+    frame, target = problem.frame, problem.target
+    validation = target.validation
+    if len(frame) < _FEWEST_ROWS or validation.backtests:
+        return problem, Structure()
+    used = {problem.target_name, problem.time_column, *problem.named.values()}
+    places = locate(frame, [profile.label for profile in profiles])
+    columns = [
+        (profile, frame.iloc[:, at])
+        for profile, at in zip(profiles, places)
+        if at is not None and profile.label not in used
+    ]
+    date_column, dates = (None, None) if target.times is not None else _dates(columns)
+    times = dates if target.times is None else target.times
+    keys = [key for key in _key_columns(columns, len(frame)) if key.label != date_column]
+    entity = find_entity(keys, target, times) if validation.groups is None else None
+    codes = entity.codes if entity else validation.groups
+    if date_column is not None and codes is None and _is_number(date_column, profiles):
+        # A month's or a day's number orders the rows only if it counts an entity's periods.
+        date_column = dates = times = None
+    series = None if times is None else find_series(keys, times, codes)
+    gap = problem.gap
+    if gap is None and series and times is not None:
+        # The latest fold must be left some rows to train on.
+        gap = min(estimate_gap(series, target), np.quantile(times, 0.7, method="lower") - times.min())
+    is_small = entity is not None and entity.is_small
+    has_unnamed_overlap = is_small and target.times is None and bool(gap)
+    validation = replace(
+        validation,
+        gap=float(gap or 0),
+        entities=entity.codes if entity else None,
+        new_share=1.0 if has_unnamed_overlap else NEW_ENTITY_SHARE if is_small else 0.0,
+        dates=dates,
+    )
+    problem = replace(problem, target=replace(target, validation=validation))
+    return problem, Structure(entity, series, date_column, has_unnamed_overlap)
+
+
+def ids_among(
+    profiles: Sequence[Profile], problem: Problem, structure: Structure, constrained: Sequence[str]
+) -> tuple[dict[Hashable, str], dict[Hashable, str]]:
+    """Return the ids to read as categories, and those to set aside, each with the reason.
+
+    A column that the user described or constrained is left as it is.
+    """
+    kept = {label for labels in problem.descriptions.values() for label in labels}
+    categories: dict[Hashable, str] = {}
+    set_aside: dict[Hashable, str] = {}
+    for profile in profiles:
+        label = profile.label
+        if not profile.group or label in kept or profile.name in constrained:
+            continue
+        is_entity = structure.entity is not None and structure.entity.label == label
+        if is_entity and structure.has_unnamed_overlap:
+            set_aside[label] = "an id whose rows share their outcomes from date to date"
+        elif profile.kind == "num" and profile.whole and (is_entity or names.is_id_name(label)):
+            if profile.cardinality > _ROW_ID_SHARE * (profile.rows - profile.missing):
+                set_aside[label] = "a row id (by its name, and nearly all distinct)"
+            elif profile.cardinality > 2:
+                categories[label] = "an id, so its numbers are read as categories"
+    return categories, set_aside
+
+
+def _dates(columns: Sequence[tuple[Profile, pd.Series]]) -> tuple[Hashable, np.ndarray | None]:
+    """Return the first column of dates that may order the rows, or else of numbered periods."""
+    for profile, cells in sorted(columns, key=lambda column: column[0].kind != "date"):
+        is_period = profile.kind == "num" and profile.whole and names.is_period_name(profile.label)
+        is_date = profile.kind == "date" and not names.is_birth_name(profile.label)
+        if (is_date or is_period) and profile.style and profile.cardinality >= _FEWEST_DATES:
+            times = to_numbers(cells, profile.style)[0]
+            if not np.isnan(times).any() and len(np.unique(times)) >= _FEWEST_DATES:
+                return profile.label, times
+    return None, None
+
+
+def _is_number(label: Hashable, profiles: Sequence[Profile]) -> bool:
+    return any(profile.label == label and profile.kind == "num" for profile in profiles)
+
+
+def _key_columns(columns: Sequence[tuple[Profile, pd.Series]], rows: int) -> Iterator[KeyColumn]:
+    """Yield the columns of categories or whole numbers that repeat. Named ids come first."""
+
+    def is_key(profile: Profile, cells: pd.Series) -> bool:
+        is_unread = profile.kind in ("id", "ignore") and cells.dtype.kind != "M"
+        is_coded = is_unread or profile.kind == "cat" or (profile.kind == "num" and profile.whole)
+        return is_coded and 1 < profile.cardinality <= _ROW_ID_SHARE * profile.rows
+
+    def priority(column: tuple[Profile, pd.Series]) -> tuple[bool, bool]:
+        label, kind = column[0].label, column[0].kind
+        is_named = kind == "id" or names.is_id_name(label) or names.is_entity_name(label)
+        return not is_named, kind == "num"
+
+    most = int(np.clip(_MOST_KEY_CELLS // rows, 5, _MOST_KEY_COLUMNS))
+    for profile, cells in sorted((c for c in columns if is_key(*c)), key=priority)[:most]:
+        is_described = profile.kind == "id"
+        if profile.style is None and cells.dtype.kind not in "iuf":
+            yield KeyColumn(profile.label, factorize(cells)[0], None, is_described)
+            continue
+        values = to_numbers(cells, profile.style or NumberStyle())[0]
+        codes, numbers = pd.factorize(values, sort=True)
+        if len(numbers) > 1 and (is_described or not (numbers % 1).any()):
+            yield KeyColumn(profile.label, codes, numbers, is_described)
