@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autoflow.diagnostics.drift.summary import Summary
 from autoflow.diagnostics.leakage.checks import LeakChecks
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.data_manager import DataManager
 from autoflow.model.model import Model
+from autoflow.model.situations import OutOfFold
 from autoflow.model.validation_summary import ValidationSummary
 from autoflow.records import record
 from autoflow.search.trial import Trial
@@ -51,3 +52,4 @@ class SearchResult:
 class Fitted:
     model: Model
     best_workflow: Workflow
+    out_of_fold: OutOfFold = field(default_factory=OutOfFold)

@@ -109,6 +109,34 @@ class DataManager(PickledAsData):
             for profile in self._profiles
         )
 
+    def _with_ids(
+        self,
+        frame: pd.DataFrame,
+        categories: Mapping[Hashable, str],
+        set_aside: Mapping[Hashable, str],
+    ) -> DataManager:
+        """Return a copy that reads some columns as categories and sets others aside.
+
+        Both mappings go from a column's label to the reason.
+        """
+        if not categories and not set_aside:
+            return self
+
+        def placed(profile: Profile) -> Profile:
+            if profile.label in set_aside:
+                return replace(profile, group="", reason=f"set aside: {set_aside[profile.label]}")
+            if profile.label not in categories:
+                return profile
+            profile = profile_column(frame[profile.label], profile.name, "cat")
+            group = profile.plain_group(self.highR_nan_threshold)
+            return replace(profile, group=group, reason=categories[profile.label])
+
+        manager = object.__new__(type(self))
+        vars(manager).update(vars(self), _profiles=list(map(placed, self._profiles)))
+        features = [profile for profile in manager._profiles if profile.group]
+        manager._schema = Schema.learn(frame, features, self._schema.labels)
+        return manager
+
     def _place(self, series: pd.Series, name: str, place: str | None) -> Profile:
         if place in ROLES:
             return _profile_unread(series, name, place, self.task)

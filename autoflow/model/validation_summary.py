@@ -11,6 +11,7 @@ from autoflow.diagnostics.scores import usual_scores
 from autoflow.diagnostics.timeline import Timeline, timeline_of
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.table import Table
+from autoflow.model.situations import Situation
 from autoflow.records import record
 from autoflow.task.metric import Metric
 
@@ -23,6 +24,8 @@ _RESIDUAL_BINS = 30
 @record("evidence")
 @dataclass(frozen=True)
 class ValidationSummary:
+    """The scores and curves of one set of predictions."""
+
     metric: str
     rows: int
     score: float
@@ -41,16 +44,27 @@ class ValidationSummary:
     timeline: Timeline | None = None
     # What new predictions are compared with. `calibrate` replaces it with that of its own rows.
     predictions: PredictionSummary | None = None
+    # The rows of `validation_`. Release 0.2 did not measure them.
+    situations: tuple[Situation, ...] = ()
 
 
 def evidence_of(
-    predicted: np.ndarray, blend: Blend, metric: Metric, table: Table, rows: np.ndarray
+    predicted: np.ndarray,
+    blend: Blend,
+    metric: Metric,
+    table: Table,
+    rows: np.ndarray,
+    decided: np.ndarray | None = None,
 ) -> ValidationSummary:
-    """`predicted` is for these `rows` of `table` and of the metric's target."""
+    """Sum up the predictions for these `rows` of `table` and of the metric's target.
+
+    `decided` holds each row's position in the classes, by default as `blend` decides it.
+    """
     target = metric.target.take(rows)
     naive = np.tile(target.best_constant(), (len(rows), 1))
-    score, baseline = (score_of(guess, blend, metric, rows) for guess in (predicted, naive))
-    decided = blend.decide(predicted)
+    decided = blend.decide(predicted) if decided is None else decided
+    score = metric(np.eye(predicted.shape[1])[decided] if metric.counts_labels else predicted, rows)
+    baseline = score_of(naive, blend, metric, rows)
     common = ValidationSummary(
         metric.name,
         len(rows),
@@ -69,7 +83,7 @@ def evidence_of(
 
 
 def score_of(predicted: np.ndarray, blend: Blend, metric: Metric, rows: np.ndarray) -> float:
-    """A metric that counts labels is given those that the model would give."""
+    """Return the metric's score. One that counts labels is given those that `blend` decides."""
     if metric.counts_labels:
         predicted = np.eye(predicted.shape[1])[blend.decide(predicted)]
     return metric(predicted, rows)

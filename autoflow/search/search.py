@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from autoflow.components.base.component import USER
 from autoflow.components.text import embedding_cache
@@ -83,6 +86,7 @@ class Search(ExitStack):
         self._embeddings_folder: str | None = None
         self._recorders: list[Recorder] = []
         self._refits: dict[int, Packed | None] = {}
+        self._extra: dict[tuple[int, int], np.ndarray] = {}
 
     def start_workers(self, cells: int, space: WorkflowSpace | None = None) -> None:
         """Start the workers as soon as their kind is known, since they take over a second.
@@ -126,7 +130,7 @@ class Search(ExitStack):
             self.table,
             tuple(space._schema.groups),
             target,
-            plan.cuts,
+            (*plan.cuts, *plan.extra),
             config.seed,
             self._embeddings_folder,
         )
@@ -169,22 +173,51 @@ class Search(ExitStack):
             )
             self.executor.submit((trial.number, None), fold_task)
 
+    def run_extra_folds(self, members: Sequence[Trial]) -> dict[tuple[int, int], np.ndarray]:
+        """Run the plan's extra folds for as many members as there is time for, in their order.
+
+        Return the predictions by trial number and place among the extra folds.
+        """
+        state, executor = self.state, self.executor
+        end = self._limits.time - budget.assembly_seconds(state)
+        first, count = state.context.folds, len(state.context.plan.extra)
+        if self._ended_by or not count:
+            return {}
+        for trial in budget.affordable_on_extra_folds(state, members, end - executor.now()):
+            for fold in range(first, first + count):
+                executor.submit(
+                    (trial.number, fold),
+                    FoldTask(sendable(trial.settled()), fold, trial.train_rows),
+                )
+        end = min(end, executor.now() + 2 * self._limits.trial_time * len(members) * count)
+        self._collect_while(lambda fold: fold is not None and fold >= first, end)
+        for key in executor.running():
+            if key[1] is not None and key[1] >= first:
+                executor.kill(key)
+        return self._extra
+
     def refitted(self, spare_seconds: float = 0) -> dict[int, Packed]:
         """Wait for the refits until `spare_seconds` are left, and return them by trial number."""
         executor, limits = self.executor, self._limits
         by_trial_time = executor.now() + 2 * limits.trial_time * len(self._refits)
         end = min(limits.time + _GRACE_SECONDS - spare_seconds, by_trial_time)
-        try:
-            with silenced():
-                while any(fold is None for _, fold in executor.running()):
-                    result = executor.collect(max(0, end - executor.now()))
-                    if result and result.key[1] is None and isinstance(result.outcome, FoldResult):
-                        self._refits[result.key[0]] = result.outcome.model
-                    if not result and (executor.now() >= end or self._sigterm.was_received):
-                        break
-        except (KeyboardInterrupt, WorkersLost):
-            pass
+        self._collect_while(lambda fold: fold is None, end)
         return {number: model for number, model in self._refits.items() if model}
+
+    def _collect_while(self, is_awaited: Callable[[int | None], bool], end: float) -> None:
+        """Keep the results of refits and extra folds, until none that is awaited runs, or `end`."""
+        executor, first_extra = self.executor, self.state.context.folds
+        with suppress(KeyboardInterrupt, WorkersLost), silenced():
+            while any(is_awaited(fold) for _, fold in executor.running()):
+                result = executor.collect(max(0, end - executor.now()))
+                if not result and (executor.now() >= end or self._sigterm.was_received):
+                    break
+                if result and isinstance(result.outcome, FoldResult):
+                    number, fold = result.key
+                    if fold is None:
+                        self._refits[number] = result.outcome.model
+                    elif fold >= first_extra and result.outcome.predicted is not None:
+                        self._extra[number, fold - first_extra] = result.outcome.predicted
 
     def _resume(self, folder: str | os.PathLike[str], problem: Problem, metric: Metric) -> None:
         # Imported here, since a store needs optuna and a short search may not.
@@ -195,6 +228,7 @@ class Search(ExitStack):
         store = self.enter_context(closing(Store(folder)))
         given = as_given(config.description, context.space)
         identity = identity_of(self.table, context.target, problem.groups, given, config.cv)
+        identity |= {"gap": problem.gap, "ids": list(problem.reread_ids)}
         search = Stored(identity, context.space, context.plan)
         if stored := store.read(context.space, context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)

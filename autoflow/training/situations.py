@@ -1,4 +1,4 @@
-"""Scores the ensemble in each situation, with a spread and a baseline, and warns where they part."""
+"""Scores the ensemble in each situation, with a spread and a baseline."""
 
 from __future__ import annotations
 
@@ -46,7 +46,10 @@ class Validated(NamedTuple):
 
 
 def score_situations(
-    validated: Mapping[str, Validated | None], metric: Metric, problem: Problem, structure: Structure
+    validated: Mapping[str, Validated | None],
+    metric: Metric,
+    problem: Problem,
+    structure: Structure,
 ) -> tuple[Situation, ...]:
     """Score each kind of situation. None stands for one that there was no time to measure."""
     entity = structure.entity.label if structure.entity else problem.named.get("groups", "group")

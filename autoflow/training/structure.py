@@ -58,21 +58,29 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
     keys = [key for key in _key_columns(columns, len(frame)) if key.label != date_column]
     entity = find_entity(keys, target, times) if validation.groups is None else None
     codes = entity.codes if entity else validation.groups
-    if date_column is not None and codes is None and _is_number(date_column, profiles):
-        # A month's or a day's number orders the rows only if it counts an entity's periods.
-        date_column = dates = times = None
+    is_small = entity is not None and entity.is_small
+    if dates is not None and _is_number(date_column, profiles):
+        # A month's or a year's number orders the rows only if it counts an entity's periods.
+        counts_periods = (is_small or entity is None) and _is_once_each(codes, dates)
+        if not counts_periods:
+            date_column = dates = times = None
     series = None if times is None else find_series(keys, times, codes)
     gap = problem.gap
     if gap is None and series and times is not None:
         # The latest fold must be left some rows to train on.
-        gap = min(estimate_gap(series, target), np.quantile(times, 0.7, method="lower") - times.min())
-    is_small = entity is not None and entity.is_small
+        longest = np.quantile(times, 0.7, method="lower") - times.min()
+        gap = min(estimate_gap(series, target), longest)
     has_unnamed_overlap = is_small and target.times is None and bool(gap)
+    new_share = 0.0
+    if has_unnamed_overlap:
+        new_share = 1.0
+    elif entity and is_small and not _are_often_new(entity, target.times):
+        new_share = NEW_ENTITY_SHARE
     validation = replace(
         validation,
         gap=float(gap or 0),
         entities=entity.codes if entity else None,
-        new_share=1.0 if has_unnamed_overlap else NEW_ENTITY_SHARE if is_small else 0.0,
+        new_share=new_share,
         dates=dates,
     )
     problem = replace(problem, target=replace(target, validation=validation))
@@ -114,6 +122,16 @@ def _dates(columns: Sequence[tuple[Profile, pd.Series]]) -> tuple[Hashable, np.n
             if not np.isnan(times).any() and len(np.unique(times)) >= _FEWEST_DATES:
                 return profile.label, times
     return None, None
+
+
+def _are_often_new(entity: Entity, times: np.ndarray | None) -> bool:
+    """Return whether so many entities have one row that shuffled folds meet enough new ones."""
+    alone = np.count_nonzero(np.bincount(entity.codes) == 1)
+    return times is None and alone >= NEW_ENTITY_SHARE * len(entity.codes)
+
+
+def _is_once_each(codes: np.ndarray | None, periods: np.ndarray) -> bool:
+    return codes is not None and not pd.MultiIndex.from_arrays([codes, periods]).has_duplicates
 
 
 def _is_number(label: Hashable, profiles: Sequence[Profile]) -> bool:

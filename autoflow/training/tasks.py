@@ -18,11 +18,16 @@ from autoflow.training.params import EstimatorParams
 
 
 def with_task(
-    problem: Problem, manager: DataManager, settings: EstimatorParams, earlier: Task | None = None
+    problem: Problem,
+    manager: DataManager,
+    settings: EstimatorParams,
+    earlier: Task | None = None,
+    entity: Hashable = None,
 ) -> tuple[Problem, Metric]:
     """Return the problem, whose target now carries the whole task, and its metric.
 
-    `earlier` is the task of the model that is being refitted.
+    `earlier` is the task of the model that is being refitted. `entity` is the label of the
+    column whose values may be new at predict.
     """
     target, pos_label = problem.target, settings.pos_label
     # A model of release 0.2 keeps its constraints and its threshold about the second class.
@@ -46,6 +51,8 @@ def with_task(
         pos_label=None if stays_so else pos_label,
         monotonic_cst=constraints,
         costs=settings.costs,
+        gap=0.0 if target.times is None else target.validation.gap,
+        entity_column=None if entity is None else schema_name(entity),
     )
     if stays_so:
         task = replace(task, pos_label_index=None)

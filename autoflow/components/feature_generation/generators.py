@@ -90,7 +90,11 @@ class Crosses:
 
     @classmethod
     def learn(
-        cls, crosses: Sequence[tuple[int, ...]], codes: np.ndarray, sums: np.ndarray, folds: Sequence[np.ndarray]
+        cls,
+        crosses: Sequence[tuple[int, ...]],
+        codes: np.ndarray,
+        sums: np.ndarray,
+        folds: Sequence[np.ndarray],
     ) -> tuple[Crosses, np.ndarray]:
         """Also return the training rows' output, cross-fitted so that no row sees its own label."""
         columns, radix = np.zeros((2, max(map(len, crosses)), len(crosses)), np.int64)

@@ -26,9 +26,9 @@ from autoflow.components.feature_generation.generators import (
     group_means,
 )
 from autoflow.components.feature_generation.screening import (
-    inner_folds,
     Screen,
     binned,
+    inner_folds,
     is_dense,
     target_columns,
     weighted_targets,

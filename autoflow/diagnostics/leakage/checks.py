@@ -43,7 +43,9 @@ def check_leaks(
     labels = [profile.label for profile, _, _ in columns_of(table)]
     if not labels or np.ptp(target.values) == 0:
         unknown = tuple((label, math.nan) for label in labels)
-        return LeakChecks(("Nothing could be checked: no column or no target varies.",), (), unknown)
+        return LeakChecks(
+            ("Nothing could be checked: no column or no target varies.",), (), unknown
+        )
     # An id need not be a feature for other columns to give its entity away.
     features = set(labels)
     unused = [label for label in schema.labels if label not in features]

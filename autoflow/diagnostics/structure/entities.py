@@ -73,7 +73,7 @@ def entity_codes(codes: np.ndarray) -> np.ndarray:
 def _rank(
     column: KeyColumn, signal: np.ndarray, periods: np.ndarray | None
 ) -> tuple[bool, bool, float] | None:
-    """Return whether it is small, whether it is named so, and its correlation; None if no entity."""
+    """Return None for no entity; else whether it is small, is named so, and its correlation."""
     present = column.codes >= 0
     codes = column.codes[present]
     sizes = np.bincount(codes)
@@ -84,13 +84,14 @@ def _rank(
     is_small = bool(sizes @ sizes <= _MOST_ROWS_OF_SMALL * len(codes))
     within, between, pairs = _correlations(codes, sizes, signal[present])
     label = column.label
-    if column.is_described_as_id or is_id_name(label) or is_entity_name(label):
+    may_be_ids = column.numbers is None or _are_spread_evenly(column.numbers)
+    if column.is_described_as_id or is_id_name(label) or (is_entity_name(label) and may_be_ids):
         return is_small, True, within
     is_clear = within > _STANDARD_ERRORS / math.sqrt(pairs)
     is_panel = periods is not None and _has_one_row_per_period(codes, sizes, periods[present])
     if column.numbers is not None:
         is_smooth = is_clear and between > _MOST_SMOOTHNESS * within
-        if is_smooth or not _are_spread_evenly(column.numbers) or not (is_clear or is_small):
+        if is_smooth or not may_be_ids or not (is_clear or is_small):
             return None
     has_even_sizes = sizes.std() <= _MOST_SIZE_VARIATION * sizes.mean()
     is_alike = is_small and is_clear and within >= _LEAST_CORRELATION and has_even_sizes
@@ -132,6 +133,8 @@ def _has_one_row_per_period(codes: np.ndarray, sizes: np.ndarray, periods: np.nd
 
 
 def _are_spread_evenly(numbers: np.ndarray) -> bool:
-    """Ids are counted up or drawn at random, whereas amounts crowd at one end or in the middle."""
+    """Ids are counted up or drawn at random, whereas amounts are round, or crowd in one place."""
+    if np.gcd.reduce(np.diff(numbers).astype(np.int64)) > 1:
+        return False
     positions = (numbers - numbers[0]) / np.ptp(numbers)
     return bool(np.abs(positions - np.linspace(0, 1, len(numbers))).max() < _MOST_UNEVENNESS)

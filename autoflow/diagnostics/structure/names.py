@@ -9,12 +9,17 @@ _ID_WORDS = frozenset({"id", "uid", "uuid", "guid"})
 # These mean an id only after the name of an entity, as in "account_no".
 _NUMBER_WORDS = frozenset({"key", "no", "nr", "nbr", "num", "number", "code", "ref"})
 _ENTITY_WORDS = frozenset(
-    "account acct borrower client company contract cust customer device driver employee farm "
-    "firm hospital household item loan machine member merchant order participant patient person "
-    "player policy product school seller sensor shop sku station store student subject "
-    "subscriber supplier user vendor".split()
+    {
+        *("account", "acct", "borrower", "client", "company", "contract", "cust", "customer"),
+        *("device", "driver", "employee", "farm", "firm", "hospital", "household", "item", "loan"),
+        *("machine", "member", "merchant", "order", "participant", "patient", "person", "player"),
+        *("policy", "product", "school", "seller", "sensor", "shop", "sku", "station", "store"),
+        *("student", "subject", "subscriber", "supplier", "user", "vendor"),
+    }
 )
-_PERIOD_WORDS = frozenset("day month period quarter snapshot time wave week year".split())
+_PERIOD_WORDS = frozenset(
+    {"day", "month", "period", "quarter", "snapshot", "time", "wave", "week", "year"}
+)
 
 
 def is_id_name(label: Hashable) -> bool:

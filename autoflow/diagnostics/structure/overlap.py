@@ -31,6 +31,8 @@ _MOST_NOISE, _LEAST_HEIGHT_AFTER_CORNER = 0.5, 0.6
 _MOST_MISFIT = 0.25
 # After the corner, the curve rises at most this share as steeply as before it.
 _MOST_LATER_SLOPE = 0.35
+# Where most series have ended, the few that are left flatten the curve by themselves.
+_LEAST_PAIRS_AT_CORNER = 0.4
 
 
 class _Variogram(NamedTuple):
@@ -114,6 +116,7 @@ def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | N
     is_corner = (
         noise <= _MOST_NOISE * heights[corner]
         and drift <= _MOST_LATER_SLOPE * (slope + drift)
+        and pairs[corner] >= _LEAST_PAIRS_AT_CORNER * pairs[0]
         and misfit < min(_MOST_MISFIT * rise, smooth_misfit)
     )
     return corner if is_corner else None

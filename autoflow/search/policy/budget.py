@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
@@ -19,6 +19,7 @@ def seconds_left(state: State, now: float) -> float:
         return math.inf
     members = [state.trials[number] for number in state.on_all_folds.weights]
     to_assemble = assembly_seconds(state)
+    now += _extra_fold_seconds(state)
     if context.refits_members:
         continued = [trial for trial in state.open if trial.number in state.continued]
         to_refit = _parallel_refit_seconds(state, {*members, *state.ranked[:1], *continued})
@@ -40,6 +41,32 @@ def assembly_seconds(state: State) -> float:
     size = sum(state.trials[number].size for number in state.on_all_folds.weights)
     kept_folds = 1 if context.refits_members else min(_LARGE_FOLDS_KEPT, context.folds)
     return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
+
+
+def affordable_on_extra_folds(
+    state: State, members: Sequence[Trial], seconds: float
+) -> list[Trial]:
+    """Return those of the members, taken in order, whose extra folds end within `seconds`."""
+    affordable: list[Trial] = []
+    for trial in members:
+        if _seconds_on_extra_folds(state, [*affordable, trial]) <= seconds:
+            affordable.append(trial)
+    return affordable
+
+
+def _extra_fold_seconds(state: State) -> float:
+    """Return the seconds to set aside for the likely members' extra folds."""
+    context, weights = state.context, state.on_all_folds.weights
+    if not context.plan.extra:
+        return 0.0
+    members = [state.trials[number] for number in sorted(weights, key=lambda n: -weights[n])]
+    most = context.rules.share_for_extra_folds * context.limits.time
+    return _seconds_on_extra_folds(state, affordable_on_extra_folds(state, members, most))
+
+
+def _seconds_on_extra_folds(state: State, trials: Sequence[Trial]) -> float:
+    each = [state.fold_seconds(trial) for trial in trials] * len(state.context.plan.extra)
+    return max([*each, sum(each) / state.context.workers])
 
 
 def unclaimed_seconds(state: State, now: float) -> float:
