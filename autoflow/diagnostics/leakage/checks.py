@@ -36,6 +36,7 @@ def check_leaks(
     table: Table,
     target: Target,
     frame: pd.DataFrame,
+    groups: np.ndarray | None,
     folds: Sequence[Sides],
     series: Series | None = None,
 ) -> LeakChecks:

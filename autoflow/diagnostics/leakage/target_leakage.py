@@ -12,6 +12,7 @@ from autoflow.diagnostics.columns import columns_of, numbers_of, shuffled_sample
 from autoflow.diagnostics.leakage.lags import is_about_the_past
 from autoflow.diagnostics.leakage.neighbours import Answers, Runs
 from autoflow.diagnostics.leakage.strength import column_strengths
+from autoflow.diagnostics.structure.entities import FEWEST_ENTITIES
 from autoflow.diagnostics.structure.series import Series
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import Table
@@ -72,8 +73,9 @@ def find_target_leakage(
         leaders, runner_up = _standing_out(strengths, known)
         for at in leaders:
             profile = columns[at][0]
-            is_key = profile.name in (target.task.time_column, target.task.entity_column)
-            if not is_key and not is_lag(at):
+            # A trend, or a shop's or customer's own level, often stands out honestly.
+            is_key = profile.kind == "cat" and profile.cardinality >= FEWEST_ENTITIES
+            if not (is_key or profile.name == target.task.time_column or is_lag(at)):
                 alarms[at] = (
                     f"Column {profile.label!r} may be a leak: alone, it has "
                     f"{_figure(strengths[at], target)} on held-out rows, far above the other "
