@@ -205,6 +205,13 @@ def test_a_network_goes_first_if_boosting_has_too_many_classes_for_the_time(
     assert Policy(given).decide(state, 0.0)[0].proposal.trial.learner == first
 
 
+def test_the_first_trial_gets_fewer_rows_if_reading_the_table_took_most_of_the_time():
+    state = State(context({"lightgbm": 1}))
+    state.idle = [0]
+    early, late = (Policy(state.context).decide(state, now)[0].proposal.trial for now in (5, 60))
+    assert early.train_rows is None and late.train_rows < ROWS / 4
+
+
 def test_a_resumed_search_runs_only_the_missing_folds():
     first, _ = searched(context({"lightgbm": 1}, time_limit=10), {"lightgbm": 4})
     done = set(first["lightgbm"].models)

@@ -49,7 +49,7 @@ num->num:
   - {_name: scale.quantile, _for: [dense]}
   - {_name: scale.power, _for: [dense]}
   - {_name: scale.min_max, _for: [dense]}
-  # For the gaps that dates and users' own groups bring here.
+  # For the missing values that dates and users' own groups bring here.
   - {_name: impute.fill_num|scale.standard, _for: [dense]}
 highC_cat,lowR_cat,num->extra:
   - operate.drop

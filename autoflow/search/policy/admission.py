@@ -26,8 +26,10 @@ def admitted(proposal: Proposal, state: State, now: float) -> Proposal | None:
     if trial.origin == LONGER and proposal.speed_up >= rules.min_lengthening:
         return None
     excess = proposal.seconds / (budget.tolerated_overrun(state, trial) * allowance)
+    is_first_member = not state.ranked and not state.open
+    if not state.trials and now > rules.late_start_share * context.limits.time:
+        excess = max(excess, now / (rules.share_for_steps * allowance))
     if excess > 1:
-        is_first_member = not state.ranked and not state.open
         # The cost of a user's own candidate is only a guess, so it gets its one trial.
         is_users_candidate = trial.origin == DEFAULT and bool(trial.user_choices)
         if is_first_member:

@@ -33,7 +33,7 @@ class SearchContext:
 
     @cached_property
     def shape(self) -> Shape:
-        rows = max(len(cut.train) for cut in self.plan.cuts)
+        rows = max(len(fold.train) for fold in self.plan.cuts)
         return Shape.of(self.space._schema, self.target, rows)
 
     def setup_seconds(self, trial: Trial) -> dict[str, float]:

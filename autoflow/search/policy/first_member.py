@@ -49,6 +49,8 @@ def subsample_to_finish(state: State, now: float) -> list[Action]:
 
 def _fewer_rows(state: State, trial: Trial, share: float) -> int | None:
     """Return this share of the trial's training rows, or None if it has too few to spare any."""
-    current = trial.train_rows or state.context.shape.rows
-    rows = max(state.context.rules.min_rows_to_finish, int(share * current))
+    rules, shape = state.context.rules, state.context.shape
+    current = trial.train_rows or shape.rows
+    min_rows = max(rules.min_rows_to_finish, rules.min_rows_per_class * shape.outputs)
+    rows = max(min_rows, int(share * current))
     return rows if rows < current else None

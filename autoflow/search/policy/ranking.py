@@ -67,8 +67,12 @@ class PortfolioRanking:
         first, allowance = proposals[0], rules.iterative_overrun * context.fold_seconds
         if first.trial.component.family != BOOSTING or (first.prior or 0) <= allowance:
             return proposals
-        networks = [p for p in proposals if p.trial.learner == _LEARNER_FOR_MANY_CLASSES]
-        return networks[:1] + proposals
+        network = self._first_of_learner.get(_LEARNER_FOR_MANY_CLASSES)
+        if network is None:
+            return proposals
+        # Target encoding would make a column for each class, too.
+        embedding = self._with_steps(network.trial, {"highC_cat->num": "encode.native"})
+        return [replace(embedding, prior=network.prior), *proposals]
 
     def _cost(self, proposal: Proposal, state: State) -> float:
         context = self._context

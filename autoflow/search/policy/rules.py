@@ -53,14 +53,19 @@ class Rules:
     # Making sure of one complete trial.
     # From this many classes on, a network goes first if boosting would not fit into its share.
     many_classes: int = 20
+    # If reading the table took this share of the time, the first trial's steps, which heed no
+    # deadline, are assumed to take as long as that did. They may fill this share of a fold's time.
+    late_start_share: float = 0.4
+    share_for_steps: float = 0.6
     # The very first fold is killed if it has taken this share of the time that was left, and has
     # overrun its deadline by this factor. It starts again, once, and the folds that must run one
     # after another then share `rows_after_overrun` of one fold's rows.
     share_for_first_fold: float = 0.5
     first_fold_overrun: float = 1.3
     rows_after_overrun: float = 0.2
-    # A trial that is under way is never cut to fewer rows than this.
+    # A trial that is under way is never cut to fewer rows than this, in all and for each class.
     min_rows_to_finish: int = 1_000
+    min_rows_per_class: int = 10
 
     # The order of the portfolio.
     # The gains that were measured on other tables are shrunk toward this.
