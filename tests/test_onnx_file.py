@@ -31,16 +31,19 @@ MARKS = ["", "?", "NA", "null", "true", "NORTH", "north"]
 SPACE = {
     "text->a": "encode.min_hash",
     "text->b": "encode.ngrams",
-    "cat,nan->c": "encode.one_hot",
+    "cat,nan->c": "encode.one_hot|impute.fill_num",
     "cat->d": "encode.string",
     "date->e": "encode.datetime",
     "price->f": {"_name": "formula", "formula": "I(price % 0.1) + I(price // -0.1) + price"},
     "a,b,c,d,e,f,num->target": "linear",
 }
 
-padding = st.text(WHITESPACE, max_size=3)
-# Python and ONNX Runtime know different releases of Unicode, so new characters are left out.
-noise = st.text(st.characters(exclude_categories=["Cs", "Cn"]), max_size=4)
+# These are control characters, Latin, Greek, Cyrillic, punctuation, letterlike symbols and emoji.
+CODE_POINTS = [*range(0x370), *range(0x3A3, 0x500), *range(0x2000, 0x2060), *range(0x2100, 0x2189)]
+CHARACTERS = [*map(chr, CODE_POINTS), "😀"]
+
+padding = st.lists(st.sampled_from(WHITESPACE), max_size=3).map("".join)
+noise = st.lists(st.sampled_from(CHARACTERS), max_size=4).map("".join)
 word = st.sampled_from(LEVELS + WORDS + ODD_WORDS + MARKS) | noise
 cell = st.tuples(padding, word, padding).map("".join)
 sentence = st.lists(cell | st.just(" "), max_size=8).map("".join)

@@ -175,6 +175,15 @@ def test_tokens_are_pooled_as_the_models_settings_say(settings, pool, tmp_path):
     np.testing.assert_allclose(found, expected / np.linalg.norm(expected), atol=1e-6)
 
 
+def test_a_step_of_format_2_keeps_the_mean_that_it_was_fitted_with(tmp_path):
+    texts = {"text": ["red green blue"]}
+    step = component("encode.sentence", model=write_encoder(tmp_path))
+    expected = step.fit_transform(texts).to_numpy()
+    del step.recipe_, step._network
+    write_settings(tmp_path, "1_Pooling/config.json", {"pooling_mode": "cls"})
+    np.testing.assert_array_equal(step.transform(texts), expected)
+
+
 def test_the_prompt_the_case_and_the_length_follow_the_settings(tmp_path):
     folder = write_encoder(tmp_path)
     expected = vectors_of(["old red green"], folder)

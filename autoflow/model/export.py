@@ -96,6 +96,10 @@ def _describe_input(profile: Profile, schema: Schema) -> dict[str, Any]:
     elif isinstance(style, DateStyle):
         unit = "seconds since 1970-01-01 UTC"
         about |= {"unit": unit, "date_format": style.format, "time_zone": style.zone}
+        if style.other_formats:
+            about["other_date_formats"] = list(style.other_formats)
+        if any("%y" in spelling for spelling in (style.format, *style.other_formats)):
+            about["last_two_digit_year"] = style.last_year
     elif isinstance(style, NumberStyle):
         # A column that came as numbers was parsed with its file's decimal mark.
         of_file = next(iter(schema.decimals.values()), style.decimal)
