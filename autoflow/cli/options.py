@@ -111,8 +111,7 @@ class FileFlags(NamedTuple):
     sheet: Sheet = None
 
     def file(self, path: Path) -> TableFile:
-        from autoflow.io.files import TableFile
-        from autoflow.io.sheets import Dialect
+        from autoflow.io.files import Dialect, TableFile
 
         return TableFile(path, Dialect(**self._asdict()))
 

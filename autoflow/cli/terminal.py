@@ -80,6 +80,9 @@ def plain_messages() -> Iterator[None]:
             yield
         except BrokenPipeError:
             sys.stdout = None  # whoever read the output has had enough
+        except MemoryError:
+            say("Error: memory ran out. Use fewer rows, columns or --n-jobs.", "red", aside=True)
+            raise typer.Exit(1) from None
         except (ValueError, OSError) as error:
             say(f"Error: {_one_line(error)}", "red", aside=True)
             raise typer.Exit(1) from None

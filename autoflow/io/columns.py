@@ -81,8 +81,7 @@ def infer_columns(
         for present, point, comma in counts.values()
         if point != comma and max(point, comma) >= _NEARLY_ALL * present
     }
-    is_settled = len(shown) == 1 and sep != WORKBOOK
-    mark = decimal or (shown.pop() if is_settled else _USUAL_MARKS.get(sep))
+    mark = decimal or (shown.pop() if len(shown) == 1 else _USUAL_MARKS.get(sep))
     cells = columns[0].cells
     keeps_spelling = cells.has_unit | matches(cells.texts, _CODE)
     values = {}

@@ -122,7 +122,7 @@ class Codebook:
         """The code of each known text: a level, another spelling of it, or a missing value."""
         codes = dict.fromkeys(WEAK_MISSING_MARKS, MISSING)
         if self.other_forms:
-            codes.update(self._other_cases())
+            codes.update(self._other_cases_and_spaces())
             codes.update(self._with_leading_zeros())
         # Whole numbers lose their zeros, or gain a ".0", in a table that was read as numbers.
         at, numbers = self._numbers
@@ -196,12 +196,15 @@ class Codebook:
             elif self.other_forms and self._were_rounded and _NUMBER.fullmatch(text):
                 codes[at] = self._by_rounded_value.get(float(text), _UNSEEN)
 
-    def _other_cases(self) -> dict[str, int]:
-        """Spell each level in other cases, unless case tells two levels apart.
+    def _other_cases_and_spaces(self) -> dict[str, int]:
+        """Spell each level with other spaces and, unless case tells levels apart, in other cases.
 
         They are listed, and no text is lowered at predict, so that an ONNX file can do the same.
         """
         codes: dict[str, int] = {}
+        for space, other in ((" ", "\u00a0"), ("\u00a0", " ")):
+            respelled = map(str.replace, self.levels, repeat(space), repeat(other))
+            codes.update(zip(respelled, range(len(self.levels))))
         if len(set(map(str.casefold, self.levels))) == len(set(self.levels)):
             for change in (str.lower, str.upper, str.title, str.capitalize):
                 codes.update(zip(map(change, self.levels), range(len(self.levels))))

@@ -6,6 +6,7 @@ from the column's range at fit, `Profile.span`, and never from the other cells o
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,9 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from autoflow.exceptions import DataWarning
-from autoflow.io.numbers import matches, parse_numbers
+from autoflow.io.numbers import CURRENCY, SPACES, matches, parse_numbers
 from autoflow.manager.cells import (
     NUMBER_TYPES,
     finite,
@@ -55,12 +57,17 @@ _TIME_COUNTS = (
 )
 
 
-def span_of(numbers: np.ndarray, are_dates: bool) -> tuple[float, ...]:
-    """Return the range of dates, or of the sizes of numbers but 0. It is rounded, for privacy."""
-    values = numbers if are_dates else np.abs(numbers[numbers != 0])
-    if not len(values):
-        return ()
-    return float(f"{values.min():.3g}"), float(f"{values.max():.3g}")
+def spans_of(numbers: np.ndarray, are_dates: bool) -> list[tuple[float, ...]]:
+    """Return each column's range of dates, or of sizes other than 0. It is rounded, for privacy.
+
+    `numbers` has the shape (n_rows, n_columns). A column with no such value gets an empty range.
+    """
+    values = numbers if are_dates else np.where(numbers == 0, np.nan, np.abs(numbers))
+    ends = (np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan))
+    return [
+        () if math.isnan(least) else (float(f"{least:.3g}"), float(f"{most:.3g}"))
+        for least, most in np.transpose(ends).tolist()
+    ]
 
 
 def takes_numbers_as_they_are(profile: Profile) -> bool:
@@ -196,8 +203,11 @@ def _read_other_forms(texts: pa.Array, profile: Profile) -> np.ndarray:
     holds_fractions = profile.span[1] <= 2
     is_fraction = np.where(as_fraction == as_percent, holds_fractions, as_fraction < as_percent)
     percents = np.where(is_fraction, percents / 100, percents)
+    # A spreadsheet stores the plain amount, and shows its currency only in a CSV file.
+    currency = f"[{SPACES}]*(?:{CURRENCY})[{SPACES}]*"
+    amounts = style.parse(pc.replace_substring_regex(texts, currency, ""))
     counts = _seconds_as_counts(DateStyle().parse(texts), profile.span)
-    return np.where(np.isnan(percents), counts, percents)
+    return np.select([~np.isnan(percents), ~np.isnan(amounts)], [percents, amounts], counts)
 
 
 def _counts_as_seconds(numbers: np.ndarray, span: tuple[float, ...]) -> np.ndarray:

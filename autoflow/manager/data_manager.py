@@ -11,7 +11,7 @@ import pandas as pd
 
 from autoflow.manager.frames import as_frame, column_or_values, find_label
 from autoflow.manager.profile import GROUP_ALIASES, KIND_OF_GROUP, Profile
-from autoflow.manager.profiling import profile_column
+from autoflow.manager.profiling import profile_column, profile_plain_numbers
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import unique_names
 from autoflow.manager.target import find_missing_marks, infer_task
@@ -77,9 +77,12 @@ class DataManager(PickledAsData):
         places |= dict.fromkeys(used, "target")
         self.task = task or (None if target is None else infer_task(target))
         names = unique_names(map(str, frame.columns))
+        plain = profile_plain_numbers(frame, names)
         self._profiles = [
-            self._place(series, name, places.get(label))
-            for (label, series), name in zip(frame.items(), names)
+            self._in_own_group(plain[at])
+            if at in plain and label not in places
+            else self._place(frame.iloc[:, at], names[at], places.get(label))
+            for at, label in enumerate(frame.columns)
         ]
         features = [profile for profile in self._profiles if profile.group]
         labels = [label for label in frame.columns if places.get(label) != "target"]
@@ -145,6 +148,9 @@ class DataManager(PickledAsData):
         profile = profile_column(series, name, KIND_OF_GROUP.get(place or ""))
         if place:
             return replace(profile, group=place, reason="placed by column_descriptions")
+        return self._in_own_group(profile)
+
+    def _in_own_group(self, profile: Profile) -> Profile:
         if profile.useless:
             return replace(profile, reason=f"set aside: {profile.useless}")
         own_group = profile.kind in ("date", "text")

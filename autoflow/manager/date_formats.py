@@ -26,7 +26,7 @@ from autoflow.manager.dates import (
 from autoflow.warning_filters import silenced
 
 # Text in these formats has only one meaning, so any column of dates reads it.
-UNAMBIGUOUS_FORMATS = (PERIODS, WORDS)
+UNAMBIGUOUS_FORMATS = ("%d.%m.%Y", PERIODS, WORDS)
 _LOOKS_LIKE_DATE = re.compile(
     r"(?i)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|^\d{4}[-/]\d\d$|^\d\d?[-/]\d{4}$|^\d{4}年|^\d{8}T\d"
     rf"|(?<![a-z]){MONTH}[a-z]*[-/., ]*\d|^\d{{4}}[-/ ]{MONTH}|^\d{{4}}[- ]?[QWM]\d|^Q\d.?\d{{4}}$"

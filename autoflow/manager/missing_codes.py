@@ -13,10 +13,14 @@ _MIN_ROWS = 20
 _MIN_DISTANCE = 4
 
 
+def is_usual_code(numbers: np.ndarray) -> np.ndarray:
+    positions = np.searchsorted(_CODES, numbers).clip(max=len(_CODES) - 1)
+    return _CODES[positions] == numbers
+
+
 def find_missing_codes(numbers: np.ndarray) -> tuple[float, ...]:
     """Return the usual codes that lie far from all other values of a column."""
-    positions = np.searchsorted(_CODES, numbers).clip(max=len(_CODES) - 1)
-    is_code = _CODES[positions] == numbers
+    is_code = is_usual_code(numbers)
     others = numbers[~is_code & ~np.isnan(numbers)]
     if not is_code.any() or len(others) < _MIN_ROWS or others.min() == others.max():
         return ()

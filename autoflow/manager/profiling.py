@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, repeat
 from typing import Any
@@ -17,10 +17,10 @@ from autoflow.io.limits import check_cell_length
 from autoflow.io.numbers import MISSING_MARKS
 from autoflow.manager import cells
 from autoflow.manager.codebook import count_values, spellings
-from autoflow.manager.conversions import read_column, span_of
+from autoflow.manager.conversions import read_column, spans_of
 from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle, zone_name
-from autoflow.manager.missing_codes import find_missing_codes, name_codes
+from autoflow.manager.missing_codes import find_missing_codes, is_usual_code, name_codes
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.styles import Style, find_style
@@ -33,6 +33,7 @@ SENTENCE_MIN_LEVELS = 20
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _SIGNS_PER_WORD = 2
 _SAMPLED_LEVELS = 1_000
+_CELLS_AT_ONCE = 1_000_000
 
 
 def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Profile:
@@ -58,6 +59,39 @@ def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Pro
         if found:
             return _profile_numbers(series, replace(blank, style=found, reason=reason))
     return _profile_strings(values, counts, blank, is_categorical)
+
+
+def profile_plain_numbers(frame: pd.DataFrame, names: Sequence[str]) -> dict[int, Profile]:
+    """Do at once what `profile_column` does, for the columns of numbers that need no closer look.
+
+    That makes a wide table quick. The profiles are returned under their columns' positions.
+    """
+    labels = frame.columns.tolist()
+    profiles = {}
+    for positions, numbers in plain_number_batches(frame, range(len(labels))):
+        is_plain = ~is_usual_code(numbers).any(axis=0)
+        positions, numbers = positions[is_plain], numbers[:, is_plain]
+        styled = [
+            Profile(labels[at], names[at], "num", len(frame), 0, 0, "all numbers", NumberStyle())
+            for at in positions
+        ]
+        spans = spans_of(numbers, are_dates=False)
+        profiles.update(zip(positions.tolist(), _with_counts(styled, numbers, spans)))
+    return profiles
+
+
+def plain_number_batches(
+    frame: pd.DataFrame, positions: Iterable[int]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Of these columns, yield those with a NumPy dtype of numbers: their positions and floats."""
+    dtypes = frame.dtypes.tolist()
+    plain = [
+        at for at in positions if isinstance(dtypes[at], np.dtype) and dtypes[at].kind in "biuf"
+    ]
+    step = 1 + _CELLS_AT_ONCE // max(1, len(frame))
+    for start in range(0, len(plain), step):
+        batch = np.array(plain[start : start + step])
+        yield batch, cells.finite(frame.take(batch, axis=1).to_numpy(float))
 
 
 def _find_style(
@@ -100,7 +134,7 @@ def _profile_numbers(series: pd.Series, styled: Profile) -> Profile:
         numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
         reason += f"; {name_codes(codes)}, far from all other values, counted as missing"
     are_dates_as_seconds = kind == "num" and series.dtype.kind == "M"
-    span = () if are_dates_as_seconds else span_of(numbers[~np.isnan(numbers)], kind == "date")
+    span = () if are_dates_as_seconds else spans_of(numbers[:, None], kind == "date")[0]
     profile = replace(styled, kind=kind, missing_codes=codes, span=span)
     if series.dtype.kind in "OU":
         # With the range known, cells that are in another form can be read too.
@@ -109,20 +143,31 @@ def _profile_numbers(series: pd.Series, styled: Profile) -> Profile:
         remedy = "Mend such cells, or put the column under 'cat' in column_descriptions."
         cells.warn_of_odd_cells(profile.label, style, odd, remedy)
         reason += f"; {cells.unreadable(len(odd))}"
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    missing = int(np.isnan(numbers).sum())
-    whole = isinstance(style, NumberStyle) and bool((distinct == np.round(distinct)).all())
-    counts_up = whole and len(distinct) == profile.rows and np.ptp(distinct) == profile.rows - 1
-    id_kind = "consecutive integers" if counts_up else ""
-    return replace(
-        profile,
-        missing=missing,
-        cardinality=len(distinct),
-        unreadable=len(odd),
-        whole=whole,
-        reason=reason,
-        useless=_why_useless(profile.rows, missing, len(distinct), id_kind),
-    )
+    profile = replace(profile, reason=reason, unreadable=len(odd))
+    return next(_with_counts([profile], numbers[:, None], [span]))
+
+
+def _with_counts(
+    profiles: Sequence[Profile], numbers: np.ndarray, spans: Sequence[tuple[float, ...]]
+) -> Iterator[Profile]:
+    """Complete a profile for each column of `numbers`, whose shape is (n_rows, n_columns)."""
+    rows, ordered = len(numbers), np.sort(numbers, axis=0)
+    is_missing = np.isnan(ordered)
+    missing = is_missing.sum(axis=0)
+    cardinality = (np.diff(ordered, axis=0) > 0).sum(axis=0) + (missing < rows)
+    are_whole = (is_missing | (ordered == np.round(ordered))).all(axis=0)
+    count_up = (np.diff(ordered, axis=0) == 1).all(axis=0)
+    for at, profile in enumerate(profiles):
+        whole = isinstance(profile.style, NumberStyle) and bool(are_whole[at])
+        id_kind = "consecutive integers" if whole and count_up[at] else ""
+        yield replace(
+            profile,
+            missing=int(missing[at]),
+            cardinality=int(cardinality[at]),
+            whole=whole,
+            span=spans[at],
+            useless=_why_useless(rows, missing[at], cardinality[at], id_kind),
+        )
 
 
 def _profile_strings(

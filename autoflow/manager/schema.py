@@ -21,6 +21,7 @@ from autoflow.manager.conversions import read_cell, read_column, takes_numbers_a
 from autoflow.manager.frames import as_file, as_frame, as_row, has_names, positions_among
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
+from autoflow.manager.profiling import plain_number_batches
 from autoflow.manager.table import DATE, NUMBER, STRING, Block, Column, Table
 from autoflow.records import record
 
@@ -51,15 +52,18 @@ class Schema:
         schema = cls(tuple(profiles), tuple(labels), {}, {})
         if frame.attrs.keys() >= {"sep", "decimal"}:
             schema.decimals[frame.attrs["sep"]] = frame.attrs["decimal"]
-        columns = [series for _, series in frame.items()]
-        step = 1 + len(frame) // _FILL_SAMPLE
-        for profile, position in zip(profiles, schema._positions(frame.columns.tolist())):
-            series = columns[position]
+        positions = schema._positions(frame.columns.tolist())
+        sample = frame.iloc[:: 1 + len(frame) // _FILL_SAMPLE]
+        medians = _plain_medians(sample, dict(zip(positions, profiles)))
+        for profile, at in zip(profiles, positions):
             if profile.style is None:
-                schema.codebooks[profile.name] = _learn_codebook(series, profile)
+                schema.codebooks[profile.name] = _learn_codebook(frame.iloc[:, at], profile)
             if not profile.missing:
-                sample = series.iloc[::step] if step > 1 else series
-                schema.fills[profile.name] = _typical(sample, profile, schema.codebooks)
+                schema.fills[profile.name] = (
+                    medians[at]
+                    if at in medians
+                    else _typical(sample.iloc[:, at], profile, schema.codebooks)
+                )
         return schema
 
     def check_saved(self) -> None:
@@ -278,12 +282,29 @@ def _warn_of_near_miss(
         )
 
 
+def _plain_medians(sample: pd.DataFrame, profiles: dict[int, Profile]) -> dict[int, float]:
+    """Return at once the medians of the columns of plain numbers, under their positions."""
+    wanted = [
+        at
+        for at, profile in profiles.items()
+        if profile.kind == "num" and not profile.missing and takes_numbers_as_they_are(profile)
+    ]
+    medians: dict[int, float] = {}
+    for positions, numbers in plain_number_batches(sample, wanted):
+        medians.update(zip(positions.tolist(), _medians(numbers).tolist()))
+    return medians
+
+
+def _medians(numbers: np.ndarray) -> np.ndarray:
+    """Return each column's lower median, which is one of its values; or 0 if it has none."""
+    middles = (np.count_nonzero(~np.isnan(numbers), axis=0) - 1) // 2
+    return np.nan_to_num(np.sort(numbers, axis=0)[middles, np.arange(numbers.shape[1])])
+
+
 def _typical(sample: pd.Series, profile: Profile, codebooks: dict[str, Codebook]) -> Any:
     """Return the median of numbers or dates, or the commonest category."""
     if profile.style is not None:
-        numbers = read_column(sample, profile)[0]
-        present = np.sort(numbers[~np.isnan(numbers)])
-        return float(present[(len(present) - 1) // 2]) if len(present) else 0.0
+        return float(_medians(read_column(sample, profile)[0][:, None])[0])
     if profile.kind != "cat":
         return ""
     codes, levels = codebooks[profile.name].read(sample)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from autoflow.components.base.step import sample_rows
 from autoflow.diagnostics.columns import labels_of
-from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
+from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped, strongest_columns
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.table import Table
 from autoflow.model.validation_summary import score_of
@@ -23,12 +23,17 @@ def permutation_importance(
     metric: Metric,
     repeats: int,
     most_rows: int = MOST_ROWS,
+    most_columns: int | None = None,
 ) -> pd.DataFrame:
-    """Return the mean and the spread of the fall in the score when each column is shuffled."""
+    """Return the mean and the spread of the fall in the score when each column is shuffled.
+
+    Of a table with more than `most_columns`, only so many of the strongest are measured.
+    """
+    measured = strongest_columns(predict, table, most_columns or len(table.columns))
     rows, random = sample_rows(table.rows, most_rows, 0), np.random.default_rng(0)
     unshuffled_score = score_of(predict(table.take(rows)), blend, metric, rows)
-    repeated_rows, drops = np.tile(rows, repeats), np.empty((len(table.columns), repeats))
-    for at in range(len(table.columns)):
+    repeated_rows, drops = np.tile(rows, repeats), np.zeros((len(table.columns), repeats))
+    for at in measured:
         donors = np.concatenate([random.permutation(rows) for _ in range(repeats)])
         predicted = predict_swapped(predict, table, repeated_rows, np.full(len(donors), at), donors)
         drops[at] = [
@@ -38,4 +43,4 @@ def permutation_importance(
     found = pd.DataFrame(
         {"importance": drops.mean(axis=1), "std": drops.std(axis=1)}, labels_of(table)
     )
-    return found.sort_values("importance", ascending=False, kind="stable")
+    return found.iloc[measured].sort_values("importance", ascending=False, kind="stable")

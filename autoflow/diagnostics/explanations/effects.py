@@ -8,12 +8,12 @@ import numpy as np
 
 from autoflow.diagnostics import wording
 from autoflow.diagnostics.columns import columns_of, shuffled_sample
-from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
+from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped, strongest_columns
 from autoflow.manager.profile import Profile
 from autoflow.manager.table import MISSING, Block, Table
 
 _PREDICTIONS_TO_RANK = 10_000
-_MIN_ROWS, _MAX_ROWS = 8, 400
+_MIN_ROWS, _MAX_ROWS = 24, 400
 _ROWS_PER_CURVE = 80
 _QUANTILES = np.array([0.03, 0.15, 0.3, 0.5, 0.7, 0.85, 0.97])
 _MAX_LEVELS = 8
@@ -41,14 +41,16 @@ def effects(predict: Predict, table: Table, output: int | None, most: int) -> li
     columns = list(columns_of(table))
     if not columns:
         return []
-    count = int(np.clip(_PREDICTIONS_TO_RANK // len(columns), _MIN_ROWS, _MAX_ROWS))
+    ranked = strongest_columns(predict, table, _PREDICTIONS_TO_RANK // _MIN_ROWS)
+    count = min(_PREDICTIONS_TO_RANK // len(ranked), _MAX_ROWS)
     rows = shuffled_sample(table, count, count * len(columns))
-    every, at = np.tile(rows, len(columns)), np.arange(len(columns)).repeat(len(rows))
+    every, at = np.tile(rows, len(ranked)), ranked.repeat(len(rows))
     donors = np.random.default_rng(0).integers(table.rows, size=len(every))
     swapped = predict_swapped(predict, table, every, at, donors)
-    changes = np.abs(swapped.reshape(len(columns), len(rows), -1) - predict(table.take(rows)))
+    changes = np.abs(swapped.reshape(len(ranked), len(rows), -1) - predict(table.take(rows)))
     # What one class gains the others lose, so the sum over classes counts each change twice.
-    sizes = changes.sum(axis=2).mean(axis=1) / min(2, changes.shape[2])
+    sizes = np.zeros(len(columns))
+    sizes[ranked] = changes.sum(axis=2).mean(axis=1) / min(2, changes.shape[2])
     found, rows = [], rows[:_ROWS_PER_CURVE]
     for position in np.argsort(-sizes, kind="stable")[:most]:
         profile, block, within = columns[position]

@@ -12,6 +12,7 @@ from autoflow.manager.table import Table
 Predict = Callable[[Table], np.ndarray]
 
 _CELLS_AT_ONCE = 2_000_000
+_SCREENED_GROUPS, _SCREENED_ROWS = 100, 24
 
 
 def mixed(table: Table, sources: np.ndarray) -> Table:
@@ -34,6 +35,30 @@ def predict_swapped(
         sources = np.where(is_swapped, donors[part, None], rows[part, None])
         predictions.append(predict(mixed(table, sources)))
     return np.vstack(predictions)
+
+
+def strongest_columns(predict: Predict, table: Table, most: int) -> np.ndarray:
+    """Return the positions of at most `most` columns that move the predictions most.
+
+    A wide table cannot afford predictions for each column. So groups of columns are swapped
+    together, and each round keeps the third of the groups that changed the predictions most.
+    """
+    candidates, random = np.arange(len(table.columns)), np.random.default_rng(0)
+    while len(candidates) > most:
+        rows, donors = random.integers(table.rows, size=(2, _SCREENED_ROWS, 1))
+        unchanged = predict(table.take(rows[:, 0]))
+        groups = np.array_split(random.permutation(candidates), _SCREENED_GROUPS)
+        changes = []
+        for part in slices(len(groups), _SCREENED_ROWS * len(table.columns)):
+            sources = [
+                np.where(np.isin(np.arange(len(table.columns)), group), donors, rows)
+                for group in groups[part]
+            ]
+            predicted = np.split(predict(mixed(table, np.vstack(sources))), len(sources))
+            changes += [np.abs(each - unchanged).sum() for each in predicted]
+        ranked = np.concatenate([groups[at] for at in np.argsort(changes, kind="stable")[::-1]])
+        candidates = ranked[: max(most, len(ranked) // 3)]
+    return np.sort(candidates)
 
 
 def slices(rows: int, columns: int) -> Iterator[slice]:

@@ -51,8 +51,11 @@ def score_rows(model: Model, predict: Predict, table: Table, metric: Metric) -> 
         errors = -np.log(np.maximum(predicted[rows, y], LEAST_PROBABILITY))
     affordable = _PREDICTIONS_FOR_IMPORTANCE // _REPEATS // max(1, len(table.columns))
     most_rows = int(np.clip(affordable, _FEWEST_ROWS, MOST_ROWS))
+    most_columns = _PREDICTIONS_FOR_IMPORTANCE // _REPEATS // most_rows
     return Scored(
         evidence_of(predicted, model.blend, metric, table, rows),
-        permutation_importance(predict, model.blend, table, metric, _REPEATS, most_rows),
+        permutation_importance(
+            predict, model.blend, table, metric, _REPEATS, most_rows, most_columns
+        ),
         float(errors.std() / np.sqrt(len(rows))),
     )
