@@ -11,6 +11,7 @@ import pandas as pd
 
 from autoflow.manager.data_manager import check_not_empty, described_places, find_target
 from autoflow.manager.frames import as_frame, column_or_values, find_label
+from autoflow.manager.gaps import read_gap
 from autoflow.manager.target import check_learnable, read_target
 from autoflow.manager.times import read_times
 from autoflow.task.target import Target
@@ -27,6 +28,7 @@ class FitArguments(NamedTuple):
     groups: Any = None
     time_column: Any = None
     related: Any = None
+    gap: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,10 @@ class Problem:
     time_column: Hashable
     # Those of `sample_weight` and `groups` that were given as a column's name.
     named: dict[str, Hashable]
+    # The user's gap, in the time column's units. If it is None, it is still to be estimated.
+    gap: float | None = None
+    # The names of the columns that turned out to be ids, and so are not read as numbers.
+    reread_ids: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, given: FitArguments, kind: str, time_style: Any = None) -> Problem:
@@ -62,7 +68,7 @@ class Problem:
                 named.update(zip([role], taken))
         target = read_target(values, kind, columns.get("sample_weight"))
         check_learnable(target)
-        time_column, times = None, None
+        time_column, times, holds = None, None, None
         if given.time_column is not None:
             time_column = _time_label(frame, given.time_column, places)
             times, holds = read_times(frame[time_column], time_style, places.get(time_column))
@@ -79,7 +85,8 @@ class Problem:
         groups = columns["groups"].to_numpy() if "groups" in columns else None
         codes = None if groups is None else pd.factorize(groups, use_na_sentinel=False)[0]
         target = replace(target, validation=Validation(times, groups=codes))
-        return cls(frame, target, name, groups, described, time_column, named)
+        gap = read_gap(given.gap, holds)
+        return cls(frame, target, name, groups, described, time_column, named, gap)
 
 
 def _time_label(frame: pd.DataFrame, name: Any, places: Mapping[Hashable, str]) -> Hashable:

@@ -228,6 +228,7 @@ class Search(ExitStack):
         store = self.enter_context(closing(Store(folder)))
         given = as_given(config.description, context.space)
         identity = identity_of(self.table, context.target, problem.groups, given, config.cv)
+        identity |= {"gap": problem.gap, "ids": list(problem.reread_ids)}
         search = Stored(identity, context.space, context.plan)
         if stored := store.read(context.space, context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)

@@ -12,6 +12,7 @@ import numpy as np
 
 from autoflow.components.base.step import sample_rows
 from autoflow.ensemble.blend import Blend
+from autoflow.ensemble.cross_fitting import cross_fit
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.ensemble.stacking import fit_stack
@@ -20,6 +21,7 @@ from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model, interval_features
+from autoflow.model.situations import OutOfFold
 from autoflow.model.validation_summary import ValidationSummary, evidence_of
 from autoflow.search.evaluation.folds import FoldPlan
 from autoflow.search.evaluation.scoring import out_of_fold
@@ -29,6 +31,8 @@ from autoflow.task.task import Task
 from autoflow.training.gating import fit_gate
 from autoflow.training.latency import within
 from autoflow.training.params import EstimatorParams
+from autoflow.training.situations import Validated
+from autoflow.training.validating import ExtraPredictions, FoldRows
 from autoflow.workflow.fitted import FittedStep, Packed
 from autoflow.workflow.used_features import columns_of, used_part
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
@@ -42,6 +46,7 @@ _MOST_FOR_OWN_METRIC = 8
 _PRICE_OF_A_MILLISECOND = 0.06
 # ...and by this for being there at all.
 _PRICE_OF_A_MEMBER = 0.001
+_MOST_PRICE_OF_A_RIVAL = 0.002
 # The share of its error that a lone fold model owes to the rows and the seed that it drew.
 _FOLD_VARIANCE = 0.1
 
@@ -52,6 +57,14 @@ class Chosen(NamedTuple):
     models: Sequence[Packed]
 
 
+class Assembled(NamedTuple):
+    model: Model
+    evidence: ValidationSummary
+    out_of_fold: OutOfFold
+    # The model's held-out predictions in each situation, which are still to be scored.
+    validated: dict[str, Validated | None]
+
+
 class Assembly:
     def __init__(
         self, trials: Sequence[Trial], plan: FoldPlan, table: Table, schema: Schema, metric: Metric
@@ -60,10 +73,12 @@ class Assembly:
         self._trials, self._table, self._schema, self._metric = list(trials), table, schema, metric
         self._members_are_refitted = plan.leaves_out_some_of(table.rows)
         folds = sorted(trials[0].predicted)
-        rows = plan.rows(folds)
+        self._fold_rows = FoldRows(plan, folds, metric.target)
+        rows = self._fold_rows.rows
         kept = sample_rows(len(rows), min(_MOST_ROWS, _MOST_CELLS // metric.target.n_outputs), 0)
-        self._rows = rows[kept]
-        self._folds = np.repeat(range(len(folds)), [len(plan.cuts[f].valid) for f in folds])[kept]
+        self._kept, self._rows = kept, rows[kept]
+        # The trials that the members were chosen among, but for those that are too slow to win.
+        self._rivals = [trial.number for trial in trials]
         self._predicted = {trial.number: out_of_fold(trial, folds)[kept] for trial in trials}
         self._target = metric.target.take(self._rows)
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
@@ -72,8 +87,15 @@ class Assembly:
         """The heaviest first. `seconds` are for one row."""
         trials = [trial for trial in self._trials if trial.one_row_time < seconds]
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
-        if settings.most_members == 1 or self._objective.measure:
-            trials = trials[: 1 if settings.most_members == 1 else _MOST_FOR_OWN_METRIC]
+        if self._objective.measure:
+            trials = trials[:_MOST_FOR_OWN_METRIC]
+        self._rivals = [
+            trial.number
+            for trial in trials
+            if not settings.limits.is_timed or self._price(trial) < _MOST_PRICE_OF_A_RIVAL
+        ]
+        if settings.most_members == 1:
+            trials = trials[:1]
         columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
         # With no time limit, no measured time counts.
         prices = np.array([self._price(trial) * settings.limits.is_timed for trial in trials])
@@ -107,7 +129,8 @@ class Assembly:
         settings: EstimatorParams,
         seconds: float = math.inf,
         deadline: float = math.inf,
-    ) -> tuple[Model, ValidationSummary]:
+        extra: ExtraPredictions | None = None,
+    ) -> Assembled:
         """`seconds` are for one row. The gate is learnt by `deadline`, on the monotonic clock."""
         steps: dict[str, FittedStep] = {}
         members = tuple(
@@ -124,21 +147,68 @@ class Assembly:
         numbers, gate, shifts = [member.trial for member in model.members], None, None
         # A gate takes time to predict, and like a second level is for members as they were scored.
         if math.isinf(seconds) and not self._members_are_refitted and time.monotonic() < deadline:
-            table, predictions = self._table.take(self._rows), [self._predicted[n] for n in numbers]
+            table = self._fold_rows.table_as_met(self._table, self._kept)
+            predictions = [self._predicted[number] for number in numbers]
             gate, shifts = fit_gate(
-                model, table, predictions, self._objective, self._folds, deadline
+                model,
+                table,
+                predictions,
+                self._objective,
+                self._fold_rows.folds[self._kept],
+                deadline,
             )
-        blend, predicted = self.blend(numbers, model.blend.weights, shifts)
+        blend = self.blend(numbers, model.blend.weights, shifts)[0]
+        predicted, decided = self._validated(blend, numbers, shifts, settings)
+        sample = self._kept[self._fold_rows.counts[self._kept]]
+        rows = self._fold_rows.rows[sample]
         intervals = None
         if self._target.classes is None:
-            given = self._target.weights
-            counted = np.arange(len(predicted)) if given is None else np.flatnonzero(given)
-            some = counted[sample_rows(len(counted), _MOST_ROWS_FOR_INTERVALS, settings.seed)]
-            features = interval_features(self._table.take(self._rows[some]), predicted[some])
-            intervals = Intervals.learn(features, predicted[some, 0], self._target.take(some))
+            intervals = self._intervals(predicted, sample, settings.seed)
         model = model.changed(blend=blend, intervals=intervals, gate=gate)
         model.warm_up(self._table.take(self._rows[:1]))
-        return model, evidence_of(predicted, blend, self._metric, self._table, self._rows)
+        return Assembled(
+            model,
+            evidence_of(predicted[sample], blend, self._metric, self._table, rows, decided[sample]),
+            self._fold_rows.out_of_fold(predicted),
+            self._fold_rows.by_situation(predicted, decided, model, extra or {}),
+        )
+
+    def _validated(
+        self,
+        blend: Blend,
+        numbers: Sequence[int],
+        shifts: np.ndarray | None,
+        settings: EstimatorParams,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return predictions and decisions for all the folds' rows, with no optimism of selection.
+
+        The rows that the blend was chosen on are cross-fitted. Any others get the blend as it is.
+        """
+        trials = {trial.number: trial for trial in self._trials}
+        members = [out_of_fold(trials[n], sorted(trials[n].predicted)) for n in numbers]
+        predicted = self._target.task.bounded(blend.combine(members)).astype(float)
+        decided = blend.decide(predicted)
+        counts = self._fold_rows.counts[self._kept]
+        candidates = dict.fromkeys([*numbers, *self._rivals])
+        predicted[self._kept[counts]], decided[self._kept[counts]] = cross_fit(
+            blend,
+            [self._predicted[number][counts].astype(float) for number in candidates],
+            None if shifts is None else shifts[counts],
+            self._metric,
+            self._rows[counts],
+            int(min(settings.most_members, len(candidates))),
+        )
+        return predicted, decided
+
+    def _intervals(self, predicted: np.ndarray, places: np.ndarray, seed: int) -> Intervals:
+        """Learn from the predictions at these places among the folds' rows."""
+        target, rows = self._metric.target, self._fold_rows.rows
+        if target.weights is not None:
+            places = places[target.weights[rows[places]] > 0]
+        places = places[sample_rows(len(places), _MOST_ROWS_FOR_INTERVALS, seed)]
+        table = self._fold_rows.table_as_met(self._table, places)
+        features = interval_features(table, predicted[places])
+        return Intervals.learn(features, predicted[places, 0], target.take(rows[places]))
 
     def _price(self, trial: Trial) -> float:
         """Of one fold model. A batch is taken to be as large as the table, up to a point."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,13 +13,16 @@ from autoflow.diagnostics.structure import names
 from autoflow.diagnostics.structure.entities import Entity, KeyColumn, find_entity
 from autoflow.diagnostics.structure.overlap import estimate_gap
 from autoflow.diagnostics.structure.series import Series, find_series
+from autoflow.hdl.hdl_constructor import HDL_Constructor, parse_space
 from autoflow.manager.cells import to_numbers
 from autoflow.manager.codebook import factorize
+from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import locate
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.problem import Problem
 from autoflow.manager.profile import Profile
 from autoflow.task.validation import NEW_ENTITY_SHARE
+from autoflow.training.params import EstimatorParams
 
 _FEWEST_ROWS = 60
 _MOST_KEY_COLUMNS = 100
@@ -38,14 +42,19 @@ class Structure:
     date_column: Hashable = None
     # Whether an entity's outcomes overlap from date to date, though no time column was named.
     has_unnamed_overlap: bool = False
+    # The entity's label if the steps are to train as if some of its values were new, or else None.
+    hidden_entity: Hashable = None
 
 
 def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Problem, Structure]:
     """Return the problem, whose validation now knows the entity and the gap, and what was found."""
     frame, target = problem.frame, problem.target
     validation = target.validation
-    if len(frame) < _FEWEST_ROWS or validation.backtests:
+    if validation.backtests:
         return problem, Structure()
+    if len(frame) < _FEWEST_ROWS:
+        validation = replace(validation, gap=problem.gap or 0.0)
+        return replace(problem, target=replace(target, validation=validation)), Structure()
     used = {problem.target_name, problem.time_column, *problem.named.values()}
     places = locate(frame, [profile.label for profile in profiles])
     columns = [
@@ -84,22 +93,27 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
         dates=dates,
     )
     problem = replace(problem, target=replace(target, validation=validation))
-    return problem, Structure(entity, series, date_column, has_unnamed_overlap)
+    hidden = entity.label if entity and 0 < new_share < 1 else None
+    return problem, Structure(entity, series, date_column, has_unnamed_overlap, hidden)
 
 
-def ids_among(
-    profiles: Sequence[Profile], problem: Problem, structure: Structure, constrained: Sequence[str]
-) -> tuple[dict[Hashable, str], dict[Hashable, str]]:
-    """Return the ids to read as categories, and those to set aside, each with the reason.
+def with_ids_reread(
+    problem: Problem, manager: DataManager, structure: Structure, settings: EstimatorParams
+) -> tuple[Problem, DataManager]:
+    """Return a manager that reads no id as a quantity, and the problem, which names those ids.
 
-    A column that the user described or constrained is left as it is.
+    A column is left as it is if the user described it, constrained it, or named it in the space.
+    So is an id of repeating numbers under a space that has no edge for categories.
     """
-    kept = {label for labels in problem.descriptions.values() for label in labels}
+    description = HDL_Constructor(settings.space)._description()
+    tails = {tail for edge in parse_space(description).edges for tail in edge.tails}
+    named = set(re.findall(r"\w+", repr([*description.values(), settings.monotonic])))
+    described = {label for labels in problem.descriptions.values() for label in labels}
     categories: dict[Hashable, str] = {}
     set_aside: dict[Hashable, str] = {}
-    for profile in profiles:
+    for profile in manager._profiles:
         label = profile.label
-        if not profile.group or label in kept or profile.name in constrained:
+        if not profile.group or label in described or named >= set(re.findall(r"\w+", str(label))):
             continue
         is_entity = structure.entity is not None and structure.entity.label == label
         if is_entity and structure.has_unnamed_overlap:
@@ -107,9 +121,11 @@ def ids_among(
         elif profile.kind == "num" and profile.whole and (is_entity or names.is_id_name(label)):
             if profile.cardinality > _ROW_ID_SHARE * (profile.rows - profile.missing):
                 set_aside[label] = "a row id (by its name, and nearly all distinct)"
-            elif profile.cardinality > 2:
+            elif profile.cardinality > 2 and ("cat_nan" if profile.missing else "cat") in tails:
                 categories[label] = "an id, so its numbers are read as categories"
-    return categories, set_aside
+    reread = tuple(p.name for p in manager._profiles if p.label in categories | set_aside)
+    manager = manager._with_ids(problem.frame, categories, set_aside)
+    return replace(problem, reread_ids=reread), manager
 
 
 def _dates(columns: Sequence[tuple[Profile, pd.Series]]) -> tuple[Hashable, np.ndarray | None]:

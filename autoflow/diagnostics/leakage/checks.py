@@ -36,7 +36,6 @@ def check_leaks(
     table: Table,
     target: Target,
     frame: pd.DataFrame,
-    groups: np.ndarray | None,
     folds: Sequence[Sides],
     series: Series | None = None,
 ) -> LeakChecks:
