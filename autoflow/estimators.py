@@ -18,6 +18,7 @@ from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments
 from autoflow.model import export, onnx_inputs
+from autoflow.model.situations import situations_frame
 from autoflow.outcome import Fitted, SearchResult
 from autoflow.related import sql
 from autoflow.related.links import Related
@@ -131,6 +132,7 @@ class _AutoFlow(Inspection, Saveable):
         sample_weight: Any = None,
         groups: Any = None,
         time_column: Any = None,
+        gap: Any = None,
         related: Mapping[str, Related] | None = None,
         start_from: Any = None,
     ) -> Self:
@@ -146,6 +148,10 @@ class _AutoFlow(Inspection, Saveable):
         time_column : column name, optional
             The dates or numbers that order the rows. The model is validated on, and made for, rows
             later than those that it learns from.
+        gap : duration or number, optional
+            With `time_column`: how long an outcome takes to be known, such as "60D" or a timedelta,
+            or a number if the times are numbers. No fold trains on rows nearer than this to those
+            that it is scored on. By default it is estimated; 0 is none. `refit` keeps it.
         related : dict, optional
             Other tables by name, each as a `Related`. Features are made from them, using only
             their rows from before each row's `time_column`. Every method that takes rows then
@@ -160,7 +166,7 @@ class _AutoFlow(Inspection, Saveable):
         from autoflow.training.params import EstimatorParams
 
         given = FitArguments(
-            X, y, column_descriptions, sample_weight, groups, time_column, related=related
+            X, y, column_descriptions, sample_weight, groups, time_column, related=related, gap=gap
         )
         with self._training():
             self._record, self._parts = search_and_fit(
@@ -250,6 +256,57 @@ class _AutoFlow(Inspection, Saveable):
     def leaderboard_(self) -> pd.DataFrame:
         """A row for each trial, best first."""
         return leaderboard(self._searched.trials, self._searched.weights)
+
+    @property
+    def validation_(self) -> pd.DataFrame:
+        """The ensemble's score on held-out rows, in each situation that the table allows.
+
+        The situations are rows like these, later rows, and a new value of an entity such as a
+        customer. `score` is the model's metric, and `std` is how far it typically lies from the
+        score on other rows. `baseline` is the best naive rule's score, and `rows` were scored.
+        """
+        evidence = self._searched.evidence
+        if not evidence.situations:
+            raise _not_kept("validation_")
+        return situations_frame(evidence.situations, evidence.metric)
+
+    @property
+    def oof_predictions_(self) -> np.ndarray:
+        """The ensemble's out-of-fold prediction for each training row, or NaN if it has none.
+
+        The shape is that of `predict_proba`, or for a regressor of `predict`. They are not saved.
+        """
+        predictions = self._fitted.out_of_fold.predictions
+        if predictions is None:
+            raise AttributeError(
+                "oof_predictions_ is not saved with a model, since it tells of the training rows. "
+                "Read it after fit, or call refit(X, y)."
+            )
+        if self._fitted.model.classes is None:
+            return predictions[:, 0].copy()
+        return predictions / predictions.sum(axis=1, keepdims=True)
+
+    @property
+    def column_strength_(self) -> pd.Series:
+        """Each column's score alone on held-out rows, strongest first: ROC AUC, or R²."""
+        leaks = self._searched.leaks
+        if leaks is None or leaks.strengths is None:
+            raise _not_kept("column_strength_")
+        labels = pd.Index(
+            [label for label, _ in leaks.strengths], name="column", tupleize_cols=False
+        )
+        name = "roc_auc" if self._task == CLASSIFICATION else "r2"
+        strengths = pd.Series([score for _, score in leaks.strengths], labels, float, name)
+        return strengths.sort_values(ascending=False, kind="stable")
+
+    @property
+    def gap_(self) -> pd.Timedelta | float | None:
+        """The `gap` that was given or estimated, or None if there is no `time_column`."""
+        task, profiles = self._searched.task, self._searched.manager._profiles
+        if task is None or task.time_column is None:
+            return None
+        holds_dates = any(p.name == task.time_column and p.kind == "date" for p in profiles)
+        return pd.Timedelta(seconds=task.gap) if holds_dates else task.gap
 
     @property
     def best_score_(self) -> float:
@@ -427,6 +484,13 @@ class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
             raise ValueError(f"coverage is a share between 0 and 1, such as 0.9; not {coverage!r}.")
         table = self._read(self._with_features(X, related))
         return self._fitted.model.interval(table, float(coverage), self._threads)
+
+
+def _not_kept(attribute: str) -> AttributeError:
+    return AttributeError(
+        f"This model was saved by a release that did not measure {attribute}. "
+        "Call refit(X, y) with the training rows, which does."
+    )
 
 
 def _winners_of(start_from: Any) -> list[Trial]:

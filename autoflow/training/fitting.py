@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
@@ -26,6 +27,8 @@ from autoflow.training.noting import noting_warnings
 from autoflow.training.ordered_categories import read_as_ranks
 from autoflow.training.params import EstimatorParams
 from autoflow.training.related_tables import add_related_features
+from autoflow.training.situations import score_situations
+from autoflow.training.structure import with_ids_reread, with_structure
 from autoflow.training.tasks import with_task
 
 # Whether workers pay is decided before it is known how many features related tables give.
@@ -56,7 +59,9 @@ def search_and_fit(
             search.start_workers(frame.size + has_related * len(frame) * _USUAL_RELATED_FEATURES)
             manager = _manager(problem, settings)
             read_as_ranks(manager, frame, settings.monotonic)
-            problem, metric = with_task(problem, manager, settings)
+            problem, structure = with_structure(problem, manager._profiles)
+            problem, manager = with_ids_reread(problem, manager, structure, settings)
+            problem, metric = with_task(problem, manager, settings, entity=structure.hidden_entity)
             description = HDL_Constructor(settings.space)._description()
             if has_related:
                 problem, description = add_related_features(
@@ -72,7 +77,7 @@ def search_and_fit(
             schema = context.space._schema
             summary = summarise(schema, table, target)
             check_constraints_against_data(table, target)
-            leaks = check_leaks(schema, table, target, frame, problem.groups, context.plan.cuts)
+            leaks = check_leaks(schema, table, target, frame, context.plan.cuts, structure.series)
         caveat = search.run()
         shortlist = search.state.shortlist()
         best = shortlist[0]
@@ -87,9 +92,13 @@ def search_and_fit(
             chosen = assembly.choose(settings, seconds)
             if context.refits_members:
                 chosen = _on_all_rows(chosen, search)
+            extra = search.run_extra_folds([member.trial for member in chosen])
             end = search.executor.started + settings.limits.time
             deadline = end - budget.assembly_seconds(search.state)
-            model, evidence = assembly.finish(chosen, settings, seconds, deadline)
+            model, evidence, out_of_fold, validated = assembly.finish(
+                chosen, settings, seconds, deadline, extra
+            )
+            situations = score_situations(validated, metric, problem, structure)
         packed = search.refitted().get(best.number) or best.models[min(best.models)]
     record = SearchResult(
         manager=manager,
@@ -100,7 +109,7 @@ def search_and_fit(
             member.trial: (float(weight), len(member.folds))
             for member, weight in zip(model.members, model.blend.weights)
         },
-        evidence=evidence,
+        evidence=replace(evidence, situations=situations),
         target_name=problem.target_name,
         id_columns=tuple(problem.descriptions.get("id", ())),
         warnings=tuple(heard),
@@ -109,7 +118,8 @@ def search_and_fit(
         task=target.task,
         named=problem.named,
     )
-    return record, Fitted(model, as_workflow(best, packed, schema, target.task, settings.seed))
+    workflow = as_workflow(best, packed, schema, target.task, settings.seed)
+    return record, Fitted(model, workflow, out_of_fold)
 
 
 def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:

@@ -28,6 +28,8 @@ from autoflow.training.assembly import Assembly, Chosen, as_workflow
 from autoflow.training.labels import with_fitted_labels
 from autoflow.training.ordered_categories import check_same_orders
 from autoflow.training.params import EstimatorParams
+from autoflow.training.situations import score_situations
+from autoflow.training.structure import with_structure
 from autoflow.training.tasks import with_task
 from autoflow.warning_filters import silenced
 from autoflow.workflow.fitter import FoldResult
@@ -69,7 +71,10 @@ def _fit_again(
         time_column=timed[0].label if timed else None,
     )
     problem = Problem.read(given, settings.kind, timed[0].style if timed else None)
-    problem, metric = with_task(problem, record.manager, settings, task)
+    if task and timed:
+        problem = replace(problem, gap=task.gap)
+    problem, structure = with_structure(problem, record.manager._profiles)
+    problem, metric = with_task(problem, record.manager, settings, task, structure.hidden_entity)
     frame, target, seed = problem.frame, problem.target, settings.seed
     if target.task.monotonic != (task.monotonic if task else {}):
         raise ValueError(
@@ -82,9 +87,9 @@ def _fit_again(
     cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
-    leaks = check_leaks(schema, table, target, frame, problem.groups, plan.cuts)
+    leaks = check_leaks(schema, table, target, frame, plan.cuts, structure.series)
     check_constraints_against_data(table, target)
-    job = SharedData(table, tuple(schema.groups), target, plan.cuts, seed, scratch)
+    job = SharedData(table, tuple(schema.groups), target, (*plan.cuts, *plan.extra), seed, scratch)
     trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []
@@ -97,7 +102,14 @@ def _fit_again(
             Chosen(trial, weight, [trainer.fit(trial, None).model] if on_all_rows else models)
         )
     assembly = Assembly([member.trial for member in chosen], plan, table, schema, metric)
-    model, evidence = assembly.finish(chosen, settings)
+    extra = {
+        (member.trial.number, at): predicted
+        for member in chosen
+        for at in range(len(plan.extra))
+        if (predicted := trainer.on_extra_fold(member.trial, at)) is not None
+    }
+    model, evidence, out_of_fold, validated = assembly.finish(chosen, settings, extra=extra)
+    evidence = replace(evidence, situations=score_situations(validated, metric, problem, structure))
     best = next((m.trial for m in chosen if m.trial.number == record.best), None)
     best = best or (trainer.validated if metric.counts_labels else _settled)(
         record.trials[record.best]
@@ -105,7 +117,7 @@ def _fit_again(
     workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
     summary = summarise(schema, table, target).of_columns(model.schema)
     record = replace(record, evidence=evidence, summary=summary, leaks=leaks, task=target.task)
-    return record, Fitted(model, workflow)
+    return record, Fitted(model, workflow, out_of_fold)
 
 
 class _Trainer:
@@ -114,11 +126,18 @@ class _Trainer:
 
     def validated(self, old: Trial) -> Trial:
         trial = _settled(old)
-        for fold in range(len(self._job.folds)):
+        for fold in range(len(self._scoring.plan)):
             self._scoring.enter(trial, fold, self.fit(trial, fold))
         trial.status = COMPLETE
         self._scoring.close(trial)
         return trial
+
+    def on_extra_fold(self, trial: Trial, at: int) -> np.ndarray | None:
+        """A workflow that fails here only goes unscored in that situation."""
+        try:
+            return self.fit(trial, len(self._scoring.plan) + at).predicted
+        except ValueError:
+            return None
 
     def fit(self, trial: Trial, fold: int | None) -> FoldResult:
         order = FoldTask(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from autoflow.diagnostics.columns import columns_of
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.table import Table
 from autoflow.model.model import Model
@@ -41,13 +42,12 @@ class FoldRows:
         So the gate and the intervals can tell known entities from new ones, as they must later.
         """
         met, entities = table.take(self.rows[places]), self._target.validation.entities
-        for block in met.blocks if entities is not None else ():
-            for at, column in enumerate(block.columns):
-                if column.name == self._target.task.entity_column and block.levels:
-                    assert entities is not None
-                    block.values[are_new(entities, self._splits)[places], at] = len(
-                        block.levels[at]
-                    )
+        if entities is None:
+            return met
+        is_new = are_new(entities, self._splits)[places]
+        for profile, block, at in columns_of(met):
+            if profile.name == self._target.task.entity_column and block.levels:
+                block.values[is_new, at] = len(block.levels[at])
         return met
 
     def out_of_fold(self, predicted: np.ndarray) -> OutOfFold:
