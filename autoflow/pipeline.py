@@ -109,10 +109,14 @@ class ReadTable(_Stage):
 
     `loss`, `time_column`, `monotonic_cst` and `pos_label` hold for all the steps that follow.
     `orders` lists the levels of each column of ordered categories, which is read as their ranks.
+    `gap` is in the time column's units, which for dates are seconds. `entity_column` holds ids, of
+    which the steps treat some as new while they train.
     """
 
     pos_label: Any = None
     orders: Mapping[str, Sequence[str]] | None = None
+    gap: float = 0.0
+    entity_column: str | None = None
 
     def __init__(
         self,
@@ -125,6 +129,8 @@ class ReadTable(_Stage):
         monotonic_cst: Mapping[str, int] | None = None,
         pos_label: Any = None,
         orders: Mapping[str, Sequence[str]] | None = None,
+        gap: float = 0.0,
+        entity_column: str | None = None,
     ) -> None:
         self.groups = groups
         self.task = task
@@ -135,6 +141,8 @@ class ReadTable(_Stage):
         self.monotonic_cst = monotonic_cst
         self.pos_label = pos_label
         self.orders = orders
+        self.gap = gap
+        self.entity_column = entity_column
 
     def fit_transform(self, X: Any, y: Any = None, **_: Any) -> _Grouped:
         X, made = X if isinstance(X, WithFeatures) else (X, None)
@@ -158,6 +166,8 @@ class ReadTable(_Stage):
             target,
             loss=self.loss,
             time_column=self.time_column,
+            gap=self.gap,
+            entity_column=self.entity_column,
             pos_label=self.pos_label,
             monotonic_cst=self.monotonic_cst,
         )

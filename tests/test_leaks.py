@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
+from sklearn.metrics import roc_auc_score
 from support import TITANIC, quick
 
 from autoflow import read_table
@@ -92,3 +93,40 @@ def test_with_a_time_column_each_shop_may_have_its_level_but_a_copy_is_a_leak():
     panel, sales = X.assign(shop=shop * 7 % 15, week=np.arange(ROWS) // 15), shop + 0.1 * NOISE
     (alarm,) = alarms(panel.assign(tax=0.2 * sales), sales, time_column="week")
     assert "'tax'" in alarm
+
+
+def test_a_column_far_above_the_rest_is_named_with_its_roc_auc():
+    random = np.random.default_rng(1)
+    loans = pd.DataFrame(random.normal(size=(2_000, 3)), columns=["income", "debt", "age"])
+    default = loans.debt - 0.5 * loans.income + 1.5 * random.normal(size=2_000) > 2
+    loans["score"] = random.normal(size=2_000) - 2.4 * default
+    (alarm,) = alarms(loans, default)
+    area = roc_auc_score(default, -loans.score)
+    assert "'score' may be a leak" in alarm and f"ROC AUC of {area:.3f}" in alarm
+    assert not alarms(loans.assign(score=loans.score + 1.2 * default), default)
+
+
+def test_each_columns_strength_is_held_out():
+    columns = X[["a", "b"]].assign(bent=np.abs(X.c), name=[f"n {n % 150}" for n in range(ROWS)])
+    y = X.a + X.c**2 + 0.1 * NOISE
+    model = quick({"num,cat->target": "encode.label|linear"}, True, cv=2).fit(columns, y)
+    strength = model.column_strength_
+    assert list(strength.index[:2]) == ["bent", "a"] and strength.name == "r2"
+    assert strength["a"] == pytest.approx(X.a.corr(y) ** 2, abs=0.02)
+    assert strength["name"] < 0.05 and strength["b"] < 0.05
+
+
+@pytest.mark.parametrize("shops", [1, 5, 30])
+def test_a_lag_is_no_leak_but_a_copy_is(shops):
+    weeks = 600 // shops
+    steps = np.random.default_rng(0).normal(0, 0.02, (shops, weeks))
+    sales = np.geomspace(1, 1_000, shops)[:, None] * np.exp(steps.cumsum(axis=1))
+    sales *= np.exp(np.arange(weeks) / 100)
+    table = pd.DataFrame({"sales": sales.ravel(), "week": np.arange(600) % weeks})
+    table["place"] = [f"p{n // weeks}" for n in range(600)]
+    past = table.groupby("place").sales.shift()
+    table = table.assign(lag=past, mean=(past + past.groupby(table.place).shift()) / 2).dropna()
+    y = table.pop("sales")
+    assert not alarms(table, y, time_column="week")
+    (alarm,) = alarms(table.assign(tax=0.2 * y), y, time_column="week")
+    assert "'tax'" in alarm and "R² of" in alarm

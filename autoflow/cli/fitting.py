@@ -57,6 +57,13 @@ def fit(
         str | None,
         typer.Option(metavar="COLUMN", help="Orders the rows; later ones are to be predicted."),
     ] = None,
+    gap: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DURATION",
+            help="How long an outcome takes to be known, such as 60D. By default, estimated.",
+        ),
+    ] = None,
     groups: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Rows with one value stay on one side of a fold."),
@@ -157,6 +164,7 @@ def fit(
             sample_weight=weight,
             groups=groups,
             time_column=time_column,
+            gap=gap,
             start_from=earlier,
         )
         if threshold is not None:

@@ -26,6 +26,7 @@ _MOST_CLASSES_TO_TRY = 2
 # Two situations differ much if the error is this many times larger, and beyond both spreads.
 _TIMES_THE_ERROR = 1.2
 _SPREADS = 1.5
+_HIGH_CORRELATION = 0.6
 
 
 class Validated(NamedTuple):
@@ -159,12 +160,15 @@ def _warn_of_differences(
         for kind, found in scored.items()
         if _is_much_worse(found, best) and (kind != NEW_ENTITY or problem.groups is None)
     ]
+    is_shuffled = problem.target.times is None
+    if is_shuffled and structure.entity and structure.entity.correlation >= _HIGH_CORRELATION:
+        # A few new entities may be too few to show it, but knowing one is most of the answer.
+        worse.append(NEW_ENTITY)
     if not worse and not structure.has_unnamed_overlap:
         return
     places = {LIKE_THESE: LIKE_THESE, LATER: LATER, NEW_ENTITY: f"a new {entity!r}"}
     figures = ", ".join(f"{found.score:.4g} for {places[kind]}" for kind, found in scored.items())
-    sentences = [f"The model's {metric.name} is {figures} (see validation_)."]
-    is_shuffled = problem.target.times is None
+    sentences = [f"The {metric.name} is {figures} (see validation_)."]
     if structure.has_unnamed_overlap:
         sentences.insert(
             0,
@@ -172,7 +176,7 @@ def _warn_of_differences(
             f"to the next, which would flatter the score. So each {entity!r} was kept in one fold.",
         )
     else:
-        sentences.insert(0, "How good the model is depends much on the rows that it will meet.")
+        sentences.insert(0, "The model may be much better on some rows than on others.")
     if is_shuffled and (LATER in worse or structure.has_unnamed_overlap):
         sentences.append(f"If it is for later rows, pass time_column={structure.date_column!r}.")
     if NEW_ENTITY in worse and not structure.has_unnamed_overlap:

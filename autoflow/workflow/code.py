@@ -59,6 +59,8 @@ def write_code(
         "kinds": kinds,
         "loss": loss,
         "time_column": task.time_column,
+        "gap": task.gap,
+        "entity_column": task.entity_column,
         "monotonic_cst": task.monotonic_cst,
         "orders": {p.name: list(p.ordered_levels) for p in schema.profiles if p.ordered_levels},
     }

@@ -49,6 +49,8 @@ class Entity(NamedTuple):
     codes: np.ndarray
     # Whether each has few rows, as customers do and countries do not.
     is_small: bool
+    # The correlation between the targets of two of its rows.
+    correlation: float
 
 
 def find_entity(
@@ -60,8 +62,8 @@ def find_entity(
     ranked = [(rank, c) for c in columns if (rank := _rank(c, signal, periods)) is not None]
     if not ranked:
         return None
-    (is_small, *_), column = max(ranked, key=lambda pair: pair[0])
-    return Entity(column.label, entity_codes(column.codes), is_small)
+    (is_small, _, correlation), column = max(ranked, key=lambda pair: pair[0])
+    return Entity(column.label, entity_codes(column.codes), is_small, correlation)
 
 
 def entity_codes(codes: np.ndarray) -> np.ndarray:
