@@ -5,40 +5,39 @@ docs/credit.md explains each step. The loans are made up. Files go to ./output.
 
 from pathlib import Path
 
-import numpy as np
-from sklearn.metrics import make_scorer
 from sklearn.model_selection import train_test_split
 
 from autoflow import AutoFlowClassifier, read_table
 
 BAD = "written off"
 
-
-def cost(true, predicted):
-    """For each applicant: 5 for a loan that is lost, and 1 for a good customer turned away."""
-    lost, turned_away = (true == BAD) & (predicted != BAD), (true != BAD) & (predicted == BAD)
-    return np.mean(5 * lost + turned_away)
-
-
 loans = read_table(Path(__file__).parent / "data" / "loans.csv")
 train, test = train_test_split(loans, stratify=loans["status"], random_state=0)
 
 print("1. A first look, which warns of a leak")
-first = AutoFlowClassifier(max_trials=1, verbose=0).fit(train, "status")
+first = AutoFlowClassifier(max_trials=1, pos_label=BAD, verbose=0).fit(train, "status")
 print(f"ROC AUC {first.evaluate(test)['roc_auc']:.3f}, which is too good to be true")
 
 print("\n2. Without the leak, with costs and constraints")
 model = AutoFlowClassifier(
     "portable",
     time_limit=30,
-    metric=make_scorer(cost, greater_is_better=False),
     pos_label=BAD,
-    monotonic_cst={"amount": 1, "card_use": 1, "late_payments": 1, "income": -1},
+    costs={"false_positive": 1, "false_negative": 5},
+    monotonic_cst={
+        "amount": 1,
+        "card_use": 1,
+        "late_payments": 1,
+        "income": -1,
+        "housing": ["own", "mortgage", "rent"],
+    },
 )
 model.fit(train, "status", column_descriptions={"id": "loan_id", "ignore": "collection_fee"})
 print(model.evaluate(test).round(3).to_string())
 print(f"Decline above a probability of {model.threshold_:.2f}")
-print(f"Lending to all would cost {cost(test['status'], np.full(len(test), 'repaid')):.3f}")
+print(f"Lending to all would cost {5 * (test['status'] == BAD).mean():.3f}")
+segments = model.evaluate(test, by="purpose")
+print(segments[["rows", "observed_rate", "predicted_rate", "share_flagged"]].round(2))
 
 print("\n3. Reason codes")
 declined = test[model.predict(test) == BAD].set_index("loan_id").head(5)
@@ -47,12 +46,15 @@ for loan, parts in model.contributions(declined).iterrows():
     print(loan, ", ".join(f"{c} = {declined.at[loan, c]} ({p:+.2f})" for c, p in reasons.items()))
 
 print("\n4. Next month's file has its amounts in cents")
-print(model.drift(test.assign(amount=100 * test["amount"])).query("drifted")["why"].iloc[0])
+in_cents = test.assign(amount=100 * test["amount"])
+print(model.drift(in_cents).query("drifted")["why"].iloc[0])
+print(model.prediction_drift(in_cents)["why"]["share flagged"])
 
-print("\n5. Hand it over")
+print("\n5. Report, calibrate on the recent loans, and hand it over")
 output = Path("output")
 output.mkdir(exist_ok=True)
 model.report(output / "credit.html", test)
+model.calibrate(test)
 model.to_onnx(output / "credit.onnx")
 
 # AutoFlow turns ONNX Runtime's telemetry off, but only fully if AutoFlow is imported first.

@@ -3,6 +3,7 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -41,8 +42,13 @@ def test_the_manuals_code_runs(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
 
 
-def test_the_manuals_commands_run():
-    for line in "".join(blocks(ROOT / "docs" / "command-line.md", "sh")).splitlines():
+@pytest.mark.parametrize("name", ["command-line.md", "credit.md"])
+def test_the_manuals_commands_run(name):
+    script = "".join(blocks(ROOT / "docs" / name, "sh")).replace("\\\n", "")
+    for line in filter(None, script.splitlines()):
+        if not line.startswith("autoflow "):
+            subprocess.run(line, shell=True, check=True)
+            continue
         command, _, redirected = line.partition(" > ")
         result = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
         assert result.exit_code == 0, result.output

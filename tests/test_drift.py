@@ -67,7 +67,7 @@ def test_a_small_batch_is_flagged_only_for_a_gross_change(regressor):
         ("size", np.nan),
         ("colour", ""),
         ("port", None),
-        ("colour", NEW.colour.str.upper()),
+        ("colour", "light " + NEW.colour),
     ],
 )
 def test_predict_warns_once_of_a_gross_change_and_never_for_one_row(regressor, column, values):

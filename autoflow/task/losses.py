@@ -72,7 +72,7 @@ class Loss(PickledAsData):
     def correction(
         self, y: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
     ) -> tuple[float, float]:
-        """Return a positive factor and a shift that adapt another loss's predictions to this one."""
+        """Return a factor above 0 and a shift that adapt another loss's predictions to this."""
         return 1.0, 0.0
 
     def simplified(
