@@ -88,8 +88,9 @@ def test_the_gap_of_a_single_series_and_of_a_key_of_two_columns():
         autoregressive(300, 24, 0.8),
         autoregressive(300, 24, 1.0),
         random().normal(size=(300, 1)) * np.sin(np.arange(36) * np.pi / 6),
+        random().normal(size=(1, 450)) + 9.0 * (np.arange(450) > 350),
     ],
-    ids=["short memory", "long memory", "random walk", "seasons"],
+    ids=["short memory", "long memory", "random walk", "seasons", "one jump"],
 )
 def test_a_target_that_drifts_has_no_gap(outcomes):
     assert structure_of(panel(outcomes), time_column="date")[0].gap == 0

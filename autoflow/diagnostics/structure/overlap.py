@@ -33,6 +33,8 @@ _MOST_MISFIT = 0.25
 _MOST_LATER_SLOPE = 0.35
 # Where most series have ended, the few that are left flatten the curve by themselves.
 _LEAST_PAIRS_AT_CORNER = 0.4
+# One jump in a series makes a corner too, so the rows must span many windows of that length.
+_FEWEST_WINDOWS = 25
 
 
 class _Variogram(NamedTuple):
@@ -117,6 +119,7 @@ def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | N
         noise <= _MOST_NOISE * heights[corner]
         and drift <= _MOST_LATER_SLOPE * (slope + drift)
         and pairs[corner] >= _LEAST_PAIRS_AT_CORNER * pairs[0]
+        and pairs[corner] >= _FEWEST_WINDOWS * lags[corner]
         and misfit < min(_MOST_MISFIT * rise, smooth_misfit)
     )
     return corner if is_corner else None
