@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 import zipfile
 from dataclasses import replace
@@ -187,3 +188,14 @@ class Dawdles(LogisticRegression):
 
 
 DAWDLING = {"num->target": {"_name": Dawdles(), "C": {"_type": "loguniform", "_value": [1e-3, 10]}}}
+
+
+def never_ending(threads):
+    """A method that runs until it is stopped, and adds its thread to the list."""
+
+    def method(*_):
+        threads.append(threading.current_thread())
+        while True:
+            time.sleep(0.01)
+
+    return method

@@ -1,13 +1,12 @@
 import os
 import signal
 import threading
-import time
 
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.base import clone
-from support import DAWDLING, Hangs, numbers, quick, wait_until, workflow_for
+from support import DAWDLING, Hangs, never_ending, numbers, quick, wait_until, workflow_for
 
 from autoflow import load
 from autoflow.exceptions import SearchWarning
@@ -75,13 +74,7 @@ def test_a_hung_worker_is_restarted(client):
 
 def test_closing_the_pool_stops_the_fold_on_its_worker(monkeypatch):
     threads = []
-
-    def never_ends(*_):
-        threads.append(threading.current_thread())
-        while True:
-            time.sleep(0.01)
-
-    monkeypatch.setattr(Hangs, "fit", never_ends)
+    monkeypatch.setattr(Hangs, "fit", never_ending(threads))
     options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
     with LocalCluster(n_workers=1, processes=False, **options) as local, Client(local) as client:
         pool = DaskPool(client)

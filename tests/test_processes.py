@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from sklearn.linear_model import LogisticRegression
-from support import Crashes, numbers, output_of, python, quick, wait_until
+from support import Crashes, never_ending, numbers, output_of, python, quick, wait_until
 
 from autoflow import AutoFlowClassifier, load
 from autoflow.components.learners.linear.linear_model import Linear
@@ -83,13 +83,7 @@ sys.stdin.read()
 
 def test_a_fold_that_ran_out_of_time_in_this_process_is_stopped(monkeypatch):
     threads = []
-
-    def never_ends(*_):
-        threads.append(threading.current_thread())
-        while True:
-            time.sleep(0.01)
-
-    monkeypatch.setattr(Linear, "learn", never_ends)
+    monkeypatch.setattr(Linear, "learn", never_ending(threads))
     with pytest.warns(SearchWarning, match="too short"):
         quick({"num->target": "linear"}, time_limit=1.2, max_trials=None).fit(*numbers())
     wait_until(lambda: not any(thread.is_alive() for thread in threads))
