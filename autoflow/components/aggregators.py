@@ -24,7 +24,6 @@ from hdl.candidates import Step
 
 _OF_VALUES = ("count", "sum", "mean", "min", "max", "std", "first", "last", "trend", "rate")
 _NEED_TIME = frozenset({"first", "last", "trend", "rate"})
-_DERIVED_WINDOWS = 5
 _SCREENING_ROWS, _SCREENING_CELLS, _SCREENING_ROUNDS = 10_000, 1_500_000, 60
 
 # A feature, and its cost in the order of proposals. Where there are too many, the low costs stay.
@@ -280,7 +279,7 @@ def _check_statistics(statistics: Any) -> None:
 
 def _windows(table: ChildTable, given: Any) -> tuple[float, ...]:
     if given is None or not table.has_time:
-        return table.windows(_DERIVED_WINDOWS)
+        return table.windows
     listed = given if isinstance(given, list | tuple) else [given]
     return tuple(read_window(window, table.in_dates) for window in listed)
 

@@ -26,7 +26,7 @@ from autoflow.warning_filters import silenced
 _SAMPLE_ROWS = 100_000
 _MOST_LEVELS = 40
 # Where the commonest levels cover less than this share of the rows, fewer of them are kept.
-_COVERAGE, _MOST_LEVELS_OF_A_LONG_TAIL = 0.5, 10
+_COVERAGE, _MOST_LEVELS_OF_A_LONG_TAIL = 0.5, 5
 # A rarer level says little, and might tell of one person.
 _FEWEST_ROWS_OF_A_LEVEL = _FEWEST_KEYS_OF_A_LEVEL = 5
 # Whole numbers with so few values are used as categories too.

@@ -1,11 +1,9 @@
-"""What can be aggregated in a one-to-many table: its values, categories and usual ages."""
+"""What can be aggregated in a one-to-many table: its values, categories and windows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-
-import numpy as np
 
 from autoflow.related.cells import CellReader, is_identifier
 from autoflow.related.features import Aggregate, Column
@@ -26,16 +24,10 @@ class ChildTable:
     values: list[Column | Aggregate]
     # Each category column's common levels, the commonest first.
     categories: dict[Column, list[str]]
-    in_dates: bool
-    # The ages of the last and of the first row, for each main row that has any. None with no time.
-    ages: tuple[np.ndarray, np.ndarray] | None
-
-    @property
-    def has_time(self) -> bool:
-        return self.ages is not None
-
-    def windows(self, count: int) -> tuple[float, ...]:
-        return () if self.ages is None else derive_windows(*self.ages, count, self.in_dates)
+    has_time: bool = False
+    in_dates: bool = False
+    # The windows that suit its times, the shortest first.
+    windows: tuple[float, ...] = ()
 
 
 def describe_child(
@@ -58,9 +50,14 @@ def describe_child(
     for table in owned:
         if not links[table].is_lookup:
             values += _inner_aggregates(describe_child(table, tables, readers))
-    time = links[name].time
-    ages = _ages(name, tables) if time else None
-    return ChildTable(name, values, categories, bool(time and time.holds_dates), ages)
+    if (time := links[name].time) is None:
+        return ChildTable(name, values, categories)
+    children = tables.children(name)
+    assert children.times is not None and tables.cutoffs is not None
+    windows = derive_windows(
+        children.rows, children.times, children.owner_keys, tables.cutoffs, time.holds_dates
+    )
+    return ChildTable(name, values, categories, True, time.holds_dates, windows)
 
 
 def _inner_aggregates(child: ChildTable) -> Iterator[Aggregate]:
@@ -71,14 +68,3 @@ def _inner_aggregates(child: ChildTable) -> Iterator[Aggregate]:
         for category, levels in child.categories.items():
             if rank < len(levels):
                 yield Aggregate(child.name, "count", category=category, level=levels[rank])
-
-
-def _ages(name: str, tables: LinkedTables) -> tuple[np.ndarray, np.ndarray] | None:
-    children = tables.children(name)
-    assert children.times is not None and tables.cutoffs is not None
-    start, stop = children.rows.ranges(children.owner_keys, tables.cutoffs)
-    has_rows = stop > start
-    if not has_rows.any():
-        return None
-    last, first = (children.times[children.rows.order[at[has_rows]]] for at in (stop - 1, start))
-    return tables.cutoffs[has_rows] - last, tables.cutoffs[has_rows] - first

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.related.ranges import SortedRows
+
 _MINUTE, _HOUR, _DAY, _YEAR = 60, 3_600, 86_400, 365 * 86_400
 _UNITS = {"year": _YEAR, "day": _DAY, "hour": _HOUR, "minute": _MINUTE, "second": 1}
 _ROUND_DURATIONS = np.array(
@@ -20,27 +22,39 @@ _ROUND_DURATIONS = np.array(
     float,
 )
 _ROUND_NUMBERS = np.array([float(f"{m}e{e}") for e in range(-6, 19) for m in (1, 2, 5)])
-# The shortest window is at least this share of the usual history.
-_SHORTEST_SHARE = 1 / 2_000
-# Each window is at most so many times as long as the one before it.
-_LARGEST_STEP = 6
+# Windows lie between these shares of the usual history.
+_SHORTEST_SHARE, _LONGEST_SHARE = 1 / 2_500, 0.75
+# A window must hold a row for this share of the main rows that have any...
+_LEAST_COVERAGE = 0.1
+# ...and this many times the rows of the next shorter window.
+_LEAST_GROWTH = 1.15
+_MOST_WINDOWS = 6
+_SAMPLE_ROWS = 2_000
 
 
 def derive_windows(
-    since_last: np.ndarray, since_first: np.ndarray, count: int, in_dates: bool
+    rows: SortedRows, times: np.ndarray, keys: np.ndarray, cutoffs: np.ndarray, in_dates: bool
 ) -> tuple[float, ...]:
-    """Up to `count` round windows, from about the age of the latest row to half of the history.
+    """Round windows that differ in the rows that they hold, from the shortest that holds any.
 
-    The arrays hold the ages of the last and the first row, for each main row that has any.
+    `times` belong to the table that `rows` sorts, and `keys` and `cutoffs` to the main rows.
     """
-    history = np.quantile(since_first, 0.75)
-    shortest = max(np.quantile(since_last, 0.25), history * _SHORTEST_SHARE)
-    longest = max(shortest, min(history / 2, shortest * _LARGEST_STEP ** (count - 1)))
-    round_values = _ROUND_DURATIONS if in_dates else _ROUND_NUMBERS
-    # A shorter window would be empty for most rows.
-    round_values = round_values[min(round_values.searchsorted(shortest), len(round_values) - 1) :]
-    distances = np.abs(np.log(np.geomspace(shortest, longest, count)[:, None] / round_values))
-    return tuple(np.unique(round_values[distances.argmin(axis=1)]).tolist())
+    start, stop = rows.ranges(keys, cutoffs)
+    with_rows = np.flatnonzero(stop > start)
+    if not len(with_rows):
+        return ()
+    sample = with_rows[:: 1 + len(with_rows) // _SAMPLE_ROWS]
+    history = np.quantile(cutoffs[sample] - times[rows.order[start[sample]]], 0.75)
+    lengths = _ROUND_DURATIONS if in_dates else _ROUND_NUMBERS
+    lengths = lengths[(lengths >= _SHORTEST_SHARE * history) & (lengths <= _LONGEST_SHARE * history)]
+    counts = rows.ranges(keys[sample], cutoffs[sample], lengths[:, None]).lengths
+    windows, shorter = [], 0
+    for length, own in zip(lengths.tolist(), counts):
+        if (own > 0).mean() >= _LEAST_COVERAGE and own.sum() >= _LEAST_GROWTH * shorter:
+            windows.append(length)
+            shorter = own.sum()
+    spread = np.linspace(0, len(windows) - 1, min(len(windows), _MOST_WINDOWS))
+    return tuple(windows[round(position)] for position in spread)
 
 
 def read_window(window: Any, in_dates: bool) -> float:
