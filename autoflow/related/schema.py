@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +14,36 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.related.feature_set import RelatedFeatures
 
+_CELLS_FOR_A_LEARNER = 1_500_000
+_FEATURES_PER_TABLE = (20, 250)
+
 
 def aggregate_profile(name: str, values: np.ndarray, table: str) -> Profile:
     """An aggregate is a plain number, with no unit and no code for a missing value."""
     present = values[~np.isnan(values)]
     counts = len(values), len(values) - len(present), len(np.unique(present))
     return Profile(name, name, "num", *counts, "an aggregate", NumberStyle(), group=table)
+
+
+def features_per_table(n_rows: int, n_tables: int) -> int:
+    """How many features of each table a learner gets by default.
+
+    With few rows, picking costs accuracy and saves no time. With many, it is the other way round.
+    """
+    return int(np.clip(_CELLS_FOR_A_LEARNER / n_rows / max(1, n_tables), *_FEATURES_PER_TABLE))
+
+
+def usual_profiles(schema: Schema) -> Sequence[Profile]:
+    """The profiles, with only as many of each related table as a learner gets by default."""
+    if schema.related is None or not schema.profiles:
+        return schema.profiles
+    tables = [name for name in schema.related.links if not schema.related.is_looked_up(name)]
+    most = features_per_table(schema.profiles[0].rows, len(tables))
+    return [
+        profile
+        for group, profiles in schema.groups.items()
+        for profile in profiles[: most if group in tables else None]
+    ]
 
 
 def without_features(schema: Schema, names: Collection[str]) -> Schema:

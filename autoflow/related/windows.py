@@ -23,7 +23,7 @@ _ROUND_DURATIONS = np.array(
 )
 _ROUND_NUMBERS = np.array([float(f"{m}e{e}") for e in range(-6, 19) for m in (1, 2, 5)])
 # Windows lie between these shares of the usual history.
-_SHORTEST_SHARE, _LONGEST_SHARE = 1 / 2_500, 0.75
+_SHORTEST_SHARE, _LONGEST_SHARE = 1 / 5_000, 0.75
 # A window must hold a row for this share of the main rows that have any...
 _LEAST_COVERAGE = 0.1
 # ...and this many times the rows of the next shorter window.

@@ -15,6 +15,7 @@ import pandas as pd
 
 from autoflow.components import aggregators, catalogue
 from autoflow.components.aggregators import Aggregator
+from autoflow.components.base.component import DENSE
 from autoflow.components.base.step import sample_rows
 from autoflow.hdl.binding import bind
 from autoflow.hdl.hdl_constructor import parse_space
@@ -28,7 +29,7 @@ from autoflow.related.feature_set import RelatedFeatures
 from autoflow.related.features import Age, Aggregate, Column, Feature, name_of, tables_of
 from autoflow.related.linking import link_tables
 from autoflow.related.links import MAIN, owner_of
-from autoflow.related.schema import aggregate_profile, beside
+from autoflow.related.schema import aggregate_profile, beside, features_per_table
 from autoflow.related.tables import LinkedTables
 from autoflow.task.target import Target
 from autoflow.warning_filters import silenced
@@ -38,8 +39,7 @@ from hdl.errors import HDLError, located
 from hdl.parameters import Parameter
 
 _DROP = "operate.drop"
-_DEFAULT_CHAINS = (
-    ("aggregate.all",),
+_SIMPLER_CHAINS = (
     ("aggregate.summary", "aggregate.windows", "aggregate.last", "aggregate.trends"),
     ("aggregate.shares", "aggregate.per_category"),
 )
@@ -60,7 +60,7 @@ def add_related_features(
         problem.frame, related, problem.time_column, kind if kind in ("num", "date") else None
     )
     nodes = {name: _Node(name, tables, readers) for name in tables.links}
-    description = _with_default_edges(description, nodes)
+    description = _with_default_edges(description, nodes, len(problem.frame))
     space = bind(parse_space(description), {}, None)
     proposed: dict[Feature, list[str]] = {}
     for edge in space.edges:
@@ -129,7 +129,7 @@ def _node_of(feature: Feature, links: Mapping[str, Any]) -> str:
 
 
 def _with_default_edges(
-    description: Mapping[str, Any], nodes: Mapping[str, _Node]
+    description: Mapping[str, Any], nodes: Mapping[str, _Node], n_rows: int
 ) -> dict[str, Any]:
     space = parse_space(description)
     with_exit = {tail for edge in space.edges if not edge.in_place for tail in edge.tails}
@@ -137,6 +137,7 @@ def _with_default_edges(
         for name in nodes.keys() & edge.heads if not edge.in_place else ():
             raise HDLError(f"Edge {edge.key!r} ends in {name!r}, which is a related table.")
     head = "num" if "num" in with_exit else space.learner_edge.tails[0]
+    most = features_per_table(n_rows, sum(not node.is_lookup for node in nodes.values()))
     edges: dict[str, Any] = {}
     for name, node in nodes.items():
         if name in with_exit:
@@ -146,12 +147,23 @@ def _with_default_edges(
             if "nan" in with_exit:
                 edges[f"{name}->nan"] = ["operate.keep_going", _DROP]
             continue
-        chains = (
-            "|".join(step for step in chain if node.features(_aggregator_named(step)))
-            for chain in _DEFAULT_CHAINS
-        )
-        edges[f"{name}->{head}"] = [*filter(None, chains), _DROP]
+        edges[f"{name}->{head}"] = _default_candidates(node, most)
     return {**description, **edges}
+
+
+def _default_candidates(node: _Node, max_features: int) -> list[Any]:
+    searched = {"_type": "int_loguniform", "_value": [8, 2 * max_features], "_default": max_features}
+    everything = {"_name": "aggregate.all", "max_features": searched}
+    imputer = {"_name": "impute.fill_num", "add_indicator": False, "_vanilla": True}
+    candidates: list[Any] = [
+        everything,
+        {"_chain": [everything, "scale.signed_log", imputer], "_for": [DENSE], "_default_for": [DENSE]},
+    ]
+    for chain in _SIMPLER_CHAINS:
+        if names := [name for name in chain if node.features(_aggregator_named(name))]:
+            each = {"max_features": max(8, max_features // len(names))}
+            candidates.append({"_chain": [{"_name": name, **each} for name in names]})
+    return [*candidates, _DROP]
 
 
 def _aggregator_named(name: str) -> Aggregator:

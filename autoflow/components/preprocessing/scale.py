@@ -122,6 +122,27 @@ class QuantileScaler(_Scaler):
         return onnx.interp(self.knots_.each, self.ranks_.each, values)
 
 
+@component("scale.signed_log", STEP, takes=unscaled, keeps_order=True)
+class SignedLogScaler(_AffineScaler):
+    """Takes the logarithm of large sizes and keeps the sign, then scales to mean 0 and variance 1.
+
+    It suits counts and sums, which have long tails and many zeros.
+    """
+
+    learnt = {"unit_": "for each column, the size below which it stays about linear"}
+
+    def _fit_statistics(self, values: np.ndarray) -> None:
+        sizes = np.ma.masked_where(~(np.abs(values) > 0), np.abs(values))
+        self.unit_ = np.ma.median(sizes, axis=0).filled(1.0) / 2
+        self._standardize(self._logarithm(values))
+
+    def _logarithm(self, values: np.ndarray) -> np.ndarray:
+        return np.sign(values) * np.log1p(np.abs(values) / self.unit_)
+
+    def _compute(self, values: np.ndarray) -> np.ndarray:
+        return super()._compute(self._logarithm(values))
+
+
 @component("scale.power", STEP, takes=unscaled, keeps_order=True)
 class PowerScaler(_AffineScaler):
     """Applies a Yeo-Johnson transform, then scales to mean 0 and variance 1."""

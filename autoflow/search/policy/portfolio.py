@@ -16,6 +16,7 @@ import hdl
 from autoflow.components.base.component import DENSE
 from autoflow.components.catalogue import BUILT_IN
 from autoflow.manager.schema import Schema
+from autoflow.related.schema import usual_profiles
 from autoflow.search.trial import Trial
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -39,8 +40,9 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema, target: Target, rows: int) -> Shape:
-        width = sum(min(p.cardinality, 32) if p.style is None else 1 for p in schema.profiles)
-        return cls(rows, max(1, len(schema.profiles)), max(1, width), target.n_outputs)
+        profiles = usual_profiles(schema)
+        width = sum(min(p.cardinality, 32) if p.style is None else 1 for p in profiles)
+        return cls(rows, max(1, len(profiles)), max(1, width), target.n_outputs)
 
     def terms(self) -> np.ndarray:
         """Return the terms of the linear model for the logarithm of a fold's seconds."""
