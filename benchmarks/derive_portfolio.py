@@ -150,11 +150,16 @@ def with_special(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     special: list[dict[str, Any]] = []
     for one in candidates(SPECIAL):
         cost = next(e["cost"] for e in entries if Entry.of(e).learner == Entry.of(one).learner)
-        place = sum(other.get("dated") == one.get("dated") for other in special)
+        place = sum(_kind(other) == _kind(one) for other in special)
         gain = round(0.3 / (1 + place), 5)
         special.append(one | {"gains": [gain, gain], "cost": [round(cost[0] + 0.4, 3), *cost[1:]]})
     # Where there is text, its quick linear model is the anchor: boosting may be slow and poor.
     return [special[0], entries[0], *special[1:], *entries[1:]]
+
+
+def _kind(entry: dict[str, Any]) -> tuple[Any, str]:
+    """Tells entries for later rows, for text and for related tables apart."""
+    return entry.get("dated"), entry.get("needs", "").partition(".")[0]
 
 
 def main() -> None:

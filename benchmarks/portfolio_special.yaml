@@ -1,5 +1,5 @@
-# Workflows for text and for later rows, of which a record has too few tables to judge by.
-# Within each kind, the most promising is first.
+# Workflows for text, later rows and related tables, of which a record has too few tables to
+# judge by. Within each kind, the most promising is first.
 - text->num: operate.drop
   text->extra: {_name: encode.ngrams, analyzer: both, scale: 1.0}
   num,extra->target: {_name: linear, C: 3.0}
@@ -52,3 +52,15 @@
 - target->target: {_chain: [target.log, {_name: target.trend, carry: 0.5}, {_name: target.recent, half_life: 0.15}]}
   num,extra->target: {_name: lightgbm, num_leaves: 24, colsample_bytree: 0.8, min_child_samples: 5}
   _dated: true
+- num,extra->target: {_name: lightgbm, extra_trees: true, num_leaves: 31, colsample_bytree: 0.4, min_child_samples: 6, learning_rate: 0.05}
+  _needs: aggregate.all
+- num,extra->target: {_name: lightgbm, num_leaves: 6, colsample_bytree: 0.25, subsample: 0.7, min_child_samples: 20}
+  _needs: aggregate.all
+- num,extra->target: {_name: real_mlp, dropout: 0.15}
+  _needs: aggregate.all
+- num,extra->target: {_name: linear, C: 0.03}
+  _needs: aggregate.all
+- num,extra->target: {_name: tuned_kernel, kernel: matern}
+  _needs: aggregate.all
+- num,extra->target: {_name: extra_trees, min_samples_leaf: 3, max_features: 0.3}
+  _needs: aggregate.all

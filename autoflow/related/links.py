@@ -68,7 +68,7 @@ class Related:
         return [(name, name) for name in names]
 
 
-@record("key")
+@record("table key")
 @dataclass(frozen=True)
 class Key:
     """One column of a key: its label on each side, and how the two are compared."""
@@ -79,7 +79,7 @@ class Key:
     kind: str
 
 
-@record("link")
+@record("table link")
 @dataclass(frozen=True)
 class Link:
     """How one related table joins its parent."""

@@ -46,7 +46,9 @@ def derive_windows(
     sample = with_rows[:: 1 + len(with_rows) // _SAMPLE_ROWS]
     history = np.quantile(cutoffs[sample] - times[rows.order[start[sample]]], 0.75)
     lengths = _ROUND_DURATIONS if in_dates else _ROUND_NUMBERS
-    lengths = lengths[(lengths >= _SHORTEST_SHARE * history) & (lengths <= _LONGEST_SHARE * history)]
+    lengths = lengths[
+        (lengths >= _SHORTEST_SHARE * history) & (lengths <= _LONGEST_SHARE * history)
+    ]
     counts = rows.ranges(keys[sample], cutoffs[sample], lengths[:, None]).lengths
     windows, shorter = [], 0
     for length, own in zip(lengths.tolist(), counts):

@@ -152,12 +152,20 @@ def _with_default_edges(
 
 
 def _default_candidates(node: _Node, max_features: int) -> list[Any]:
-    searched = {"_type": "int_loguniform", "_value": [8, 2 * max_features], "_default": max_features}
+    searched = {
+        "_type": "int_loguniform",
+        "_value": [8, 2 * max_features],
+        "_default": max_features,
+    }
     everything = {"_name": "aggregate.all", "max_features": searched}
     imputer = {"_name": "impute.fill_num", "add_indicator": False, "_vanilla": True}
     candidates: list[Any] = [
         everything,
-        {"_chain": [everything, "scale.signed_log", imputer], "_for": [DENSE], "_default_for": [DENSE]},
+        {
+            "_chain": [everything, "scale.signed_log", imputer],
+            "_for": [DENSE],
+            "_default_for": [DENSE],
+        },
     ]
     for chain in _SIMPLER_CHAINS:
         if names := [name for name in chain if node.features(_aggregator_named(name))]:
