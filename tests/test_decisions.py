@@ -13,7 +13,9 @@ from sklearn.base import clone
 from support import numbers, pipeline_of, quick, run_onnx
 
 from autoflow import load
+from autoflow.diagnostics.drift.predictions import PredictionSummary, prediction_drift
 from autoflow.exceptions import DataWarning
+from autoflow.task.task import Task
 
 LINEAR = {"num->target": "linear"}
 COSTS = {"false_positive": 1, "false_negative": 4}
@@ -226,3 +228,17 @@ def test_the_score_and_the_share_flagged_drift(credit):
     assert moved.now["share flagged"] == (credit.predict(riskier) == "bad").mean()
     assert not credit.prediction_drift(riskier[:10]).drifted.any()
     assert not copy(credit).calibrate(WORSE).prediction_drift(TEST).drifted.any()
+
+
+def test_the_narrower_spread_of_an_ensemble_is_no_drift():
+    random, task = np.random.default_rng(0), Task.of_classes(np.arange(2))
+
+    def predictions(mean, spread):
+        risk = expit(random.normal(mean, spread, 20_000))
+        return np.column_stack([1 - risk, risk]), (risk > 0.4).astype(int)
+
+    out_of_fold, decided = predictions(-1.2, 0.4)
+    before = PredictionSummary.of(out_of_fold, decided, decided, task)
+    narrower = prediction_drift(before, *predictions(-1.2, 0.32), task, 0.4)
+    assert narrower.now.iloc[1] < narrower.expected.iloc[1] / 2 and not narrower.drifted.any()
+    assert prediction_drift(before, *predictions(-1.2, 0.6), task, 0.4).drifted["share flagged"]

@@ -1,7 +1,8 @@
 """Compares a model's predictions for new rows with those for rows that it was validated on.
 
 Validation rows are each predicted by one fold's model, and new rows by the mean of all folds'
-models, which spreads less. So the score is judged by its mean, which that does not move.
+models, which spreads less. So the score is judged by its mean, which that does not move, and
+the share flagged is allowed the change that a narrower spread would bring.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from autoflow.diagnostics import wording
 from autoflow.diagnostics.drift.comparison import MIN_ROWS, SIGNIFICANCE, rate_p_value
@@ -26,6 +27,10 @@ _LARGE_STANDARD_SHIFT = 0.2
 # A mean probability or a share has drifted far once it changes by so much, or by this factor.
 _LARGE_MEAN_CHANGE, _LARGE_MEAN_FACTOR = 0.05, 1.25
 _LARGE_SHARE_CHANGE, _LARGE_SHARE_FACTOR = 0.1, 1.5
+# The mean of the folds' models keeps at least this share of one model's spread in log odds.
+_MIN_ENSEMBLE_SPREAD = 0.75
+# Of more than two classes only the shares are kept, so they are given this much more room.
+_LARGE_CLASS_FACTOR = 2
 # A weak model's predictions hardly vary, so their spread counts as at least this of the target's.
 _MIN_SPREAD = 0.25
 
@@ -59,6 +64,11 @@ class PredictionSummary:
     def share_above(self, threshold: float) -> float:
         return 1 - float(np.interp(threshold, self.quantiles, _LEVELS, left=0, right=1))
 
+    def share_above_if_narrower(self, threshold: float) -> float:
+        """Return the share above the threshold if the probabilities lay nearer to their mean."""
+        centre = logit(np.clip(self.mean, 1e-9, 1 - 1e-9))
+        return self.share_above(expit(centre + (logit(threshold) - centre) / _MIN_ENSEMBLE_SPREAD))
+
     def check_saved(self) -> None:
         if len(self.quantiles) != (0 if self.label_shares else len(_LEVELS)) or self.rows < 1:
             raise ValueError("A summary of predictions has the wrong number of quantiles.")
@@ -85,16 +95,10 @@ def prediction_drift(
     if task.n_classes <= 2:
         comparisons.append(_compare_scores(before, _scores(predicted, task), task))
     if task.n_classes == 2:
-        expected, is_flagged = before.share_above(threshold), decided == task.positive
-        comparisons.append(
-            _compare_shares("share flagged", task.pos_label, is_flagged, expected, before.rows)
-        )
+        comparisons.append(_compare_flagged(before, decided == task.positive, task, threshold))
     elif task.classes is not None:
         for position, label in enumerate(task.classes.tolist()):
-            expected, name = before.label_shares[position], f"share of {label!r}"
-            comparisons.append(
-                _compare_shares(name, label, decided == position, expected, before.rows)
-            )
+            comparisons.append(_compare_label(before, decided == position, position, label))
     significance = SIGNIFICANCE / len(comparisons) if len(predicted) >= MIN_ROWS else -1
     verdicts = []
     for comparison in comparisons:
@@ -130,18 +134,42 @@ def _compare_scores(before: PredictionSummary, scores: np.ndarray, task: Task) -
     return _Comparison("mean score", before.mean, mean, is_large, p_value, description)
 
 
-def _compare_shares(
-    name: str, label: object, is_given: np.ndarray, expected: float, rows_before: int
+def _compare_flagged(
+    before: PredictionSummary, is_flagged: np.ndarray, task: Task, threshold: float
 ) -> _Comparison:
-    share = float(is_given.mean())
-    p_value = rate_p_value(
-        int(is_given.sum()), len(is_given), round(expected * rows_before), rows_before
+    share, expected = float(is_flagged.mean()), before.share_above(threshold)
+    lowest, highest = sorted([expected, before.share_above_if_narrower(threshold)])
+    nearest = min(max(share, lowest), highest)
+    return _Comparison(
+        "share flagged",
+        expected,
+        share,
+        _differ(nearest, share, _LARGE_SHARE_CHANGE, _LARGE_SHARE_FACTOR),
+        _share_p_value(is_flagged, nearest, before.rows),
+        _describe_share(task.pos_label, share, expected),
     )
-    is_large = _differ(expected, share, _LARGE_SHARE_CHANGE, _LARGE_SHARE_FACTOR)
-    description = (
-        f"{share:.1%} of rows are predicted {label!r}, against {expected:.1%} in validation"
+
+
+def _compare_label(
+    before: PredictionSummary, has_label: np.ndarray, position: int, label: object
+) -> _Comparison:
+    share, expected = float(has_label.mean()), before.label_shares[position]
+    return _Comparison(
+        f"share of {label!r}",
+        expected,
+        share,
+        _differ(expected, share, _LARGE_SHARE_CHANGE, _LARGE_CLASS_FACTOR),
+        _share_p_value(has_label, expected, before.rows),
+        _describe_share(label, share, expected),
     )
-    return _Comparison(name, expected, share, is_large, p_value, description)
+
+
+def _share_p_value(mask: np.ndarray, expected: float, rows_before: int) -> float:
+    return rate_p_value(int(mask.sum()), len(mask), round(expected * rows_before), rows_before)
+
+
+def _describe_share(label: object, share: float, expected: float) -> str:
+    return f"{share:.1%} of rows are predicted {label!r}, against {expected:.1%} in validation"
 
 
 def _differ(first: float, second: float, by_difference: float, by_factor: float) -> bool:
