@@ -110,7 +110,7 @@ class FittedState:
         return Metric(metric, target, frame, self._scored_label)
 
     def _read(self, X: Any) -> Table:
-        """Rows to predict. A batch that is grossly unlike the training rows is warned of."""
+        """Read rows to predict, and warn of a batch that is far from the training rows."""
         schema, summary = self._fitted.model.schema, self._record.summary
         X = schema.frame(X) if isinstance(X, str | os.PathLike) else X
         table = schema.read(X)

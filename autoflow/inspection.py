@@ -1,4 +1,4 @@
-"""What can be asked of a fitted estimator, beside its predictions."""
+"""The methods that score, check and explain a fitted estimator."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Inspection(FittedState):
     verbose: int
 
     def draw(self) -> Picture:
-        """The ensemble as a `graphviz.Digraph`: members, their shared steps and their weights."""
+        """Draw the members, their shared steps and their weights, as a `graphviz.Digraph`."""
         from autoflow.diagnostics.report.page import ensemble_picture
 
         return ensemble_picture(self._searched, self._fitted)
@@ -41,7 +41,7 @@ class Inspection(FittedState):
     def report(
         self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, related: Any = None
     ) -> None:
-        """Write one HTML file: how good the model is, what it goes by, and what should worry you.
+        """Write one HTML file with the model's scores, its important columns and any warnings.
 
         With rows that it has not seen, the page also shows their drift; and with their target,
         as `y` or as a column, their scores and each column's importance.
@@ -72,7 +72,7 @@ class Inspection(FittedState):
         return frame[list(schema.related.features) if schema.related else []]
 
     def edge_worth(self) -> pd.DataFrame:
-        """For each edge of the best workflow, how much higher it scored than another choice."""
+        """Return, for each edge of the best workflow, its gain in score over another choice."""
         return edges.edge_worth(self._searched)
 
     def evaluate(
@@ -121,7 +121,7 @@ class Inspection(FittedState):
         return scores_by_segment(frame, by, score_rows, target, predicted, decided)
 
     def drift(self, X: Any, *, related: Any = None) -> pd.DataFrame:
-        """How each column of these rows differs from the training rows, the worst first.
+        """Compare each column of these rows with the training rows, and list the worst first.
 
         `drifted` is true for a change that is both large and beyond chance. `size` is about the
         share of rows that it touches, and `why` says what changed. `prediction_drift` shows what
@@ -162,7 +162,7 @@ class Inspection(FittedState):
         sample_weight: Any = None,
         related: Any = None,
     ) -> pd.DataFrame:
-        """How far the score on unseen rows falls when a column is shuffled, with its spread."""
+        """Return how far the score on unseen rows falls when each column is shuffled."""
         positive("n_repeats", n_repeats, whole=True)
         frame, blend = self._frame(X, related), self._fitted.model.blend
         target = self._target_of(frame, y, sample_weight)
@@ -188,7 +188,7 @@ class Inspection(FittedState):
         n_orders: int | None = None,
         related: Any = None,
     ) -> pd.DataFrame:
-        """Each column's Shapley contribution to each row's prediction, as rows by columns.
+        """Return each column's Shapley contribution to each prediction, as rows by columns.
 
         A row's contributions and `attrs["baseline"]` add up to its prediction. A classifier's
         `time_column` is never a reason: it is left out, and the baseline is then a list that holds,
@@ -233,7 +233,7 @@ class Inspection(FittedState):
     def explain(
         self, row: Any, *, background: Any = None, label: Any = None, related: Any = None
     ) -> pd.DataFrame:
-        """Each column's `value` and Shapley `contribution` for one row, the largest first.
+        """Return each column's `value` and Shapley `contribution` for one row, largest first.
 
         They add up from `attrs["baseline"]` to `attrs["prediction"]`. A classifier explains the
         probability of `label`: by default `pos_label` if that was given, and else the predicted
@@ -279,14 +279,14 @@ class Inspection(FittedState):
             )
 
     def _output(self, label: Any) -> int | None:
-        """The position of a class among the columns of a prediction."""
+        """Return the position of a class among the columns of a prediction."""
         classes = self._fitted.model.classes
         if classes is None:
             return 0
         return None if label is None else int(read_target_as(pd.Series([label]), classes).values[0])
 
     def _run(self, table: Table) -> np.ndarray:
-        """The numbers that `predict` or `predict_proba` gives."""
+        """Return what `predict` or `predict_proba` gives, as (rows, 1) or (rows, classes)."""
         predicted = self._fitted.model.predict(table, self._threads).astype(float)
         is_number = self._fitted.model.classes is None
         return predicted if is_number else predicted / predicted.sum(axis=1, keepdims=True)

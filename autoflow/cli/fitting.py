@@ -208,7 +208,7 @@ def space(
 def _read(
     file: TableFile, listed: dict[str, list[str]]
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """The table, and its `column_descriptions`."""
+    """Return the table and its `column_descriptions`."""
     from autoflow.manager.frames import as_frame
 
     # Which commas separate names is known only once the header is read.

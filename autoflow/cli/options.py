@@ -121,7 +121,7 @@ class FileFlags(NamedTuple):
 
 
 def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer a parameter for each of `FileFlags`, in place of the command's `flags`."""
+    """Give a command an option for each field of `FileFlags`, and pass them on as `flags`."""
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
@@ -142,7 +142,7 @@ def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
 def listed_by_place(
     ids: list[str] | None, ignored: list[str] | None, described: list[str] | None
 ) -> dict[str, list[str]]:
-    """Each role's or group's flags. One may be a column's name, or several with commas."""
+    """Collect the flags' texts by role or group. Each holds a name, or several with commas."""
     places = {"id": list(ids or []), "ignore": list(ignored or [])}
     for text in described or []:
         group, _, columns = text.partition("=")
@@ -153,7 +153,7 @@ def listed_by_place(
 
 
 def split_names(texts: list[str], columns: Any) -> list[str]:
-    """A comma separates names, unless the whole text is one of `columns`."""
+    """Split the texts at commas, unless a whole text is one of `columns`."""
     return [name for text in texts for name in ([text] if text in columns else text.split(","))]
 
 

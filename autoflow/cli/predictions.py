@@ -81,7 +81,7 @@ def _beside_ids(model: Any, frame: pd.DataFrame, more: Iterable[tuple[str, Any]]
 
 
 def _as_written(ids: pd.Series) -> Any:
-    """Ids keep their spelling. Those that lose nothing by it become whole numbers."""
+    """Return the ids as they were written, or as integers if that changes none of them."""
     is_whole = (
         ids.dtype.kind == "O" and ids.astype(str).str.fullmatch(r"0|-?[1-9][0-9]{0,14}").all()
     )

@@ -1,4 +1,4 @@
-"""What the command line says, and how it fails."""
+"""Prints the command line's messages, tables and errors."""
 
 from __future__ import annotations
 
@@ -43,21 +43,21 @@ _FLAGS = {
         *("highR_nan_threshold", "highC_cat_threshold"),
     )
 }
-# Not within a longer word, a path, or a quoted name of the user's.
+# An argument's name is not replaced within a longer word, a path, or a quoted name.
 _ARGUMENT = re.compile(rf"(?<![\w'/])(?:{'|'.join(map(re.escape, _FLAGS))})(?!(?<=\w)[\w/])")
 _PYTHON_ONLY = re.compile(r" \(read_table's `.*?`\)")
 _PIPED_WIDTH = 1_000
 
 
 def say(text: str, style: str | None = None, aside: bool = False) -> None:
-    """What is said `aside` goes to stderr, so that output can be piped."""
+    """Print a line. With `aside` it goes to stderr, so that the output can be piped."""
     Console(stderr=aside, soft_wrap=True).print(
         _printable(text), style=style, markup=False, highlight=False, emoji=False
     )
 
 
 def show(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """A table. Piped, each row stays one line."""
+    """Print a table. When the output is piped, each row stays on one line."""
     table = Table(*(Column(_printable(name), overflow="fold") for name in header), box=None)
     for row in rows:
         table.add_row(*map(_printable, row))
@@ -67,7 +67,7 @@ def show(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
 
 @contextmanager
 def plain_messages() -> Iterator[None]:
-    """A mistake or a warning is one line, and what is redirected is UTF-8 in any locale."""
+    """Print each error or warning as one line, and write redirected output as UTF-8."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             encoding = None if stream.isatty() else "utf-8"
@@ -79,7 +79,7 @@ def plain_messages() -> Iterator[None]:
         try:
             yield
         except BrokenPipeError:
-            sys.stdout = None  # whoever read the output has had enough
+            sys.stdout = None  # The program that read the output has ended.
         except MemoryError:
             say("Error: memory ran out. Use fewer rows, columns or --n-jobs.", "red", aside=True)
             raise typer.Exit(1) from None
@@ -89,7 +89,7 @@ def plain_messages() -> Iterator[None]:
 
 
 def check_output(path: Path, inputs: list[Path | None], suffixes: tuple[str, ...] = ()) -> None:
-    """Before the work, so that none is lost."""
+    """Refuse an output that cannot be written. Call it before the work, so that none is lost."""
     if suffixes and not path.name.lower().endswith(suffixes):
         raise ValueError(f"--output must end in one of {', '.join(suffixes)}; {path} does not.")
     if path.is_dir() or not path.parent.is_dir():

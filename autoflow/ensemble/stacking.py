@@ -1,4 +1,4 @@
-"""Fits the second level, and keeps it only where it wins."""
+"""Fits the ensemble's second level, and keeps it only if it lowers the held-out loss."""
 
 from __future__ import annotations
 
@@ -13,18 +13,21 @@ from autoflow.ensemble.stack import Stack
 from autoflow.task.losses import SquaredError
 from autoflow.task.target import Target
 
-_LEAST_ROWS = 60
-# As many rows' worth of belief that the weighted mean is right as it is.
+_MIN_ROWS = 60
+# A ridge penalty pulls towards the plain weighted mean, as strongly as this many rows would.
 _PRIOR_ROWS = 8.0
-_LEAST_GAIN = 0.001
+_MIN_GAIN = 0.001
 
 
 def fit_stack(
     mean: np.ndarray, members: Sequence[np.ndarray], objective: Objective
 ) -> Stack | None:
-    """The second level that wins on rows that it was not fitted on, if one does."""
+    """Return the second level with the lowest cross-validated loss, or None if the mean is best.
+
+    `mean` and each of `members` are out-of-fold predictions, of shape (rows, classes) or (rows, 1).
+    """
     target, task = objective.target, objective.target.task
-    if len(mean) < _LEAST_ROWS:
+    if len(mean) < _MIN_ROWS:
         return None
     base = np.average(target.as_matrix(), axis=0, weights=objective.weights)
     blank = Stack(np.empty(0), base, objective.scale)
@@ -35,17 +38,18 @@ def fit_stack(
         np.broadcast_arrays(*blank.inputs(mean, members)), task.pick(np.float32, float)
     )
     target = replace(target, weights=objective.weights / objective.weights.mean())
-    least, winner = objective.of(mean), None
-    for seen in [inputs[:2], inputs][: 1 + bool(members)]:
+    best_loss, best_inputs = objective.of(mean), None
+    # The first two inputs alone calibrate the mean. With the others, the members are stacked.
+    for candidate in [inputs[:2], inputs] if members else [inputs]:
         predicted = np.empty_like(mean)
         for train, held in target.parts():
-            stack = _fitted(blank, seen.take(train, axis=1), target.take(train))
-            predicted[held] = _output(stack, seen.take(held, axis=1))
-        if (found := objective.of(task.bounded(predicted))) < least - _LEAST_GAIN * abs(least):
-            least, winner = found, seen
-    if winner is None:
+            stack = _fitted(blank, candidate.take(train, axis=1), target.take(train))
+            predicted[held] = _output(stack, candidate.take(held, axis=1))
+        if (loss := objective.of(task.bounded(predicted))) < best_loss - _MIN_GAIN * abs(best_loss):
+            best_loss, best_inputs = loss, candidate
+    if best_inputs is None:
         return None
-    stack = _fitted(blank, winner, target)
+    stack = _fitted(blank, best_inputs, target)
     return stack if stack.reads_members or stack.coefficients[0] > 0 else None
 
 
@@ -64,10 +68,13 @@ def _output(stack: Stack, inputs: np.ndarray) -> np.ndarray:
 
 
 def _fitted(blank: Stack, inputs: np.ndarray, target: Target) -> Stack:
-    fit = _corrected
-    if isinstance(target.task.loss, SquaredError):
+    if target.classes is not None:
+        fit = _logistic
+    elif isinstance(target.task.loss, SquaredError):
         fit = _least_squares
-    return replace(blank, coefficients=target.task.pick(_logistic, fit)(blank, inputs, target))
+    else:
+        fit = _corrected
+    return replace(blank, coefficients=fit(blank, inputs, target))
 
 
 def _corrected(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
@@ -89,13 +96,15 @@ def _logistic(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
     start, flat = np.eye(len(inputs))[0], inputs.reshape(len(inputs), -1)
     truth, weights = target.as_matrix().astype(inputs.dtype), target.weights.astype(inputs.dtype)
 
-    def loss_and_slope(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         predicted = _output(replace(blank, coefficients=coefficients), inputs)
         true = predicted[np.arange(len(truth)), target.values]
-        away = coefficients - start
-        value = -float(target.weights @ np.log(true + 1e-12)) + _PRIOR_ROWS * away @ away / 2
-        slope = flat @ ((predicted - truth) * weights[:, None]).ravel() + _PRIOR_ROWS * away
-        return value / len(truth), slope / len(truth)
+        change = coefficients - start
+        value = -float(target.weights @ np.log(true + 1e-12)) + _PRIOR_ROWS * change @ change / 2
+        gradient = flat @ ((predicted - truth) * weights[:, None]).ravel() + _PRIOR_ROWS * change
+        return value / len(truth), gradient / len(truth)
 
     options = {"maxiter": 15, "maxfun": 20, "ftol": 1e-5}
-    return optimize.minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=options).x
+    return optimize.minimize(
+        loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options
+    ).x

@@ -1,4 +1,4 @@
-"""Turns the search's likely members into one model."""
+"""Builds the ensemble from the best trials of a search."""
 
 from __future__ import annotations
 
@@ -37,21 +37,23 @@ from autoflow.workflow.fitted import FittedStep, Packed
 from autoflow.workflow.used_features import columns_of, used_part
 from autoflow.workflow.workflow import Workflow, WorkflowClassifier, WorkflowRegressor
 
-# Enough to fix a dozen weights.
-_MOST_ROWS = 40_000
-_MOST_CELLS = 400_000
-_MOST_ROWS_FOR_INTERVALS = 12_000
-_MOST_FOR_OWN_METRIC = 8
+# This many rows are enough to choose a dozen weights.
+_MAX_ROWS = 40_000
+_MAX_CELLS = 400_000
+_MAX_ROWS_FOR_INTERVALS = 12_000
+_MAX_CANDIDATES_FOR_USER_METRIC = 8
 # A member must lower the error by this share for each millisecond that it adds to a row...
 _PRICE_OF_A_MILLISECOND = 0.06
 # ...and by this for being there at all.
 _PRICE_OF_A_MEMBER = 0.001
-_MOST_PRICE_OF_A_RIVAL = 0.002
+_MAX_PRICE_OF_A_RIVAL = 0.002
 # The share of its error that a lone fold model owes to the rows and the seed that it drew.
 _FOLD_VARIANCE = 0.1
 
 
 class Chosen(NamedTuple):
+    """A trial that is a member of the ensemble, with the fitted models that it keeps."""
+
     trial: Trial
     weight: float
     models: Sequence[Packed]
@@ -66,6 +68,8 @@ class Assembled(NamedTuple):
 
 
 class Assembly:
+    """Chooses the members, and learns how to blend them from their out-of-fold predictions."""
+
     def __init__(
         self, trials: Sequence[Trial], plan: FoldPlan, table: Table, schema: Schema, metric: Metric
     ) -> None:
@@ -75,7 +79,7 @@ class Assembly:
         folds = sorted(trials[0].predicted)
         self._fold_rows = FoldRows(plan, folds, metric.target)
         rows = self._fold_rows.rows
-        kept = sample_rows(len(rows), min(_MOST_ROWS, _MOST_CELLS // metric.target.n_outputs), 0)
+        kept = sample_rows(len(rows), min(_MAX_ROWS, _MAX_CELLS // metric.target.n_outputs), 0)
         self._kept, self._rows = kept, rows[kept]
         # The trials that the members were chosen among, but for those that are too slow to win.
         self._rivals = [trial.number for trial in trials]
@@ -84,21 +88,21 @@ class Assembly:
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
 
     def choose(self, settings: EstimatorParams, seconds: float) -> list[Chosen]:
-        """The heaviest first. `seconds` are for one row."""
+        """Return the members by falling weight. Predicting one row may take `seconds`."""
         trials = [trial for trial in self._trials if trial.one_row_time < seconds]
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
         if self._objective.measure:
-            trials = trials[:_MOST_FOR_OWN_METRIC]
+            trials = trials[:_MAX_CANDIDATES_FOR_USER_METRIC]
         self._rivals = [
             trial.number
             for trial in trials
-            if not settings.limits.is_timed or self._price(trial) < _MOST_PRICE_OF_A_RIVAL
+            if not settings.limits.is_timed or self._price(trial) < _MAX_PRICE_OF_A_RIVAL
         ]
         if settings.most_members == 1:
             trials = trials[:1]
         columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
-        # With no time limit, no measured time counts.
-        prices = np.array([self._price(trial) * settings.limits.is_timed for trial in trials])
+        # With no time limit, measured times are ignored, so that the result can be repeated.
+        prices = np.array([self._price(t) if settings.limits.is_timed else 0.0 for t in trials])
         most = int(min(settings.most_members, len(trials)))
         weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, settings.seed)
         chosen = []
@@ -112,7 +116,7 @@ class Assembly:
     def blend(
         self, numbers: Sequence[int], weights: np.ndarray, shifts: np.ndarray | None = None
     ) -> tuple[Blend, np.ndarray]:
-        """Of these trials, with its second level and its decision; and what it predicts."""
+        """Return the blend of these trials, with its threshold, and its out-of-fold predictions."""
         predictions = [self._predicted[number].astype(float) for number in numbers]
         blend = Blend(weights / weights.sum(), positive=self._target.task.positive)
         # A second level would correct a refitted member for rows that it has since seen.
@@ -131,7 +135,11 @@ class Assembly:
         deadline: float = math.inf,
         extra: ExtraPredictions | None = None,
     ) -> Assembled:
-        """`seconds` are for one row. The gate is learnt by `deadline`, on the monotonic clock."""
+        """Build the model from its members, and validate it.
+
+        Predicting one row may take `seconds`. The gate must be learnt by `deadline`, a time by
+        `time.monotonic`.
+        """
         steps: dict[str, FittedStep] = {}
         members = tuple(
             Member(trial.number, tuple(packed.unpack(steps) for packed in models))
@@ -205,13 +213,16 @@ class Assembly:
         target, rows = self._metric.target, self._fold_rows.rows
         if target.weights is not None:
             places = places[target.weights[rows[places]] > 0]
-        places = places[sample_rows(len(places), _MOST_ROWS_FOR_INTERVALS, seed)]
+        places = places[sample_rows(len(places), _MAX_ROWS_FOR_INTERVALS, seed)]
         table = self._fold_rows.table_as_met(self._table, places)
         features = interval_features(table, predicted[places])
         return Intervals.learn(features, predicted[places, 0], target.take(rows[places]))
 
     def _price(self, trial: Trial) -> float:
-        """Of one fold model. A batch is taken to be as large as the table, up to a point."""
+        """Return the share of the error that one fold model must remove to be worth its time.
+
+        A call's overhead is spread over a batch as large as the table, or of 1,000 rows.
+        """
         per_row = trial.time_per_row + trial.one_row_time / min(self._table.rows, 1_000)
         return _PRICE_OF_A_MILLISECOND * 1e3 * per_row
 
@@ -220,11 +231,17 @@ class Assembly:
 
 
 def as_workflow(trial: Trial, packed: Packed, schema: Schema, task: Task, seed: int) -> Workflow:
+    """Return a trial's workflow as a fitted estimator of its own."""
     workflow = task.pick(WorkflowClassifier, WorkflowRegressor)(trial.settled(), schema, seed)
     scales = trial.class_scales if task.costs is None else cost_scales(task)
     return workflow._adopt(schema, packed.unpack({}), task, scales)
 
 
 def _folds_worth_keeping(weight: float, price: float) -> int | None:
-    """k fold models add weight² · variance / k to the error, and k · price. This k is the best."""
-    return max(2, round(weight * math.sqrt(_FOLD_VARIANCE / price))) if price else None
+    """Return how many fold models a member should keep, or None for all of them.
+
+    k of them add weight² · variance / k to the error and cost k · price. This k minimises the sum.
+    """
+    if not price:
+        return None
+    return max(2, round(weight * math.sqrt(_FOLD_VARIANCE / price)))

@@ -38,8 +38,12 @@ _USUAL_RELATED_FEATURES = 200
 def search_and_fit(
     settings: EstimatorParams, given: FitArguments, earlier: Sequence[Trial], started: float
 ) -> tuple[SearchResult, Fitted]:
-    """`earlier` are another model's winners, and `started` is on the monotonic clock."""
-    request = SearchConfig(
+    """Run all of `fit`, and return what was searched and what was fitted.
+
+    `earlier` holds another model's best trials, to try first. `started` is the time at which `fit`
+    was called, by `time.monotonic`.
+    """
+    config = SearchConfig(
         limits=settings.limits,
         started=started,
         seed=settings.seed,
@@ -50,17 +54,18 @@ def search_and_fit(
         verbose=settings.verbose,
         earlier=tuple(earlier),
     )
-    heard: list[str] = []
-    with Search(request) as search, threadpool_limits(1):
-        with noting_warnings(heard):
+    warning_texts: list[str] = []
+    with Search(config) as search, threadpool_limits(1):
+        with noting_warnings(warning_texts):
             frame = as_frame(given.X, given.descriptions)
             problem = Problem.read(given._replace(X=frame), settings.kind)
             has_related = given.related is not None
-            search.start_workers(frame.size + has_related * len(frame) * _USUAL_RELATED_FEATURES)
+            related_cells = len(frame) * _USUAL_RELATED_FEATURES if has_related else 0
+            search.start_workers(frame.size + related_cells)
             manager = _manager(problem, settings)
-            read_as_ranks(manager, frame, settings.monotonic)
             problem, structure = with_structure(problem, manager._profiles)
             problem, manager = with_ids_reread(problem, manager, structure, settings)
+            read_as_ranks(manager, frame, settings.monotonic)
             problem, metric = with_task(problem, manager, settings, entity=structure.hidden_entity)
             description = HDL_Constructor(settings.space)._description()
             if has_related:
@@ -82,7 +87,7 @@ def search_and_fit(
         shortlist = search.state.shortlist()
         best = shortlist[0]
         search.start_refit(best)
-        with noting_warnings(heard):
+        with noting_warnings(warning_texts):
             if caveat:
                 warnings.warn(caveat, SearchWarning, stacklevel=2)
             seconds = settings.one_row_seconds
@@ -112,7 +117,7 @@ def search_and_fit(
         evidence=replace(evidence, situations=situations),
         target_name=problem.target_name,
         id_columns=tuple(problem.descriptions.get("id", ())),
-        warnings=tuple(heard),
+        warnings=tuple(warning_texts),
         summary=summary.of_columns(model.schema),
         leaks=leaks,
         task=target.task,
@@ -134,14 +139,13 @@ def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:
 
 
 def _on_all_rows(chosen: Sequence[Chosen], search: Search) -> list[Chosen]:
-    """The members, fitted again. One that the time does not suffice for is left out."""
+    """Fit the members again on all rows, and leave out any that the time does not suffice for."""
     for member in chosen:
         search.start_refit(member.trial)
     models = search.refitted(budget.assembly_seconds(search.state))
-    if kept := [
-        m._replace(models=[models[m.trial.number]]) for m in chosen if m.trial.number in models
-    ]:
-        return kept
+    finished = [member for member in chosen if member.trial.number in models]
+    if finished:
+        return [member._replace(models=[models[member.trial.number]]) for member in finished]
     warnings.warn(
         "The members could not be fitted on all rows in time, so the model has not seen the rows "
         "that the folds leave out. Call refit(X, y), or raise time_limit.",

@@ -1,4 +1,4 @@
-"""Learns the gate from out-of-fold predictions, and keeps it only where it wins."""
+"""Learns the gate from out-of-fold predictions, and keeps it only if it lowers their loss."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from autoflow.task.losses import LogLoss, SquaredError
 from autoflow.workflow.fitted import gather
 
 # On fewer rows a gate wins its folds by chance, and loses on new rows.
-_LEAST_ROWS = 2_000
-_MOST_CELLS = 600_000
-_LEAST_GAIN = 0.002
+_MIN_ROWS = 2_000
+_MAX_CELLS = 600_000
+_MIN_GAIN = 0.002
 _PARTS = 3
-_MOST_ROUNDS, _ROUNDS_AT_ONCE, _PATIENCE = 150, 5, 15
+_MAX_ROUNDS, _ROUNDS_AT_ONCE, _PATIENCE = 150, 5, 15
 # Where the members agree, the loss has no curvature to hold a step back.
-_LEAST_CURVATURE = 0.05
-_SETTINGS = {
+_MIN_HESSIAN = 0.05
+_LIGHTGBM_PARAMETERS = {
     "objective": "none",
     "metric": "none",
     "learning_rate": 0.04,
@@ -53,47 +53,54 @@ def fit_gate(
     folds: np.ndarray,
     deadline: float,
 ) -> tuple[Gate, np.ndarray] | tuple[None, None]:
-    """With its shifts for these rows, each from trees that did not see the row's fold."""
+    """Return the gate and its shifts of the log weights, or two Nones if it does not help.
+
+    The shifts have the shape (rows, members). Each row's come from trees that did not see its fold.
+    """
     import lightgbm
 
-    has_slope = isinstance(model.task.loss, LogLoss | SquaredError) and not objective.measure
-    if table.rows < _LEAST_ROWS or len(predictions) < 2 or folds.max() < 1 or not has_slope:
+    has_gradient = isinstance(model.task.loss, LogLoss | SquaredError) and not objective.measure
+    if table.rows < _MIN_ROWS or len(predictions) < 2 or folds.max() < 1 or not has_gradient:
         return None, None
-    readable = _readable(model, table.take(np.zeros(1, int)))
-    if not (columns := table.where(lambda _, column: column.name in readable)):
+    usable = _usable_columns(model, table.take(np.zeros(1, int)))
+    if not (columns := table.where(lambda _, column: column.name in usable)):
         return None, None
-    most = np.array([_most(model, column) for column in table.select(columns).columns])
-    X = gate_features(table, columns, most)
+    max_values = np.array([_max_code(model, column) for column in table.select(columns).columns])
+    X = gate_features(table, columns, max_values)
     mixture = _Mixture(model.blend.weights, predictions, objective)
-    some = sample_rows(len(X), max(_LEAST_ROWS, _MOST_CELLS // (len(most) + 10)), 0)
-    data = lightgbm.Dataset(X[some], np.zeros(len(some)), params=_SETTINGS).construct()
-    if mixture.agrees or not any(data.feature_num_bin(at) > 1 for at in range(len(most))):
+    sampled = sample_rows(len(X), max(_MIN_ROWS, _MAX_CELLS // (len(max_values) + 10)), 0)
+    data = lightgbm.Dataset(
+        X[sampled], np.zeros(len(sampled)), params=_LIGHTGBM_PARAMETERS
+    ).construct()
+    if mixture.members_agree or not any(
+        data.feature_num_bin(at) > 1 for at in range(len(max_values))
+    ):
         return None, None
-    # The last has no rows to judge, and so learns from all.
+    # The last part holds out no rows, so its trees learn from all of them and become the gate.
     parts = [folds % _PARTS == at for at in (*np.unique(folds % _PARTS), -1)]
-    trained = [np.flatnonzero(~held[some]) for held in parts]
-    settings = _SETTINGS | {"num_class": len(predictions)}
+    trained = [np.flatnonzero(~held[sampled]) for held in parts]
+    settings = _LIGHTGBM_PARAMETERS | {"num_class": len(predictions)}
     boosters = [lightgbm.Booster(settings, data.subset(rows.tolist())) for rows in trained]
     shifts = np.zeros((len(X), len(predictions)))
-    least, rounds, best = (1 - _LEAST_GAIN) * mixture.loss(shifts), 0, shifts
-    last_loss, last_gain, clock = np.inf, 0, Clock(FitBudget(deadline=deadline))
-    for done in range(_ROUNDS_AT_ONCE, _MOST_ROUNDS + 1, _ROUNDS_AT_ONCE):
+    best_loss, best_rounds, best_shifts = (1 - _MIN_GAIN) * mixture.loss(shifts), 0, shifts
+    lowest_loss, last_improvement, clock = np.inf, 0, Clock(FitBudget(deadline=deadline))
+    for done in range(_ROUNDS_AT_ONCE, _MAX_ROUNDS + 1, _ROUNDS_AT_ONCE):
         for booster, rows, held in zip(boosters, trained, parts):
-            steps, before = mixture.steps_for(some[rows]), booster.current_iteration()
+            gradients, before = mixture.objective_for(sampled[rows]), booster.current_iteration()
             for _ in range(_ROUNDS_AT_ONCE):
-                booster.update(fobj=steps)
+                booster.update(fobj=gradients)
             if held.any() and booster.current_iteration() > before:
                 shifts[held] += booster.predict(X[held], before, raw_score=True, num_threads=1)
-        if (loss := mixture.loss(shifts)) < last_loss:
-            last_loss, last_gain = loss, done
-        if loss < least:
-            least, rounds, best = loss, done, shifts.copy()
-        if done - last_gain >= _PATIENCE or clock.is_up():
+        if (loss := mixture.loss(shifts)) < lowest_loss:
+            lowest_loss, last_improvement = loss, done
+        if loss < best_loss:
+            best_loss, best_rounds, best_shifts = loss, done, shifts.copy()
+        if done - last_improvement >= _PATIENCE or clock.is_up():
             break
-    if not rounds:
+    if not best_rounds:
         return None, None
-    trees = Trees.from_lightgbm(boosters[-1].model_to_string(num_iteration=rounds))
-    return Gate(columns, most, trees), best
+    trees = Trees.from_lightgbm(boosters[-1].model_to_string(num_iteration=best_rounds))
+    return Gate(columns, max_values, trees), best_shifts
 
 
 class _Mixture:
@@ -104,26 +111,28 @@ class _Mixture:
     ) -> None:
         self._weights, self._objective = weights, objective
         self._columns = np.column_stack([objective.column(p) for p in predictions]).astype(float)
-        self._counts = (objective.weights / objective.weights.mean())[:, None]
-        curvature = self._derivatives(np.zeros_like(self._columns), self._columns)[1]
-        self._unit = (self._counts * curvature).mean(axis=0).max()
-        self.agrees = not self._unit > 1e-20
+        self._row_weights = (objective.weights / objective.weights.mean())[:, None]
+        hessian = self._derivatives(np.zeros_like(self._columns), self._columns)[1]
+        self._unit = (self._row_weights * hessian).mean(axis=0).max()
+        self.members_agree = not self._unit > 1e-20
 
     def loss(self, shifts: np.ndarray) -> float:
         blended = (shifted(self._weights, shifts) * self._columns).sum(axis=1)
         return float(self._objective(blended[None])[0])
 
-    def steps_for(self, rows: np.ndarray) -> Any:
-        columns, counts = self._columns[rows], self._counts[rows]
+    def objective_for(self, rows: np.ndarray) -> Any:
+        columns, row_weights = self._columns[rows], self._row_weights[rows]
 
-        def steps(shifts: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-            slope, curvature = self._derivatives(shifts, columns)
-            return counts * slope / self._unit, counts * (curvature / self._unit + _LEAST_CURVATURE)
+        def gradients(shifts: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
+            gradient, hessian = self._derivatives(shifts, columns)
+            return row_weights * gradient / self._unit, row_weights * (
+                hessian / self._unit + _MIN_HESSIAN
+            )
 
-        return steps
+        return gradients
 
     def _derivatives(self, shifts: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The slope, and Gauss and Newton's curvature."""
+        """Return the gradient and the Gauss-Newton approximation of the Hessian's diagonal."""
         weights = shifted(self._weights, shifts)
         blended = (weights * columns).sum(axis=1, keepdims=True)
         change = weights * (columns - blended)
@@ -132,8 +141,8 @@ class _Mixture:
         return -change / blended, (change / blended) ** 2
 
 
-def _readable(model: Model, row: Table) -> set[str]:
-    """The columns that reach a member's learner. A constrained one must not move the weights."""
+def _usable_columns(model: Model, row: Table) -> set[str]:
+    """Return the columns that the members read, but for texts and constrained columns."""
     names: set[str] = set()
     for fold in (member.folds[0] for member in model.members):
         given = gather(fold.outputs(row, {}), fold.learner_inputs, row.rows)
@@ -142,6 +151,6 @@ def _readable(model: Model, row: Table) -> set[str]:
     return names - texts - model.task.monotonic.keys()
 
 
-def _most(model: Model, column: Column) -> float:
-    book = model.schema.codebooks.get(column.name)
-    return np.inf if book is None else len(book.levels)
+def _max_code(model: Model, column: Column) -> float:
+    codebook = model.schema.codebooks.get(column.name)
+    return np.inf if codebook is None else len(codebook.levels)

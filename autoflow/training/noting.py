@@ -10,12 +10,12 @@ from autoflow.warning_filters import recorded
 
 
 @contextmanager
-def noting_warnings(heard: list[str]) -> Iterator[None]:
-    """Add each warning to `heard`, and raise it once, as from the caller of `fit`."""
+def noting_warnings(texts: list[str]) -> Iterator[None]:
+    """Add each warning to `texts`, and raise it once, as from the caller of `fit`."""
     with recorded() as caught:
         yield
     for warning in caught:
         text = getattr(warning.message, "saved_as", None) or str(warning.message)
-        if issubclass(warning.category, UserWarning) and text not in heard:
-            heard.append(text)
+        if issubclass(warning.category, UserWarning) and text not in texts:
+            texts.append(text)
             warnings.warn(warning.message, stacklevel=5)

@@ -1,4 +1,4 @@
-"""An estimator's parameters and the rows given to it, as named values."""
+"""An estimator's parameters, checked and converted for one call of `fit` or `refit`."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class EstimatorParams:
     monotonic: Any
     cv: Any
     limits: Limits
+    # `max_ensemble_size`, and `max_predict_ms` in seconds. Infinity stands for no limit.
     most_members: float
     one_row_seconds: float
     seed: int
@@ -34,27 +35,30 @@ class EstimatorParams:
 
     @classmethod
     def of(cls, estimator: Any, kind: str) -> EstimatorParams:
-        e = estimator
-        is_used_up_by_reading = hasattr(e.cv, "__next__") and not hasattr(e.cv, "split")
+        cv_is_iterator = hasattr(estimator.cv, "__next__") and not hasattr(estimator.cv, "split")
         return cls(
             kind=kind,
-            space=e.DAG_workflow,
-            metric=e.metric,
-            pos_label=getattr(e, "pos_label", None),
-            costs=getattr(e, "costs", None),
-            monotonic=e.monotonic_cst,
-            cv=list(e.cv) if is_used_up_by_reading else e.cv,
+            space=estimator.DAG_workflow,
+            metric=estimator.metric,
+            pos_label=getattr(estimator, "pos_label", None),
+            costs=getattr(estimator, "costs", None),
+            monotonic=estimator.monotonic_cst,
+            cv=list(estimator.cv) if cv_is_iterator else estimator.cv,
             limits=Limits.read(
-                e.time_limit, e.max_trials, e.trial_time_limit, e.memory_limit, e.n_jobs
+                estimator.time_limit,
+                estimator.max_trials,
+                estimator.trial_time_limit,
+                estimator.memory_limit,
+                estimator.n_jobs,
             ),
-            most_members=positive("max_ensemble_size", e.max_ensemble_size, whole=True),
-            one_row_seconds=positive("max_predict_ms", e.max_predict_ms) / 1e3,
-            seed=_seed(e.random_state),
-            store=e.store,
-            client=e.client,
-            nan_threshold=e.highR_nan_threshold,
-            levels_threshold=e.highC_cat_threshold,
-            verbose=bool(e.verbose),
+            most_members=positive("max_ensemble_size", estimator.max_ensemble_size, whole=True),
+            one_row_seconds=positive("max_predict_ms", estimator.max_predict_ms) / 1e3,
+            seed=_seed(estimator.random_state),
+            store=estimator.store,
+            client=estimator.client,
+            nan_threshold=estimator.highR_nan_threshold,
+            levels_threshold=estimator.highC_cat_threshold,
+            verbose=bool(estimator.verbose),
         )
 
 

@@ -1,4 +1,4 @@
-"""What is kept of the training table: each column by itself, and no row."""
+"""The summary of the training table that a model keeps: each column's distribution, and no row."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from autoflow.manager.table import MISSING, Block, Table
 from autoflow.records import record
 from autoflow.task.target import Target
 
-_MOST_ROWS = 20_000
-_MOST_CELLS = 2_000_000
+_MAX_ROWS = 20_000
+_MAX_CELLS = 2_000_000
 _QUANTILES = np.array([0.01, *np.arange(1, 20) / 20, 0.99])
-_MOST_LEVELS = 32
-# Of a rarer level, the share says little.
-_FEWEST_ROWS_OF_A_LEVEL = 5
+_MAX_LEVELS = 32
+# The share of a rarer level is too noisy to compare.
+_MIN_ROWS_OF_A_LEVEL = 5
 OTHER_LEVEL = "(another level)"
 
 
@@ -27,6 +27,7 @@ OTHER_LEVEL = "(another level)"
 class Numbers:
     """A column of numbers or dates, or the lengths of a column of texts."""
 
+    # The share of rows in which the value is missing.
     gaps: float
     # How many values were counted.
     count: int
@@ -41,7 +42,7 @@ class Numbers:
             raise ValueError("A column's quantiles and their shares do not fit together.")
 
     def quantile(self, shares: np.ndarray) -> np.ndarray:
-        """Only values that occurred, so that codes and whole numbers stay valid."""
+        """Return the quantiles as values that occurred, so that whole numbers stay whole."""
         if not self.edges:
             return np.full(len(shares), np.nan)
         # An edge stands for the values up to half way to the next, whose share is not known.
@@ -56,7 +57,7 @@ class Numbers:
 
     @property
     def agreement(self) -> float:
-        """Roughly the chance that two rows hold the same value."""
+        """The approximate chance that two rows hold the same value."""
         steps = np.diff(self.shares_up_to, prepend=0)
         return self.gaps**2 + (1 - self.gaps) ** 2 * float(steps @ steps)
 
@@ -64,6 +65,9 @@ class Numbers:
 @record("summary of levels")
 @dataclass(frozen=True)
 class Levels:
+    """A column of categories."""
+
+    # The share of rows in which the value is missing.
     gaps: float
     count: int
     # How many levels there were. A code from this one on is of a level that was not seen.
@@ -90,6 +94,8 @@ class Levels:
 @record("summary")
 @dataclass(frozen=True, eq=False)
 class Summary:
+    """What drift checks and explanations know of the training table."""
+
     rows: int
     # By the columns' names in the schema.
     columns: dict[str, Numbers | Levels]
@@ -108,7 +114,7 @@ class Summary:
 
 
 def summarise(schema: Schema, table: Table, target: Target) -> Summary:
-    rows = np.sort(shuffled_sample(table, _MOST_ROWS, _MOST_CELLS))
+    rows = np.sort(shuffled_sample(table, _MAX_ROWS, _MAX_CELLS))
     columns: dict[str, Numbers | Levels] = {}
     for block in table.blocks:
         part = Table((block,), table.rows)
@@ -130,12 +136,12 @@ def summarise(schema: Schema, table: Table, target: Target) -> Summary:
 
 
 def lengths_of(block: Block, at: int) -> np.ndarray:
-    """The characters in each text, and NaN for gaps."""
+    """Return the number of characters in each text, and NaN where it is missing."""
     return np.array([*map(len, block.levels[at]), np.nan])[block.values[:, at]]
 
 
 def _numbers(values: np.ndarray, ends: tuple[float, float]) -> Numbers:
-    """`values` may be a sample; `ends` are the least and the greatest of all."""
+    """Summarise `values`, which may be a sample. `ends` are the whole column's extremes."""
     present = np.sort(values[~np.isnan(values)])
     count = len(present)
     if not count:
@@ -155,8 +161,8 @@ def _levels(codes: np.ndarray, texts: np.ndarray) -> Levels:
     count = int(counts.sum())
     kept = [
         code
-        for code in np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        if counts[code] >= _FEWEST_ROWS_OF_A_LEVEL
+        for code in np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
+        if counts[code] >= _MIN_ROWS_OF_A_LEVEL
     ]
     return Levels(
         round(1 - count / len(codes), 5),
