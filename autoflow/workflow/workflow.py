@@ -230,7 +230,7 @@ class Workflow(PickledAsData, BaseEstimator):
         check_is_fitted(self, "model_")
         return with_features(self.schema_, X, related)
 
-    def _predict(self, X: Any, related: Any) -> np.ndarray:
+    def _predict(self, X: Any, related: Any = None) -> np.ndarray:
         model = self._fitted
         table: Table = self.schema_.read(self._with_features(X, related))
         return model.predict(table) if table.rows else np.empty((0, model.head.task.width))
