@@ -7,6 +7,8 @@ from copy import copy
 import numpy as np
 import pandas as pd
 import pytest
+from golden import cases
+from golden.cases import archive
 from scipy.special import expit
 from sklearn import metrics
 from sklearn.base import clone
@@ -101,11 +103,18 @@ def test_an_assumed_class_and_a_contradicted_constraint_are_named():
         model.set_params(pos_label="bad").refit(TRAIN)
 
 
-def test_a_constraint_that_holds_with_all_else_equal_is_not_warned_of():
+@pytest.mark.parametrize("slope", [-1, 0])
+def test_a_constraint_that_holds_with_all_else_equal_is_not_warned_of(slope):
     X = numbers(600)[0]
-    X["b"] = X.a + 0.5 * X.b
+    X["b"] = X.a + X.b
     with warnings.catch_warnings(action="error", category=DataWarning):
-        quick(LINEAR, True, monotonic_cst={"b": -1}).fit(X, 3 * X.a - X.b)
+        quick(LINEAR, True, monotonic_cst={"b": -1}).fit(X[["a", "b"]], 3 * X.a + slope * X.b + X.c)
+
+
+def test_a_twin_column_does_not_hide_a_reversed_constraint():
+    X = numbers(300)[0]
+    with pytest.warns(DataWarning, match="never rises as 'a' grows"):
+        quick(LINEAR, True, monotonic_cst={"a": -1}).fit(X[["a"]].assign(b=2 * X.a), X.a + X.c)
 
 
 @pytest.mark.parametrize(
@@ -242,3 +251,18 @@ def test_the_narrower_spread_of_an_ensemble_is_no_drift():
     narrower = prediction_drift(before, *predictions(-1.2, 0.32), task, 0.4)
     assert narrower.now.iloc[1] < narrower.expected.iloc[1] / 2 and not narrower.drifted.any()
     assert prediction_drift(before, *predictions(-1.2, 0.6), task, 0.4).drifted["share flagged"]
+
+
+def test_a_model_of_the_last_release_keeps_its_meaning_through_a_refit(tmp_path):
+    """It has pos_label="bad", and its constraint and threshold are about "good"."""
+    files = archive(cases.HERE / "format2" / "option_models.tar.xz")
+    (tmp_path / "model").write_bytes(files["bad_constrained.autoflow"])
+    model, (X, y, _) = load(tmp_path / "model"), cases.rows()
+    model.threshold_, labels = 0.8, np.where(y > 0.8, "bad", "good")
+    model.refit(X, labels)
+    small, large = (model.predict_proba(X.assign(size=size))[:, 1].mean() for size in (-2, 2))
+    assert small > large + 0.3
+    predicted = model.predict(X)
+    assert ((predicted == "good") == (model.predict_proba(X)[:, 1] > 0.8)).all()
+    recall = metrics.recall_score(labels, predicted, pos_label="bad")
+    assert model.evaluate(X, labels)["recall"] == pytest.approx(recall)

@@ -18,17 +18,19 @@ from autoflow.task.target import Target
 
 _MAX_ROWS = 20_000
 _MAX_CELLS = 400_000
-_MAX_OTHER_COLUMNS = 30
+_MAX_CONTROLS = 30
+# A column that is this much like the constrained one would hide its slope, and is not held equal.
+_TWIN_CORRELATION = 0.9
 _MIN_ROWS = 30
-# In standard errors: a slope that is clearly not chance, and one that gives some support.
-_CLEAR, _SUPPORTED = 4.0, 2.0
+# In standard errors: a slope that is clearly not chance, and one that probably is not.
+_CLEAR, _PROBABLE = 4.0, 2.0
 
 
 def check_constraints_against_data(table: Table, target: Target) -> None:
     """Warn of each constrained column along which the target clearly moves the other way.
 
-    The slope is measured on ranks, both alone and with other number columns held equal. A
-    constraint that either of the two supports is not warned of.
+    The slope is measured on ranks, both alone and with the strongest other number columns held
+    equal. The first alone proves nothing, since a constraint holds only with all else equal.
     """
     task = target.task
     if not task.monotonic:
@@ -42,17 +44,20 @@ def check_constraints_against_data(table: Table, target: Target) -> None:
         if not block.levels
         for position, column in enumerate(block.columns)
     }
-    constrained = [name for name in task.monotonic if name in columns]
-    others = [name for name in columns if name not in task.monotonic][:_MAX_OTHER_COLUMNS]
-    if not constrained or len(rows) < _MIN_ROWS:
+    if not columns or len(rows) < _MIN_ROWS:
         return
-    ranks = np.column_stack([_standard_ranks(columns[name]) for name in constrained + others])
+    ranks = np.column_stack([_standard_ranks(values) for values in columns.values()])
     y = _standard_ranks(target.values[rows].astype(float))
-    adjusted = _t_statistics(ranks, y)
-    for position, name in enumerate(constrained):
-        alone = _t_statistics(ranks[:, [position]], y)[0]
-        support = task.monotonic[name] * np.array([alone, adjusted[position]])
-        if support.min() < -_CLEAR and support.max() < _SUPPORTED:
+    strongest = np.argsort(-np.abs(y @ ranks))[:_MAX_CONTROLS]
+    for position, name in enumerate(columns):
+        if name not in task.monotonic:
+            continue
+        # With the constraint's sign, a negative slope contradicts it.
+        own = task.monotonic[name] * ranks[:, [position]]
+        correlations = own[:, 0] @ ranks[:, strongest] / len(rows)
+        controls = ranks[:, strongest[np.abs(correlations) < _TWIN_CORRELATION]]
+        alone, adjusted = (_t_statistics(X, y)[0] for X in (own, np.hstack([own, controls])))
+        if min(alone, adjusted) < -_CLEAR and adjusted < -_PROBABLE and alone < _PROBABLE:
             warnings.warn(_contradiction(name, target), DataWarning, stacklevel=2)
 
 
