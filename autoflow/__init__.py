@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autoflow.components.catalogue import register
     from autoflow.estimators import AutoFlowClassifier, AutoFlowRegressor
+    from autoflow.forecasting.forecaster import AutoFlowForecaster
     from autoflow.hdl.hdl_constructor import HDL_Constructor
     from autoflow.io.files import read_table
     from autoflow.manager.data_manager import DataManager
@@ -20,6 +21,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AutoFlowClassifier",
+    "AutoFlowForecaster",
     "AutoFlowRegressor",
     "DataManager",
     "HDL_Constructor",
@@ -37,6 +39,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Imported on first use, so that workers and `autoflow --help` load only what they need.
 _MODULES = {
     "AutoFlowClassifier": "estimators",
+    "AutoFlowForecaster": "forecasting.forecaster",
     "AutoFlowRegressor": "estimators",
     "DataManager": "manager.data_manager",
     "HDL_Constructor": "hdl.hdl_constructor",

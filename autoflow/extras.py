@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 MODULES = {
     "catboost": "catboost",
+    "chronos": "chronos",
     "dask": "distributed",
     "text": "tokenizers",
     "xgboost": "xgboost",

@@ -18,6 +18,7 @@ Generated from the code by `docs/make.py`. [Saved files](format.md) says how the
 """
 SECTIONS = {
     "The model": ("autoflow.outcome", "autoflow.model", "autoflow.ensemble", "autoflow.workflow"),
+    "A forecaster": ("autoflow.forecasting",),
     "The task": ("autoflow.task",),
     "The table": ("autoflow.manager", "autoflow.diagnostics"),
     "The space and the search": ("hdl", "autoflow.hdl", "autoflow.search"),

@@ -36,6 +36,7 @@ FAMILIES = {
     "feature": "New features",
     "formula": "New features",
     "aggregate": "Related tables",
+    "series": "Time series",
     "target": "The target",
     LEARNER: "Learners",
 }

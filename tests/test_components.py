@@ -33,6 +33,8 @@ TARGETS = {
 COMPONENTS = {name: c for name, c in catalogue.BUILT_IN.items() if c.extra != "text"}
 # Aggregators need related tables, so tests/test_related.py holds them to it.
 COMPONENTS = {name: c for name, c in COMPONENTS.items() if not name.startswith("aggregate.")}
+# Those that read the past of a series are held to it in tests/test_forecaster.py.
+COMPONENTS = {name: c for name, c in COMPONENTS.items() if ".series." not in c.factory.__module__}
 READS_TARGET = [n for n, c in COMPONENTS.items() if c.reads_target or c.role == LEARNER]
 TELLING = ["size", "age", "colour", "port"]
 # Sizes that spare the tests' time.

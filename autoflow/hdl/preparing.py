@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autoflow.components.base.component import STEP, Algorithm
+from autoflow.components.base.component import LEARNER, STEP, Algorithm
 from autoflow.exceptions import SearchWarning
 from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.workflow_space import WorkflowSpace
@@ -63,12 +63,14 @@ def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
 def _active_steps(
     propagation: ColumnPropagation, edge: Edge, candidate: Candidate
 ) -> Iterator[tuple[str, Algorithm, list[Profile]]]:
-    """Yield each built-in step that gets columns: its name, an instance, and the columns."""
+    """Yield each built-in component that gets columns: its name, an instance, and the columns."""
     states = propagation.entering.get(edge.key, frozenset())
     for position, step in enumerate(candidate.steps):
-        if step.component.role == STEP:
+        if step.component.role in (STEP, LEARNER):
             given = propagation.through(candidate.steps[:position], states)[0]
-            if profiles := propagation.profiles(s for s in given if propagation.takes(step, s)):
+            is_learner = step.component.role == LEARNER
+            taken = (state for state in given if is_learner or propagation.takes(step, state))
+            if profiles := propagation.profiles(taken):
                 values = step.parameters.items()
                 defaults = {k: v.default if isinstance(v, Parameter) else v for k, v in values}
                 yield step.name, step.component.factory(**defaults), profiles

@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from autoflow.components import catalogue
-from autoflow.components.base.component import BUILT_IN, ROUTE, SPLIT, USER
+from autoflow.components.base.component import BUILT_IN, ROUTE, SPLIT, USER, pasts
+from autoflow.components.series.pasts import SeriesProfile
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import BLOCK_KINDS, Schema
-from autoflow.manager.table import NATIVE, SPARSE
+from autoflow.manager.table import NATIVE, PAST, SPARSE
 from hdl.candidates import Candidate, Step
 from hdl.edges import Edge
 from hdl.errors import HDLError, nearest
@@ -51,7 +52,7 @@ class ColumnPropagation:
         self.first: dict[str, list[ColumnState]] = {group: [] for group in schema.groups}
         for origin, profiles in enumerate(self.origins):
             profile = profiles[0]
-            state = ColumnState(origin, BLOCK_KINDS[profile.kind], profile.missing > 0)
+            state = ColumnState(origin, _kind_of(profile), profile.missing > 0)
             self.first[profile.group].append(state)
         self.entering: dict[str, ColumnStates] = {}
         self._possible = Groups(self.first)
@@ -82,6 +83,8 @@ class ColumnPropagation:
     def takes(self, step: Step, state: ColumnState) -> bool:
         """Tell whether the step works on columns in this state. If not, they pass it by."""
         component = step.component
+        if state.kind == PAST and component.role != ROUTE:
+            return component.takes is pasts
         if component.role == USER:
             return state.kind not in (NATIVE, SPARSE)
         if self.is_constrained(state) and component.role != ROUTE and not component.keeps_order:
@@ -149,7 +152,7 @@ def _treated_alike(
     tests += dict.fromkeys(component.takes for component in BUILT_IN.values())
     alike: dict[tuple[object, ...], list[Profile]] = {}
     for profile in schema.profiles:
-        answers = (test(BLOCK_KINDS[profile.kind], profile) for test in tests)
+        answers = (test(_kind_of(profile), profile) for test in tests)
         key = (profile.group, profile.kind, profile.missing > 0, profile.name in constrained)
         alike.setdefault((*key, *answers), []).append(profile)
     return list(alike.values())
@@ -158,3 +161,7 @@ def _treated_alike(
 def _transformers(space: Space) -> list[Step]:
     before_learner = [s for c in space.learner_edge.candidates for s in c.steps[:-1]]
     return before_learner + [s for e in space.feature_edges for c in e.candidates for s in c.steps]
+
+
+def _kind_of(profile: Profile) -> str:
+    return PAST if isinstance(profile, SeriesProfile) else BLOCK_KINDS[profile.kind]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from autoflow.components.base.component import BUILT_IN, LEARNER, USER
 from autoflow.hdl.binding import learner_names
 from autoflow.hdl.propagation import ColumnPropagation, ColumnState, ColumnStates
-from autoflow.manager.table import NATIVE, SPARSE, STRING
+from autoflow.manager.table import NATIVE, PAST, SPARSE, STRING
 from hdl.candidates import Candidate
 from hdl.edges import TARGET, Edge
 from hdl.traversal import Groups
@@ -166,7 +166,7 @@ class Routes:
             elif state.kind == SPARSE and not learner.accepts_sparse:
                 able = [name for name, other in BUILT_IN.items() if other.accepts_sparse]
                 problem = f"as sparse counts, which only {', '.join(able)} can take"
-            elif state.has_missing and not accepts_missing:
+            elif state.has_missing and state.kind != PAST and not accepts_missing:
                 problem = "with missing values. Add impute.fill_num"
             else:
                 continue

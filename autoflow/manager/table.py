@@ -21,6 +21,7 @@ DATE = "date"  # wall-clock seconds since 1970
 STRING = "string"  # categories and text that are not encoded yet
 NATIVE = "native"  # categories that a learner takes as they are
 SPARSE = "sparse"  # thousands of small numbers that are mostly zero, such as the counts of words
+PAST = "past"  # the past of each row's time series, whose values are a `Pasts`
 
 NUMERIC = frozenset({NUMBER, UNIT, DATE})
 CODED = frozenset({STRING, NATIVE})

@@ -20,6 +20,7 @@ from hdl.walk import defaults
 FALLBACK = "fallback"
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 60_000, 200, 3_000
 _FIT_SECONDS = 0.1
+_FORECAST = "encode.label|seasonal_naive"
 _BOOSTING = "encode.datetime|encode.label|lightgbm"
 # With this many classes, even one round of boosting takes seconds and learns next to nothing.
 _MANY_CLASSES = 20
@@ -34,9 +35,9 @@ class FallbackModel:
     def __init__(self, space: WorkflowSpace, shared: SharedData) -> None:
         schema, task = space._schema, shared.target.task
         every_group = ",".join(schema.groups) or "num"
-        description = {
-            f"{every_group}->target": _LINEAR if task.n_classes >= _MANY_CLASSES else _BOOSTING
-        }
+        chain = _LINEAR if task.n_classes >= _MANY_CLASSES else _BOOSTING
+        is_forecast = shared.target.validation.series is not None
+        description = {f"{every_group}->target": _FORECAST if is_forecast else chain}
         plain = WorkflowSpace(bind(hdl.parse(description), {}, task.kind), schema, task.kind)
         self._trial = walk(plain, defaults, FALLBACK).trial
         rows = _MAX_CELLS // max(1, len(schema.profiles))

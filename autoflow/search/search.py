@@ -16,6 +16,7 @@ from autoflow.hdl import preparing
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.problem import Problem
 from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table
 from autoflow.search import shortfalls
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
@@ -103,8 +104,18 @@ class Search(ExitStack):
         )
         self.callback(self._executor.pool.close)
 
-    def prepare(self, problem: Problem, space: WorkflowSpace, metric: Metric) -> None:
-        """Plan the folds, read the table, open the store, and send the workers their data."""
+    def prepare(
+        self,
+        problem: Problem,
+        space: WorkflowSpace,
+        metric: Metric,
+        table: Table | None = None,
+        **policy: Any,
+    ) -> None:
+        """Plan the folds, read the table, open the store, and send the workers their data.
+
+        A forecast brings its own `table`, and its own `rules` and `portfolio` for the policy.
+        """
         config, limits, target = self._config, self._limits, problem.target
         self.start_workers(problem.frame.size + _cells_of_text(space._schema), space)
         # A download does not count against the time.
@@ -115,13 +126,15 @@ class Search(ExitStack):
             config.cv, problem.frame, target, problem.groups, core_seconds, config.seed
         )
         metric.check_can_score(plan.rows(range(len(plan))))
-        self.table = space._schema.read(problem.frame, training=True)
+        self.table = table or space._schema.read(problem.frame, training=True)
         context = SearchContext(
-            space, target, plan, limits, self._workers, config.seed, config.earlier
+            space, target, plan, limits, self._workers, config.seed, config.earlier, **policy
         )
         self.state = State(context)
         if config.store is not None:
             self._resume(config.store, problem, metric)
+            if table is None and self.state.context is not context:
+                self.table = self.state.context.space._schema.read(problem.frame, training=True)
         space, plan = self.state.context.space, self.state.context.plan
         self._scoring = Scoring(plan, metric)
         if any(profile.kind == "text" for profile in space._schema.profiles):
@@ -232,7 +245,6 @@ class Search(ExitStack):
         search = Stored(identity, context.space, context.plan)
         if stored := store.read(context.space, context.target.classes):
             stored = resumed(stored, search, problem.frame, metric, store.folder)
-            self.table = stored.space._schema.read(problem.frame, training=True)
             context = replace(context, space=stored.space, plan=stored.plan)
             self.state = State(context, stored.trials)
             search = replace(stored, trials=self.state.trials)

@@ -90,7 +90,7 @@ def _fit_again(
     leaks = check_leaks(schema, table, target, frame, plan.cuts, structure.series)
     check_constraints_against_data(table, target)
     job = SharedData(table, tuple(schema.groups), target, (*plan.cuts, *plan.extra), seed, scratch)
-    trainer = _Trainer(job, Scoring(plan, metric), settings.limits.cores)
+    trainer = Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []
     for number, (weight, kept) in record.members.items():
@@ -120,7 +120,7 @@ def _fit_again(
     return record, Fitted(model, workflow, out_of_fold)
 
 
-class _Trainer:
+class Trainer:
     def __init__(self, job: SharedData, scoring: Scoring, threads: int) -> None:
         self._job, self._scoring, self._threads = job, scoring, threads
 

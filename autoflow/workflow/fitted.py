@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autoflow.components.base.component import pasts
 from autoflow.components.base.step import TableStep
 from autoflow.components.base.user_estimators import UserStep
 from autoflow.components.preprocessing.operate import Split
-from autoflow.manager.table import Column, Selection, Table, concatenate
+from autoflow.manager.table import PAST, Column, Selection, Table, concatenate
 from autoflow.records import record
 from autoflow.saving import codec
 from autoflow.task.target import Target
 from autoflow.workflow.final_estimator import FinalEstimator
 from autoflow.workflow.plan import Ref
+from autoflow.workflow.series_estimator import SeriesEstimator
 
 Outputs = list[list[Table]]
 # From a node's position, counted from 1, and its joined inputs, to its outputs.
@@ -32,7 +34,8 @@ class FittedStep:
     step: Any
     # The columns that the step is given: each once, and none of the guarded ones.
     distinct: Selection = ()
-    # The columns under a monotonic constraint that bypass a step which would not keep their order.
+    # The columns that bypass the step: those under a monotonic constraint whose order it would not
+    # keep, and the pasts of series that it cannot read.
     guarded: Selection = ()
     # The names of each output's columns.
     names: list[list[str]] = field(default_factory=list)
@@ -51,6 +54,9 @@ class FittedStep:
         self.distinct = table.distinct()
         if target.task.monotonic and not self._keeps_order:
             self.distinct, self.guarded = _free_and_constrained(table, target.task.monotonic.keys())
+        elif any(block.kind == PAST for block in table.blocks) and not self._takes_pasts:
+            self.distinct = tuple(own for own in self.distinct if table.blocks[own[0]].kind != PAST)
+            self.guarded = table.where(lambda block, _: block.kind == PAST)
         self.step.deadline = deadline
         outputs = self._with_guarded(
             self.step.learn(table.select(self.distinct), target, seed), table
@@ -65,6 +71,10 @@ class FittedStep:
     def check_saved(self) -> None:
         if not isinstance(self.step, TableStep | Split | UserStep):
             raise ValueError("A fitted step holds something that is no step.")
+
+    @property
+    def _takes_pasts(self) -> bool:
+        return isinstance(self.step, TableStep) and self.step.component.takes is pasts
 
     @property
     def _keeps_order(self) -> bool:
@@ -94,7 +104,8 @@ class FoldModel:
 
     nodes: tuple[Node, ...]
     learner_inputs: tuple[Ref, ...]
-    head: FinalEstimator
+    # A FinalEstimator, or for a forecast a SeriesEstimator.
+    head: Any
 
     def outputs(
         self, table: Table, memo: dict[Any, Any], apply: ApplyNode | None = None
@@ -149,7 +160,7 @@ class FoldModel:
 
     def check_saved(self) -> None:
         steps = [node.step for node in self.nodes]
-        if not isinstance(self.head, FinalEstimator) or not all(
+        if not isinstance(self.head, FinalEstimator | SeriesEstimator) or not all(
             isinstance(s, FittedStep) for s in steps
         ):
             raise ValueError("A fold model needs fitted steps and a final estimator.")

@@ -22,6 +22,7 @@ from autoflow.task.target import Target
 from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
 from autoflow.workflow.plan import Operation, Ref, plan_of
+from autoflow.workflow.series_estimator import SeriesEstimator
 from hdl.space import Space
 
 
@@ -88,7 +89,8 @@ class Fitter:
             in_fold = fold is not None and (fold.strict or operation.depends_on_target)
             results.append(self._run(operation, results, fold if in_fold else None, budget))
         target_steps = list(map(catalogue.build, plan.target_steps))
-        final = FinalEstimator.of(catalogue.build(plan.learner), target_steps, budget.seed)
+        kind = FinalEstimator if self.target.validation.series is None else SeriesEstimator
+        final = kind.of(catalogue.build(plan.learner), target_steps, budget.seed)
         holdout = fold and self._sample(results, plan.learner_inputs, fold, "valid")
         with self._timed("fold"):
             final.learn(

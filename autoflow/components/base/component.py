@@ -11,6 +11,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 from sklearn.base import BaseEstimator
 
 from autoflow.manager.profile import Profile
+from autoflow.manager.table import PAST
 from autoflow.records import ComponentState, SavedAsCatalogueEntry, SavedAsComponent
 from autoflow.saving.pickles import PickledAsData
 
@@ -20,12 +21,19 @@ USER = "foreign"
 
 # Kinds of learner, which `_for` and `_default_for` accept beside learners' names.
 BOOSTING, FORESTS, DENSE = "boosting", "forests", "dense"
+# A learner of this family forecasts each series from its own past, and so needs no training.
+LOCAL = "local"
 
 Class = TypeVar("Class", bound=type)
 
 
 def everything(kind: str, profile: Profile | None) -> bool:
     return True
+
+
+def pasts(kind: str, profile: Profile | None) -> bool:
+    """Only a step that takes exactly this is given the pasts of series. They pass all others by."""
+    return kind == PAST
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,7 +46,7 @@ def write_report(
     varied = new.table if new and new.are_typical else None
     described = record.manager.describe()
     plots = all_plots(record.trials, evidences, labels, output)
-    page = _template("report.html").render(
+    page = template("report.html").render(
         record=record,
         task=model.task,
         evidence=evidence,
@@ -60,7 +60,7 @@ def write_report(
         effects_are_drawn=varied is None,
         worries=worries(record, model, new, scored),
         checked=checked(record, new),
-        plots={name: _markup(svg) for name, svg in plots.items()},
+        plots={name: markup(svg) for name, svg in plots.items()},
         confusions=[_confusion(each.confusion, labels) for each in evidences],
         columns=described,
         aside=described[described.why.str.startswith("set aside")],
@@ -70,9 +70,9 @@ def write_report(
 
 
 def notebook_view(record: SearchResult, fitted: Fitted) -> str:
-    board = _top(leaderboard(record.trials, record.weights), 5).drop(columns="choices")
-    picture = _inline(ensemble_picture(record, fitted))
-    return _template("notebook.html").render(record=record, picture=picture, board=board)
+    board = top_trials(leaderboard(record.trials, record.weights), 5).drop(columns="choices")
+    picture = inline(ensemble_picture(record, fitted))
+    return template("notebook.html").render(record=record, picture=picture, board=board)
 
 
 def ensemble_picture(record: SearchResult, fitted: Fitted) -> Picture:
@@ -86,16 +86,16 @@ def _about_the_search(record: SearchResult, fitted: Fitted) -> dict[str, Any]:
         "best": record.trials[record.best],
         "blend": describe_blend(fitted.model),
         "statuses": Counter(trial.status for trial in record.trials),
-        "space": _inline(record.space.draw()),
-        "workflow": _inline(fitted.best_workflow._draw(remarks(worth))),
-        "ensemble": _inline(ensemble_picture(record, fitted)),
+        "space": inline(record.space.draw()),
+        "workflow": inline(fitted.best_workflow._draw(remarks(worth))),
+        "ensemble": inline(ensemble_picture(record, fitted)),
         "worth": worth,
-        "board": _top(board, _SHOWN_TRIALS),
+        "board": top_trials(board, _SHOWN_TRIALS),
         "errors": board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
     }
 
 
-def _top(board: pd.DataFrame, count: int) -> pd.DataFrame:
+def top_trials(board: pd.DataFrame, count: int) -> pd.DataFrame:
     """The best trials, and the members below them."""
     board = board[(board.index < count) | ((board.weight > 0) & (count > 5))]
     chosen = board.filter(like="->").to_numpy()
@@ -123,11 +123,11 @@ def _confusion(
     ]
 
 
-def _inline(picture: Picture) -> Markup:
-    return _markup(picture.pipe("svg", encoding="utf-8"))
+def inline(picture: Picture) -> Markup:
+    return markup(picture.pipe("svg", encoding="utf-8"))
 
 
-def _markup(svg: str) -> Markup:
+def markup(svg: str) -> Markup:
     """Graphviz and matplotlib have escaped the text inside."""
     return Markup(svg[svg.index("<svg") :])
 
@@ -140,7 +140,7 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("autoflow.diagnostics.report"),
         autoescape=True,

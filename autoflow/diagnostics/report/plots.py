@@ -21,7 +21,7 @@ _SOURCES = (("out of fold", BLUE), ("new rows", ORANGE))
 # Narrow enough to be read on a phone.
 _INCHES = 4.4, 3.3
 # Text stays text: neither drawn as outlines, nor read as mathematics.
-_STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "font.size": 9}
+STYLE = {"svg.fonttype": "none", "text.parse_math": False, "text.usetex": False, "font.size": 9}
 
 
 def all_plots(
@@ -36,7 +36,7 @@ def all_plots(
     """
     first, figures = evidences[0], {}
     # The browser sets the text in its own fonts, so it does not matter that ours lack a letter.
-    with matplotlib.rc_context(_STYLE), silenced("Glyph .* missing"):
+    with matplotlib.rc_context(STYLE), silenced("Glyph .* missing"):
         if any(evidence.timeline for evidence in evidences):
             figures["timeline"] = _error_over_time(evidences, bool(labels))
         if first.roc:
@@ -46,12 +46,14 @@ def all_plots(
         for evidence, (source, _) in zip(evidences, _SOURCES):
             if evidence.residuals:
                 figures[f"residuals {source}"] = _residuals(source, *evidence.residuals)
-        figures["search"] = _score_over_time(trials, first.metric)
-        return {name: _svg(figure) for name, figure in figures.items()}
+        figures["search"] = score_over_time(trials, first.metric)
+        return {name: to_svg(figure) for name, figure in figures.items()}
 
 
 def _error_over_time(evidences: Sequence[ValidationSummary], of_classes: bool) -> Figure:
-    figure, axes = _axes("", "log loss" if of_classes else "mean absolute error", "Error over time")
+    figure, axes = new_axes(
+        "", "log loss" if of_classes else "mean absolute error", "Error over time"
+    )
     for evidence, (source, colour) in zip(evidences, _SOURCES):
         if line := evidence.timeline:
             times = line.times.astype("datetime64[s]") if line.kind == "date" else line.times
@@ -65,8 +67,8 @@ def _error_over_time(evidences: Sequence[ValidationSummary], of_classes: bool) -
     return figure
 
 
-def _score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
-    figure, axes = _axes("seconds", metric, "Progress of the search")
+def score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
+    figure, axes = new_axes("seconds", metric, "Progress of the search")
     complete = [(trial.finish_time, trial.score) for trial in trials if trial.status == COMPLETE]
     if complete:
         times, scores = np.transpose(sorted(complete))
@@ -86,7 +88,7 @@ def _roc(
 ) -> Figure:
     is_binary = positive is not None
     title = "ROC, out of fold" if positive is None else f"ROC for {labels[positive][:24]}"
-    figure, axes = _axes("false positive rate", "true positive rate", title)
+    figure, axes = new_axes("false positive rate", "true positive rate", title)
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     lines, names = [], []
     for evidence, (source, colour) in zip(evidences, _SOURCES if is_binary else _SOURCES[:1]):
@@ -103,7 +105,7 @@ def _calibration(
     evidences: Sequence[ValidationSummary], labels: Sequence[str], positive: int | None
 ) -> Figure:
     about = "the likeliest class" if positive is None else labels[positive][:24]
-    figure, axes = _axes(f"predicted probability of {about}", "observed share", "Calibration")
+    figure, axes = new_axes(f"predicted probability of {about}", "observed share", "Calibration")
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     for evidence, (source, colour) in zip(evidences, _SOURCES):
         if evidence.calibration:
@@ -117,7 +119,7 @@ def _calibration(
 def _residuals(
     source: str, counts: np.ndarray, predictions: np.ndarray, residuals: np.ndarray
 ) -> Figure:
-    figure, axes = _axes(
+    figure, axes = new_axes(
         "prediction (darker: more rows)", "true value - prediction", f"Residuals, {source}"
     )
     axes.pcolormesh(predictions, residuals, np.sqrt(counts.T), cmap="Blues", rasterized=True)
@@ -126,7 +128,7 @@ def _residuals(
     return figure
 
 
-def _axes(x: str, y: str, title: str) -> tuple[Figure, Any]:
+def new_axes(x: str, y: str, title: str) -> tuple[Figure, Any]:
     figure = Figure(figsize=_INCHES, layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=x, ylabel=y, title=title)
@@ -134,7 +136,7 @@ def _axes(x: str, y: str, title: str) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def _svg(figure: Figure) -> str:
+def to_svg(figure: Figure) -> str:
     text = io.StringIO()
     figure.savefig(
         text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from autoflow.components.base.component import LOCAL
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
 
@@ -89,7 +90,8 @@ def tolerated_overrun(state: State, trial: Trial) -> float:
 
 def refit_seconds(state: State, trial: Trial) -> float:
     """Predict the seconds of the trial's fit on all rows."""
-    return state.context.rules.refit_factor * state.fold_seconds(trial)
+    needs_training = trial.component.family != LOCAL
+    return state.context.rules.refit_factor * state.fold_seconds(trial) if needs_training else 0.0
 
 
 def _parallel_refit_seconds(state: State, trials: Iterable[Trial]) -> float:

@@ -13,7 +13,7 @@ import hdl
 from autoflow.components.base.component import USER
 from autoflow.components.base.step import digest
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.manager.table import Table
+from autoflow.manager.table import PAST, Block, Table
 from autoflow.task.target import Target
 
 _BY_COLUMN = ("table", "column groups")
@@ -30,9 +30,7 @@ def identity_of(
     columns, places = {}, {}
     for block in table.blocks:
         for at, column in enumerate(block.columns):
-            levels = list(block.levels[at]) if block.levels else []
-            values = np.nan_to_num(block.values[:, at], nan=np.inf)
-            columns[column.name] = digest(values.tobytes(), levels)
+            columns[column.name] = _digest_of_column(block, at)
             places[column.name] = column.profile and column.profile.group
     return {
         "table": columns,
@@ -46,6 +44,13 @@ def identity_of(
         "times": digest_of(target.times),
         "monotonic_cst": dict(target.task.monotonic),
     }
+
+
+def _digest_of_column(block: Block, at: int) -> str:
+    if block.kind == PAST:
+        return block.values.fingerprint(block.columns[at].name)
+    levels = list(block.levels[at]) if block.levels else []
+    return digest(np.nan_to_num(block.values[:, at], nan=np.inf).tobytes(), levels)
 
 
 def as_given(description: Any, space: WorkflowSpace) -> Any:

@@ -1,0 +1,1 @@
+"""The steps and learners that read the past of a time series."""

@@ -1,0 +1,1 @@
+"""Forecasts of many series: a long table becomes rows of (series, origin, step), and back."""

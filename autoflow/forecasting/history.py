@@ -1,0 +1,399 @@
+"""Reads a long table into series on a regular grid, and adds the future's known covariates."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoflow.components.series.pasts import Panel
+from autoflow.exceptions import DataWarning
+from autoflow.forecasting.frequency import Frequency, find_frequency
+from autoflow.forecasting.layout import (
+    KNOWN,
+    STATIC,
+    Columns,
+    Layout,
+    find_covariates,
+    name_columns,
+    read_numbers,
+    read_times,
+)
+from autoflow.forecasting.seasons import find_seasons
+from autoflow.manager.codebook import Codebook, factorize
+from autoflow.manager.data_manager import check_not_empty
+from autoflow.manager.frames import as_frame, find_label
+from autoflow.related.ranges import Ranges
+
+# The frequency is found from the series that hold about so many rows.
+_SAMPLED_ROWS = 300_000
+# A grid with more empty periods than this for each row comes from a wrong time or frequency.
+_MOST_PERIODS_A_ROW, _FEW_PERIODS = 50, 20_000
+_MOST_SLOTS = 500_000_000
+# A context longer than this holds only three cycles.
+_LONG_CONTEXT = 1_024
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """A table's series, sorted by their keys."""
+
+    layout: Layout
+    panel: Panel
+    # A row for each series: its keys and static covariates, as the table gave them.
+    series: pd.DataFrame
+    # Each series' last time.
+    ends: pd.Index
+    # For each categorical covariate that changes: its code in each slot, or -1, and its levels.
+    categories: Mapping[Hashable, tuple[np.ndarray, list[Any]]]
+    # The dtype in which times are given back, if they came as periods.
+    period_dtype: pd.PeriodDtype | None = None
+
+    def times(self, series: np.ndarray, slots: np.ndarray) -> pd.Index:
+        periods = slots - self.panel.histories.stop[series] + 1
+        return self.layout.frequency.shift(self.ends[series], periods)
+
+    def rows_at(self, series: np.ndarray, slots: np.ndarray) -> pd.DataFrame:
+        """Return the keys and the time of these slots, as the user's columns."""
+        columns, times = self.layout.columns, self.times(series, slots)
+        rows = self.series[list(columns.keys)].take(series).reset_index(drop=True)
+        rows[columns.time] = times.to_period(self.period_dtype.freq) if self.period_dtype else times
+        return rows
+
+    def future_slots(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the series and the slot of each row of a forecast."""
+        stops, steps = self.panel.histories.stop, np.arange(self.layout.horizon)
+        return np.repeat(np.arange(len(stops)), len(steps)), (stops[:, None] + steps).ravel()
+
+    def name(self, series: int) -> str:
+        return _name(self.series, self.layout.columns, series)
+
+    def label(self, series: int) -> str:
+        """Return the series' keys, or the target's name if the table is one series."""
+        return self.name(series).partition("series ")[2] or str(self.layout.columns.target)
+
+    def describe(self, series: int, slot: int) -> str:
+        time = self.times(np.array([series]), np.array([slot]))[0]
+        return f"{self.name(series)} at {_spell(time)}"
+
+    def part(self, series: np.ndarray, most_periods: int) -> History:
+        """Return a copy with these series alone, and only their latest periods."""
+        stops = self.panel.histories.stop[series]
+        lengths = np.minimum(self.panel.histories.lengths[series], most_periods)
+        slots = Ranges(stops - lengths, stops + self.layout.horizon).positions()
+        panel = replace(
+            self.panel,
+            values=self.panel.values[slots],
+            covariates={name: values[slots] for name, values in self.panel.covariates.items()},
+            histories=_laid_out(lengths, self.layout.horizon),
+        )
+        categories = {k: (codes[slots], levels) for k, (codes, levels) in self.categories.items()}
+        kept = self.series.take(series).reset_index(drop=True)
+        return replace(
+            self, panel=panel, series=kept, ends=self.ends[series], categories=categories
+        )
+
+
+def learn_history(
+    table: Any, y: Any, time_column: Any, series: Any, known: Any, horizon: int, frequency: Any
+) -> History:
+    """Read the table that `fit` is given, and find its layout."""
+    frame = as_frame(table)
+    check_not_empty(frame)
+    columns, known = name_columns(frame, y, time_column, series, known)
+    rows = _Rows.read(frame, columns)
+    columns = replace(columns, covariates=find_covariates(frame, columns, known, rows.series))
+    found = rows.frequency(frequency)
+    layout = Layout(columns, found, found.alias(rows.times[rows.time[0]]), (), horizon, 1)
+    history = _on_grid(frame, rows, layout)
+    panel = history.panel
+    if np.isnan(panel.values).all():
+        raise ValueError(f"The target {columns.target!r} has no values.")
+    _warn_of_omitted_zeros(history, len(frame))
+    seasons = find_seasons(found, panel.values, panel.histories)
+    length = _context_length(seasons, horizon, int(panel.histories.lengths.max()))
+    return replace(
+        history,
+        layout=replace(layout, seasons=seasons, context_length=length),
+        panel=replace(panel, seasons=seasons, context_length=length),
+    )
+
+
+def read_history(table: Any, layout: Layout) -> History:
+    """Read a later table as the one at fit was read."""
+    frame = as_frame(table)
+    check_not_empty(frame)
+    return _on_grid(frame, _Rows.read(frame, layout.columns), layout)
+
+
+def add_future(history: History, table: Any) -> None:
+    """Write the known covariates of `table` into the history's slots for the future."""
+    known = history.layout.columns.of_role(KNOWN)
+    if not known:
+        return
+    remedy = "future_rows(history) gives the rows that it must have."
+    if table is None:
+        names = [covariate.label for covariate in known]
+        raise ValueError(f"The model needs the future values of {names}. Pass `future`: {remedy}")
+    frame = as_frame(table)
+    rows, slots = _future_slots_of(frame, history)
+    series, wanted = history.future_slots()
+    if len(absent := np.flatnonzero(~np.isin(wanted, slots))):
+        where = history.describe(series[absent[0]], wanted[absent[0]])
+        others = f", nor for {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        raise ValueError(f"future has no row for {where}{others}. {remedy}")
+    if len(slots) > len(wanted):
+        twice = np.flatnonzero(np.bincount(wanted.searchsorted(slots)) > 1)[0]
+        where = history.describe(series[twice], wanted[twice])
+        raise ValueError(f"future has more than one row for {where}. Keep one.")
+    for covariate in known:
+        cells = _column(frame, covariate.label, "a known covariate in future").take(rows)
+        if covariate.style is None:
+            codes, levels = history.categories[covariate.label]
+            own, new_levels = factorize(cells)
+            codes[slots] = np.where(own < 0, -1, own + len(levels))
+            levels += new_levels
+            is_missing = codes[wanted] < 0
+        else:
+            values = history.panel.covariates[str(covariate.label)]
+            values[slots] = read_numbers(cells, covariate.style)
+            is_missing = np.isnan(values[wanted])
+        if is_missing.any() and not covariate.has_missing:
+            first = is_missing.argmax()
+            raise ValueError(
+                f"future has no value of {covariate.label!r} for "
+                f"{history.describe(series[first], wanted[first])}. Fill it in: the column had no "
+                f"missing value at fit, and now has {is_missing.sum():,}."
+            )
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Each row's series and time, as positions in `keys` and in `times`."""
+
+    columns: Columns
+    series: np.ndarray
+    keys: pd.DataFrame
+    time: np.ndarray
+    times: pd.Index
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, columns: Columns) -> _Rows:
+        cells = {label: _column(frame, label, "series") for label in columns.keys}
+        series = np.zeros(len(frame), np.int64)
+        for position, (label, values) in enumerate(cells.items()):
+            codes, distinct = pd.factorize(values, sort=True)
+            if (codes < 0).any():
+                raise ValueError(
+                    f"Column {label!r} names the series, but is missing in {(codes < 0).sum():,} "
+                    "rows. Fill it in, or drop those rows."
+                )
+            series = (
+                pd.factorize(series * len(distinct) + codes, sort=True)[0] if position else codes
+            )
+        examples = np.zeros(series.max() + 1, np.int64)
+        examples[series] = np.arange(len(frame))
+        keys = pd.DataFrame(index=range(len(examples)))
+        for label, values in cells.items():
+            keys[label] = values.take(examples).reset_index(drop=True)
+        time_cells = _column(frame, columns.time, "time_column")
+        time, times = read_times(time_cells, columns.time_style)
+        if (time < 0).any():
+            row = int(time.argmin())
+            raise ValueError(
+                f"time_column {columns.time!r} is missing or unreadable in {(time < 0).sum():,} "
+                f"rows, such as {time_cells.iloc[row]!r} in {_name(keys, columns, series[row])}. "
+                "Mend those rows, or drop them."
+            )
+        return cls(columns, series, keys, time, times)
+
+    def frequency(self, given: Any) -> Frequency:
+        if given is None:
+            _refuse_spelled_dates(self.times, self.columns.time)
+        some = np.flatnonzero(self.series % (1 + len(self.series) // _SAMPLED_ROWS) == 0)
+        ranks = self.times.argsort().argsort()
+        some = some[np.lexsort((ranks[self.time[some]], self.series[some]))]
+        return find_frequency(self.times[self.time[some]], self.series[some], given)
+
+    def describe(self, row: int) -> str:
+        name = _name(self.keys, self.columns, self.series[row])
+        return f"{name} at {_spell(self.times[self.time[row]])}"
+
+
+def _on_grid(frame: pd.DataFrame, rows: _Rows, layout: Layout) -> History:
+    columns, horizon = layout.columns, layout.horizon
+    periods, lengths = _periods_of(rows, layout)
+    histories = _laid_out(lengths, horizon)
+    slots, size = histories.start[rows.series] + periods, int(histories.stop[-1]) + horizon
+    row_in_slot = np.full(size, -1, np.int32)
+    row_in_slot[slots] = np.arange(len(frame))
+    if np.count_nonzero(row_in_slot >= 0) < len(frame):
+        _refuse_duplicates(rows, layout, row_in_slot[slots] != np.arange(len(frame)))
+
+    def gridded(values: np.ndarray, empty: float, dtype: type) -> np.ndarray:
+        grid: np.ndarray = np.full(size, empty, dtype)
+        grid[slots] = values
+        return grid
+
+    target = read_numbers(_column(frame, columns.target, "the target"), columns.target_style)
+    series, numbers, categories = rows.keys.copy(), {}, {}
+    for covariate in columns.covariates:
+        cells = _column(frame, covariate.label, f"a {covariate.role} covariate")
+        if covariate.role == STATIC:
+            # Its latest value counts, should it have changed since fit.
+            slot_if_present = np.where(cells.notna().to_numpy(), slots, -1)
+            latest = histories.stop - 1
+            found = pd.Series(slot_if_present).groupby(rows.series).max().to_numpy()
+            own = cells.take(row_in_slot[np.where(found < 0, latest, found)])
+            series[covariate.label] = own.reset_index(drop=True)
+        elif covariate.style is None:
+            codes, levels = factorize(cells)
+            categories[covariate.label] = gridded(codes, -1, np.int32), levels
+        else:
+            values = read_numbers(cells, covariate.style)
+            numbers[str(covariate.label)] = gridded(values, np.nan, np.float32)
+    panel = Panel(
+        gridded(target, np.nan, float),
+        numbers,
+        histories,
+        horizon,
+        layout.seasons,
+        layout.context_length,
+    )
+    ends = rows.times[rows.time[row_in_slot[histories.stop - 1]]]
+    dtype = _column(frame, columns.time, "time_column").dtype
+    period_dtype = dtype if isinstance(dtype, pd.PeriodDtype) else None
+    return History(layout, panel, series, ends, categories, period_dtype)
+
+
+def _periods_of(rows: _Rows, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's period, counted from its series' first, and each series' length."""
+    frequency = layout.frequency
+    ticks = frequency.ticks(rows.times)[rows.time]
+    by_series = pd.Series(ticks).groupby(rows.series)
+    first, last = by_series.min().to_numpy(), by_series.max().to_numpy()
+    periods, remainders = np.divmod(ticks - first[rows.series], frequency.step)
+    is_off = ~frequency.allows(rows.times)[rows.time]
+    if remainders.any() and not is_off.any():
+        # The odd time may be the series' first, so the others decide.
+        own = np.flatnonzero(rows.series == rows.series[remainders.argmax()])
+        is_off[own] = remainders[own] != pd.Series(remainders[own]).mode()[0]
+    if is_off.any():
+        raise ValueError(
+            f"The time of {rows.describe(int(is_off.argmax()))} does not fit the frequency "
+            f"{layout.alias!r}. Mend it, sum the rows to one for each period, or set `frequency`."
+        )
+    lengths = (last - first) // frequency.step + 1
+    total = lengths.sum(dtype=float)
+    if total > _MOST_PERIODS_A_ROW * len(ticks) + _FEW_PERIODS:
+        own = np.flatnonzero(rows.series == lengths.argmax())
+        own = own[np.argsort(periods[own])]
+        gaps = np.diff(periods[own])
+        raise ValueError(
+            f"At the frequency {layout.alias!r}, nearly all periods have no row: "
+            f"{rows.describe(own[gaps.argmax()])} is followed by {gaps.max() - 1:,} empty ones. "
+            "Mend that time, or sum the rows to one for each period, such as each day."
+        )
+    if total + len(lengths) * float(layout.horizon) > _MOST_SLOTS:
+        raise ValueError(
+            f"The series and their horizon have more than {_MOST_SLOTS:,} periods in all. "
+            "Pass fewer series at a time, or shorten the horizon."
+        )
+    return periods, lengths
+
+
+def _refuse_duplicates(rows: _Rows, layout: Layout, is_repeat: np.ndarray) -> None:
+    row = int(is_repeat.argmax())
+    remedy = "Sum such rows, or name in `series` every column that tells the series apart."
+    time = rows.times[rows.time[row]]
+    if isinstance(time, pd.Timestamp) and time.tz is None and time.hour in (1, 2, 3):
+        remedy += " If the clocks went back then, give the times their zone, or use UTC."
+    raise ValueError(
+        f"There is more than one row for {rows.describe(row)}, at the frequency {layout.alias!r}. "
+        f"{is_repeat.sum():,} duplicate row(s) were found in all. {remedy}"
+    )
+
+
+def _refuse_spelled_dates(times: pd.Index, label: Hashable) -> None:
+    """Numbers such as 202412 and 202501 would be read as 89 periods apart."""
+    if isinstance(times, pd.DatetimeIndex):
+        return
+    numbers = times.to_numpy()
+    for digits, form in ((100, "a month or a week"), (10_000, "a day")):
+        years, parts = np.divmod(numbers, digits)
+        is_spelled = (years > 1900) & (years < 2200) & (parts % 100 >= 1) & (parts % 100 <= 53)
+        if is_spelled.all() and np.ptp(numbers // 100):
+            raise ValueError(
+                f"time_column {label!r} holds numbers such as {numbers[0]}, which seem to spell "
+                f"{form}. Convert them with pandas.to_datetime, or set frequency=1 if they count."
+            )
+
+
+def _warn_of_omitted_zeros(history: History, rows: int) -> None:
+    values = history.panel.values
+    absent = 1 - rows / history.panel.histories.lengths.sum()
+    if absent > 0.2 and np.nanmin(values) == 1:
+        warnings.warn(
+            f"{absent:.0%} of the periods have no row, and {history.layout.columns.target!r} is "
+            "never zero. Such periods count as unknown. If they mean that nothing was sold, add "
+            "their rows with a 0, or the forecasts will be too high.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _future_slots_of(frame: pd.DataFrame, history: History) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions of the rows that fall within a series' horizon, and their slots."""
+    layout, columns = history.layout, history.layout.columns
+    series = np.zeros(len(frame), np.int64)
+    if columns.keys:
+        own, given = [], []
+        for label in columns.keys:
+            codebook = Codebook.learn(history.series[label])
+            own.append(codebook.read(history.series[label])[0])
+            given.append(codebook.read(_column(frame, label, "series in future"))[0])
+        series = pd.MultiIndex.from_arrays(own).get_indexer(pd.MultiIndex.from_arrays(given))
+    time, times = read_times(_column(frame, columns.time, "the time in future"), columns.time_style)
+    zone = getattr(history.ends, "tz", None)
+    if (zone is None) != (getattr(times, "tz", None) is None) and len(times):
+        raise ValueError(
+            "Of history and future, only one has times with a zone. Give both, or neither."
+        )
+    times = times.tz_convert(zone) if zone and len(times) else times
+    rows = np.flatnonzero((series >= 0) & (time >= 0))
+    series, time, frequency = series[rows], time[rows], layout.frequency
+    ticks = frequency.ticks(times)[time] - frequency.ticks(history.ends)[series]
+    steps, remainders = np.divmod(ticks, frequency.step)
+    is_used = (
+        (steps >= 1) & (steps <= layout.horizon) & (remainders == 0) & frequency.allows(times)[time]
+    )
+    return rows[is_used], (history.panel.histories.stop[series] + steps - 1)[is_used]
+
+
+def _laid_out(lengths: np.ndarray, horizon: int) -> Ranges:
+    stops = np.cumsum(lengths + horizon) - horizon
+    return Ranges(stops - lengths, stops)
+
+
+def _context_length(seasons: tuple[int, ...], horizon: int, longest: int) -> int:
+    season = seasons[0] if seasons else 1
+    wanted = min(max(48, 4 * horizon, 8 * season), max(_LONG_CONTEXT, 3 * season), max(longest, 16))
+    return max(2, -(-wanted // season)) * season
+
+
+def _column(frame: pd.DataFrame, label: Hashable, role: str) -> pd.Series:
+    return frame[find_label(frame, label, role)]
+
+
+def _name(keys: pd.DataFrame, columns: Columns, series: int) -> str:
+    cells = [f"{label}={keys[label].iloc[series]}" for label in columns.keys]
+    return f"the series {', '.join(cells)}" if cells else "the series"
+
+
+def _spell(time: Any) -> str:
+    is_day = isinstance(time, pd.Timestamp) and time == time.normalize()
+    return str(time.date() if is_day else time)

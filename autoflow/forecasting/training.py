@@ -1,0 +1,292 @@
+"""`fit` and `refit` of a forecaster: the usual search, on rows of (series, origin, step)."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from autoflow.components.base.component import LOCAL
+from autoflow.ensemble.blend import Blend
+from autoflow.ensemble.objective import Objective
+from autoflow.ensemble.selection import select
+from autoflow.exceptions import SearchWarning
+from autoflow.forecasting import space as spaces
+from autoflow.forecasting.backtests import Backtests, plan_backtests
+from autoflow.forecasting.evaluation import BAND, ScoredForecasts
+from autoflow.forecasting.history import History, learn_history, read_history
+from autoflow.forecasting.metrics import metric_for
+from autoflow.forecasting.model import ForecastModel, Forecasts
+from autoflow.forecasting.outcome import ForecastSearch
+from autoflow.forecasting.quantiles import QuantileModel
+from autoflow.manager.frames import as_frame
+from autoflow.manager.problem import Problem
+from autoflow.manager.schema import Schema
+from autoflow.model.model import Member, Model
+from autoflow.related.statistics import RangeStatistics
+from autoflow.search.evaluation.fold_task import SharedData
+from autoflow.search.evaluation.folds import FoldPlan, plan_folds
+from autoflow.search.evaluation.scoring import Scoring, out_of_fold
+from autoflow.search.limits import Limits
+from autoflow.search.policy import budget
+from autoflow.search.policy.rules import Rules
+from autoflow.search.search import UNTIMED_CORE_SECONDS, Search, SearchConfig
+from autoflow.search.trial import Trial
+from autoflow.task.building import build_task
+from autoflow.task.metric import Metric
+from autoflow.task.target import Target
+from autoflow.training.noting import noting_warnings
+from autoflow.training.params import EstimatorParams
+from autoflow.training.retraining import Trainer
+from autoflow.warning_filters import silenced
+from autoflow.workflow.fitted import FittedStep, Packed
+from autoflow.workflow.series_estimator import floor_of, floors
+
+# The rows that final members train on: for each core second of the budget, at least and at most.
+_ROWS_A_CORE_SECOND, _FEWEST_ROWS, _MOST_ROWS = 900, 4_000, 300_000
+_TRIAL_SHARE = 0.3
+# A member must lower the error by this share, and by that for each time limit that it would add
+# to one forecast of all series.
+_PRICE_OF_A_MEMBER, _PRICE_OF_TIME = 0.0005, 0.04
+# Seconds to choose the members and calibrate the quantiles, at least and for each scored row.
+_ASSEMBLY_SECONDS = (0.6, 3e-5, 4e-8)
+
+
+class HistoryArguments(NamedTuple):
+    """The arguments of `fit`, and the forecaster's own, as they came."""
+
+    history: Any
+    y: Any
+    time_column: Any
+    series: Any
+    known: Any
+    horizon: int
+    frequency: Any
+
+
+class Outcome(NamedTuple):
+    search: ForecastSearch
+    model: ForecastModel
+    backtests: ScoredForecasts
+
+
+def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: float) -> Outcome:
+    """`started` is when `fit` began, on the monotonic clock."""
+    limits, parsed = settings.limits, spaces.parse_space(settings.space)
+    config = SearchConfig(
+        limits,
+        started,
+        settings.seed,
+        None,
+        settings.space,
+        settings.store,
+        settings.client,
+        settings.verbose,
+    )
+    heard: list[str] = []
+    with Search(config) as search, threadpool_limits(1):
+        with noting_warnings(heard):
+            frame = as_frame(given.history)
+            # Each cell of the history becomes many features.
+            search.start_workers(20 * frame.size)
+            history = learn_history(frame, *given[1:])
+            # A store must get the same rows again, whatever time a later call has.
+            core_seconds = _core_seconds(limits) if settings.store is None else UNTIMED_CORE_SECONDS
+            most_rows = int(np.clip(_ROWS_A_CORE_SECOND * core_seconds, _FEWEST_ROWS, _MOST_ROWS))
+            data = _TrainingData.of(history, most_rows, settings)
+            groups = {tail for edge in parsed.edges for tail in edge.tails}
+            schema = data.backtests.rows.learn_schema(data.problem.frame, groups)
+            scored = data.backtests.rows.pasts.take(data.backtests.validation.backtests[0][1])
+            fits = len(data.backtests.validation.backtests) + 1
+            seconds = _TRIAL_SHARE * _core_seconds(limits) / max(fits, limits.cores)
+            task = data.problem.target.task
+            space = spaces.bind_space(
+                parsed, schema, task, settings.levels_threshold, scored, seconds
+            )
+            rules = Rules(
+                trial_share=_TRIAL_SHARE,
+                refit_factor=data.backtests.refit_factor,
+                assembly_seconds=_ASSEMBLY_SECONDS,
+            )
+            table = data.backtests.rows.table(schema, data.problem.frame)
+            search.prepare(
+                data.problem,
+                space,
+                data.metric,
+                table,
+                portfolio=spaces.portfolio(space, scored),
+                rules=rules,
+            )
+        caveat = search.run()
+        with noting_warnings(heard):
+            if caveat:
+                warnings.warn(caveat, SearchWarning, stacklevel=2)
+            context, shortlist = search.state.context, search.state.shortlist()
+            rows_a_forecast = len(history.series) * given.horizon
+            weights = _choose(shortlist, data, search, settings, rows_a_forecast)
+            # The slowest go first, so that the workers finish together.
+            for trial in sorted(weights, key=search.state.fold_seconds, reverse=True):
+                if trial.component.family != LOCAL:
+                    search.start_refit(trial)
+            calibration = _calibrate(weights, data, context.plan)
+            scores = calibration.scored.scores(settings.metric)
+            models = _latest_models(weights, search.refitted())
+    record = ForecastSearch(
+        layout=history.layout,
+        space=context.space,
+        trials=tuple(trial.summary() for trial in search.state.trials),
+        best=shortlist[0].number,
+        weights={trial.number: weight for trial, weight in weights.items()},
+        scores=scores,
+        most_rows=most_rows,
+        warnings=tuple(heard),
+    )
+    return Outcome(
+        record, calibration.model(context.space._schema, weights, models), calibration.scored
+    )
+
+
+def fit_again(settings: EstimatorParams, record: ForecastSearch, table: Any) -> Outcome:
+    """Train the members on another history, and calibrate the quantiles on its backtests."""
+    history = read_history(table, record.layout)
+    data = _TrainingData.of(history, record.most_rows, settings)
+    rows, problem = data.backtests.rows, data.problem
+    schema = rows.relearn_schema(problem.frame, record.space._schema)
+    plan = plan_folds(
+        None, problem.frame, problem.target, None, UNTIMED_CORE_SECONDS, settings.seed
+    )
+    shared = SharedData(
+        rows.table(schema, problem.frame),
+        tuple(schema.groups),
+        problem.target,
+        plan.cuts,
+        settings.seed,
+    )
+    trainer = Trainer(shared, Scoring(plan, data.metric), settings.limits.cores)
+    weights = {trainer.validated(record.trials[n]): weight for n, weight in record.weights.items()}
+    models = [trainer.fit(trial, None).model for trial in weights]
+    calibration = _calibrate(weights, data, plan)
+    record = replace(record, scores=calibration.scored.scores(settings.metric))
+    return Outcome(record, calibration.model(schema, weights, models), calibration.scored)
+
+
+@dataclass(frozen=True, eq=False)
+class _TrainingData:
+    backtests: Backtests
+    problem: Problem
+    metric: Metric
+
+    @classmethod
+    def of(cls, history: History, most_rows: int, settings: EstimatorParams) -> _TrainingData:
+        folds: Any = settings.cv
+        if folds is not None and not (isinstance(folds, Integral) and int(folds) >= 1):
+            raise ValueError(f"For a forecast, cv is the number of backtests; not {folds!r}.")
+        backtests = plan_backtests(
+            history, most_rows, None if folds is None else int(folds), settings.seed
+        )
+        rows = backtests.rows
+        frame, target = rows.frame(), Target(rows.actual, validation=backtests.validation)
+        metric = metric_for(settings.metric, target, frame, rows.history.panel)
+        metric.target = replace(metric.target, task=build_task(target, loss=metric.loss))
+        name = history.layout.columns.target
+        return cls(backtests, Problem(frame, metric.target, name, None, {}, None, {}), metric)
+
+
+def _core_seconds(limits: Limits) -> float:
+    return limits.time * limits.cores if limits.is_timed else UNTIMED_CORE_SECONDS
+
+
+def _choose(
+    trials: Sequence[Trial],
+    data: _TrainingData,
+    search: Search,
+    settings: EstimatorParams,
+    rows: int,
+) -> dict[Trial, float]:
+    """Return the members and their weights, the heaviest first. A forecast has so many `rows`."""
+    state, limits, metric = search.state, settings.limits, data.metric
+    trials = trials[:1] if settings.most_members == 1 else trials
+    folds = sorted(trials[0].predicted)
+    scored = state.context.plan.rows(folds)
+    measure = None if metric.is_its_loss else lambda predicted: metric(predicted, scored)
+    objective = Objective(metric.target.take(scored), measure)
+    columns = np.array([objective.column(out_of_fold(trial, folds)) for trial in trials])
+    # With no time limit this is zero, so that no measured time counts.
+    shares = np.array([trial.time_per_row * rows / limits.time for trial in trials])
+    most = int(min(settings.most_members, len(trials)))
+    found = select(
+        columns, objective, most, _PRICE_OF_A_MEMBER + _PRICE_OF_TIME * shares, settings.seed
+    )
+    weights = {trials[at]: found[at] for at in np.argsort(-found, kind="stable") if found[at]}
+    left = limits.time - search.executor.now()
+    while len(weights) > 1:
+        costs = {trial: budget.refit_seconds(state, trial) for trial in weights}
+        if sum(trial.one_row_time for trial in weights) > settings.one_row_seconds:
+            costs = {trial: trial.one_row_time for trial in weights}
+        elif (
+            sum(costs.values()) <= left * state.context.workers
+            or np.count_nonzero(list(costs.values())) < 2
+        ):
+            break
+        del weights[max(weights, key=lambda trial: costs[trial] / weights[trial])]
+    return {trial: float(weight / sum(weights.values())) for trial, weight in weights.items()}
+
+
+def _latest_models(weights: Mapping[Trial, float], refitted: Mapping[int, Packed]) -> list[Packed]:
+    late = [t for t in weights if t.number not in refitted and t.component.family != LOCAL]
+    if late:
+        warnings.warn(
+            f"{len(late)} member(s), with {sum(weights[t] for t in late):.0%} of the weight, could "
+            "not be fitted on the latest periods in time. They read those periods, but have not "
+            "learnt from them. Call refit(history), or raise time_limit.",
+            SearchWarning,
+            stacklevel=2,
+        )
+    return [refitted.get(t.number) or t.models[min(t.models)] for t in weights]
+
+
+@dataclass(frozen=True, eq=False)
+class _Calibration:
+    """All of a model but its members, and how it did in the backtests."""
+
+    quantiles: QuantileModel
+    floor: float
+    usual_level: float
+    scored: ScoredForecasts
+    target: Target
+
+    def model(
+        self, schema: Schema, weights: Mapping[Trial, float], models: Sequence[Packed]
+    ) -> ForecastModel:
+        steps: dict[str, FittedStep] = {}
+        members = tuple(
+            Member(t.number, (packed.unpack(steps),)) for t, packed in zip(weights, models)
+        )
+        ensemble = Model(schema, self.target.task, members, Blend(np.array(list(weights.values()))))
+        return ForecastModel(ensemble, self.quantiles, self.floor, self.usual_level)
+
+
+def _calibrate(weights: Mapping[Trial, float], data: _TrainingData, plan: FoldPlan) -> _Calibration:
+    folds, target = sorted(next(iter(weights)).predicted), data.problem.target
+    positions = plan.rows(folds)
+    rows, age = data.backtests.rows.take(positions), data.backtests.origin_age[positions]
+    prediction = np.sum(
+        [weight * out_of_fold(t, folds)[:, 0] for t, weight in weights.items()], axis=0
+    )
+    groups = rows.history.series.take(rows.series)
+    with silenced():
+        quantiles = QuantileModel.learn(
+            rows.pasts, prediction, rows.actual, age, groups, target.task.loss
+        )
+    floor = min(floor_of(target), 0.0)
+    errors = quantiles.errors(rows.pasts, prediction, BAND)
+    band = Forecasts(prediction, floors(rows.pasts, floor), errors).quantiles
+    panel = rows.history.panel
+    usual_level = float(np.nanmedian(RangeStatistics(panel.values, panel.histories).mean()))
+    scored = ScoredForecasts(rows, prediction, band, age, rows.history)
+    return _Calibration(quantiles, floor, usual_level, scored, target)
