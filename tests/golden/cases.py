@@ -160,6 +160,8 @@ def workflows():
     """By name: a task, a space around one component, and arguments for `fit`."""
     cases = {}
     for name, about in catalogue.BUILT_IN.items():
+        if ".series." in about.factory.__module__:
+            continue  # These work only in a forecast.
         arguments = {"time_column": "day"} if about.needs_time else {}
         for number, variant in enumerate([{}, *VARIANTS.get(name, [])]):
             each_task = about.role == "learner" or about.reads_target

@@ -67,7 +67,8 @@ def steps():
         yield f"pipeline-{name}.pkl", pickle.dumps(pipeline)
         yield f"pipeline-{name}.npy", _written(np.save, cases.predictions(pipeline, new))
     for name, about in catalogue.BUILT_IN.items():
-        if about.role == "step" and not (about.extra or about.needs_time) and name != "formula":
+        needs_more = about.extra or about.needs_time or name.startswith("series.")
+        if about.role == "step" and not needs_more and name != "formula":
             step = component(name, **cases.SMALL.get(name, {})).fit(X, y)
             yield f"{name}.pkl", pickle.dumps(step)
             yield f"{name}.npy", _written(np.save, cases.numbers_from(step, new))
