@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from support import quick
 
 from autoflow import DataManager
 from autoflow.exceptions import DataWarning
@@ -31,6 +32,21 @@ def described(values, **options):
 )
 def test_groups(values, group, after_splits):
     assert tuple(described(values)[["group", "after_splits"]]) == (group, after_splits)
+
+
+@pytest.mark.parametrize(
+    ("space", "group"),
+    [
+        ("portable", "highC_cat"),
+        ({"_extends": "portable", "cat->highC_cat,lowR_cat": "operate.split.cat"}, "lowR_cat"),
+    ],
+)
+def test_a_columns_group_is_that_of_the_picture(space, group):
+    X = pd.DataFrame({"x": [f"shop {n % 40}" for n in range(120)]})
+    assert described(X.x).after_splits == "highC_cat"
+    model = quick(space, cv=2).fit(X, np.arange(120) % 2)
+    assert model.data_manager_.describe().after_splits[0] == group
+    assert {"highC_cat", "lowR_cat"} & set(model.workflow_space_.graph) == {group}
 
 
 def test_thresholds_move_columns():

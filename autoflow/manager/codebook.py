@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.io.numbers import MISSING_MARKS, WEAK_MISSING_MARKS
+from autoflow.manager.profile import are_nearly_all_single
 from autoflow.manager.table import LARGEST, MISSING
 from autoflow.records import record
 
@@ -26,8 +27,6 @@ _UNSEEN = -2
 _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
 # A code that lost its leading zeros at fit is known with up to this many more digits than any had.
 _EXTRA_ZEROS = 2
-# A column is about persons, or their like, if this share of its many values stand in one row.
-_PRIVATE_SHARE, _PRIVATE_MIN_LEVELS = 0.8, 20
 
 
 def level_of(value: Any) -> str | None:
@@ -76,6 +75,14 @@ def count_values(values: Any) -> tuple[list[Any], np.ndarray]:
     return distinct, np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
 
 
+def rows_by_level(texts: Sequence[str], counts: np.ndarray) -> pd.Series:
+    """Add up the counts of equal texts, in their first order. Missing values are left out."""
+    positions, levels = pd.factorize(np.array(texts, object))
+    is_level = ~np.fromiter(map(MISSING_MARKS.__contains__, levels), bool, len(levels))
+    rows = np.bincount(positions, counts).astype(int)
+    return pd.Series(rows[is_level], pd.Index(levels[is_level], object))
+
+
 @record("codebook")
 @dataclass(frozen=True, eq=False)
 class Codebook:
@@ -98,19 +105,12 @@ class Codebook:
 
     @classmethod
     def learn_for_model(cls, values: Any, is_text: bool) -> Codebook:
-        """Learn a column of a model, which must not keep what tells of a single person.
-
-        Free text, and a column of nearly all distinct values such as names or addresses, keep no
-        level that stands in one row only. Little is lost, since such a level seldom comes again.
-        """
+        """Learn a column of a model. A personal column keeps no level that stands in one row."""
         distinct, counts = count_values(values)
-        texts = spellings(distinct)
-        levels = in_order(list(set(texts) - MISSING_MARKS))
-        if is_text or len(levels) >= _PRIVATE_MIN_LEVELS:
-            by_level = pd.Series(counts, pd.Index(texts, object)).groupby(level=0, sort=False).sum()
-            is_single = by_level.reindex(levels).to_numpy() == 1
-            if is_text or is_single.mean() >= _PRIVATE_SHARE:
-                levels = np.where(is_single, "", np.array(levels, object)).tolist()
+        rows = rows_by_level(spellings(distinct), counts)
+        levels = in_order(rows.index.tolist())
+        if is_text or are_nearly_all_single(int((rows == 1).sum()), len(levels)):
+            levels = np.where(rows.reindex(levels) == 1, "", np.array(levels, object)).tolist()
         return cls(levels, str not in set(map(type, distinct)), other_forms=not is_text)
 
     def check_saved(self) -> None:

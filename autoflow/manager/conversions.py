@@ -199,15 +199,21 @@ def _read_other_forms(texts: pa.Array, profile: Profile) -> np.ndarray:
     if not isinstance(style, NumberStyle) or style.unit:
         return np.full(len(texts), np.nan)
     percents = replace(style, unit="%").parse(texts)
-    as_percent, as_fraction = _distance(percents, profile), _distance(percents / 100, profile)
-    holds_fractions = profile.span[1] <= 2
-    is_fraction = np.where(as_fraction == as_percent, holds_fractions, as_fraction < as_percent)
-    percents = np.where(is_fraction, percents / 100, percents)
+    percents = np.where(_are_fractions(percents, profile), percents / 100, percents)
     # A spreadsheet stores the plain amount, and shows its currency only in a CSV file.
     currency = f"[{SPACES}]*(?:{CURRENCY})[{SPACES}]*"
     amounts = style.parse(pc.replace_substring_regex(texts, currency, ""))
     counts = _seconds_as_counts(DateStyle().parse(texts), profile.span)
     return np.select([~np.isnan(percents), ~np.isnan(amounts)], [percents, amounts], counts)
+
+
+def _are_fractions(percents: np.ndarray, profile: Profile) -> np.ndarray | bool:
+    """Tell whether "30%" means 0.3 or 30, in a column that had no such sign at fit."""
+    largest = profile.span[1]
+    if largest <= 1:
+        return True
+    as_percent, as_fraction = _distance(percents, profile), _distance(percents / 100, profile)
+    return np.where(as_fraction == as_percent, largest <= 2, as_fraction < as_percent)
 
 
 def _counts_as_seconds(numbers: np.ndarray, span: tuple[float, ...]) -> np.ndarray:

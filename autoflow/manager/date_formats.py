@@ -136,8 +136,11 @@ def _best_readings(texts: pa.Array, counts: np.ndarray, declared: bool) -> list[
 
 
 def _is_rival(other: _Reading, first: _Reading) -> bool:
-    if np.array_equal(other.seconds, first.seconds, equal_nan=True) or other.format == WORDS:
+    """Tell whether `other` gives some cell another date than `first` does, and may be right."""
+    if not (np.abs(other.seconds - first.seconds) > 0).any() or other.format == WORDS:
         return False
+    if first.format.startswith("%d.") and other.order == _MONTH_FIRST:
+        return False  # Dates with dots come from countries that put the day first.
     # Most of 25/11/19 and its like also read year first, but then scatter over thirty years.
     is_year_first = other.format.startswith("%y")
     return not is_year_first or bool(np.nanstd(other.seconds) < np.nanstd(first.seconds))
@@ -151,7 +154,6 @@ def _formats_of(example: str) -> Iterator[str]:
     area = " %Z" if has_area else ""
     if re.match(r"\d{4}-\d\d", example) and not area:
         yield ISO
-    # Dates with dots come from countries that put the day first.
     for dayfirst in (True, False) if re.match(r"\d\d?\.", example) else (False, True):
         with silenced():
             guess = guess_datetime_format(example, dayfirst=dayfirst) or ""

@@ -23,6 +23,12 @@ KIND_OF_GROUP = {
 }
 BUILT_IN_GROUPS = frozenset({*KIND_OF_GROUP, "nan", "highR_nan"})
 GROUP_ALIASES = {"lowR_nan": "nan"}
+_PERSONAL_SHARE, _PERSONAL_MIN_LEVELS = 0.8, 20
+
+
+def are_nearly_all_single(singles: int, levels: int) -> bool:
+    """Tell whether nearly all of a column's many levels stand in one row, as names do."""
+    return levels >= _PERSONAL_MIN_LEVELS and singles >= _PERSONAL_SHARE * levels
 
 
 @record("profile")
@@ -52,6 +58,8 @@ class Profile:
     span: tuple[float, ...] = ()
     # How many distinct values could not be read.
     unreadable: int = 0
+    # How many of its categories or texts stand in one row only.
+    singles: int = 0
     # For a feature from a related table: the signatures of the aggregators that propose it.
     aggregators: tuple[str, ...] = ()
     # For ordered categories that are read as their ranks: the levels, from the lowest.
@@ -81,6 +89,16 @@ class Profile:
     def is_own_category(self) -> bool:
         """Whether it holds whole numbers that the user put in a new group, for their own step."""
         return self.whole and self.group not in BUILT_IN_GROUPS and not self.aggregators
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether a model must leave out the values that stand in one row, as telling of a person.
+
+        Little is lost, since such a value seldom comes again. A step that is used alone has no
+        groups, and keeps all values.
+        """
+        is_distinct = are_nearly_all_single(self.singles, self.cardinality)
+        return bool(self.group) and (self.kind == "text" or is_distinct)
 
     def plain_group(self, nan_threshold: float) -> str:
         """Return the group by missing values and strings alone, as if it held no dates or text."""

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,8 @@ import pandas as pd
 
 from autoflow.exceptions import DataWarning
 from autoflow.io.limits import check_cell_length
-from autoflow.io.numbers import MISSING_MARKS
 from autoflow.manager import cells
-from autoflow.manager.codebook import count_values, spellings
+from autoflow.manager.codebook import count_values, rows_by_level, spellings
 from autoflow.manager.conversions import read_column, spans_of
 from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle, zone_name
@@ -174,10 +173,8 @@ def _profile_strings(
     values: Sequence[Any], counts: np.ndarray, blank: Profile, is_categorical: bool
 ) -> Profile:
     """Complete the profile of a column of categories or free text."""
-    texts = spellings(values)
-    is_mark = np.fromiter(map(MISSING_MARKS.__contains__, texts), bool, len(texts))
-    levels = list(dict.fromkeys(compress(texts, ~is_mark)))
-    missing = blank.rows - int(counts[~is_mark].sum())
+    rows = rows_by_level(spellings(values), counts)
+    levels, missing = rows.index.tolist(), blank.rows - int(rows.sum())
     sample = levels[:_SAMPLED_LEVELS] or [""]
     joined = " ".join(sample)
     words = (
@@ -190,7 +187,7 @@ def _profile_strings(
         reason = "sentences"
     else:
         reason = "has a categorical dtype" if is_categorical else "holds strings"
-    if is_mark.any():
+    if rows.sum() < counts.sum():
         reason += "; blanks and marks such as '?' and 'NA' count as missing"
     is_all_distinct = kind != "text" and len(levels) == blank.rows
     is_id = is_all_distinct and not any(map(str.__contains__, levels, repeat(" ")))
@@ -200,6 +197,7 @@ def _profile_strings(
         kind=kind,
         missing=missing,
         cardinality=len(levels),
+        singles=int((rows == 1).sum()),
         reason=reason,
         useless=_why_useless(blank.rows, missing, len(levels), id_kind),
         length=len(joined) / len(sample),

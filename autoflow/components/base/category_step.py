@@ -93,6 +93,16 @@ def commonest(block: Block, at: int, most: int, min_count: float = 1) -> np.ndar
     return np.sort(top[counts[top] >= min_count])
 
 
+def is_personal(block: Block, at: int) -> bool:
+    profile = block.columns[at].profile
+    return profile is not None and profile.is_personal
+
+
+def commonest_to_keep(block: Block, at: int, most: int, min_count: float = 1) -> np.ndarray:
+    """Do what `commonest` does, for a step that keeps the names: none may be one person's."""
+    return commonest(block, at, most, max(min_count, 2) if is_personal(block, at) else min_count)
+
+
 def renumbering(size: int, kept: Any, missing: float, other: float, first: int = 0) -> np.ndarray:
     """Make a look-up table that numbers the `kept` codes from `first`, and maps the rest to
     `other`.

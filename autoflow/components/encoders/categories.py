@@ -13,7 +13,7 @@ from autoflow.components.base.category_step import (
     CategoryStep,
     Lookup,
     categories,
-    commonest,
+    commonest_to_keep,
     renumbering,
     row_counts,
 )
@@ -43,7 +43,7 @@ class LabelEncoder(CategoryStep):
         self.categories_ = {}
         tables = []
         for at, column in enumerate(block.columns):
-            seen = commonest(block, at, len(block.levels[at]))
+            seen = commonest_to_keep(block, at, len(block.levels[at]))
             code_of = dict(zip(_names(block, at, seen), seen))
             names = self.categories_[column.name] = in_order(list(code_of))
             ordered = [code_of[name] for name in names]
@@ -86,7 +86,7 @@ class OneHotEncoder(CategoryStep):
         self.categories_ = {}
         tables, columns = [], []  # type: ignore[var-annotated]
         for at, column in enumerate(block.columns):
-            kept = commonest(block, at, most, self.min_count)
+            kept = commonest_to_keep(block, at, most, self.min_count)
             names = self.categories_[column.name] = _names(block, at, kept)
             # Missing and other levels point to a spare last column, which `_encode` drops.
             tables.append(renumbering(len(block.levels[at]), kept, -1, -1, first=len(columns)))
@@ -114,7 +114,7 @@ class _Regrouper(CategoryStep):
     learnt = {"levels_": "each column's levels that are kept, and last the one for all others"}
 
     def _keep(self, block: Block, most: int, min_count: float, token: str) -> None:
-        kept = [commonest(block, at, most, min_count) for at in range(len(block.columns))]
+        kept = [commonest_to_keep(block, at, most, min_count) for at in range(len(block.columns))]
         self.levels_ = tuple(
             unique_names([*_names(block, at, k), token]) for at, k in enumerate(kept)
         )

@@ -5,7 +5,12 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from autoflow.components.base.category_step import CategoryStep, Lookup, categories
+from autoflow.components.base.category_step import (
+    CategoryStep,
+    Lookup,
+    categories,
+    commonest_to_keep,
+)
 from autoflow.components.base.component import STEP, choice, component, loguniform
 from autoflow.components.base.step import MAX_CELLS, sample_rows
 from autoflow.components.encoders.categories import count_lookup
@@ -103,7 +108,11 @@ class EmbeddingEncoder(CategoryStep):
             tables.append(((table - center) @ axes).astype(np.float32))
             encoded.append(((crossed - center) @ axes).astype(np.float32))
         self.lookup_ = Lookup.of(tables)
-        self.categories_ = {c.name: list(map(str, v)) for c, v in zip(block.columns, block.levels)}
+        self.categories_ = {}
+        for at, (column, levels) in enumerate(zip(block.columns, block.levels)):
+            names = self.categories_[column.name] = [""] * len(levels)
+            for code in commonest_to_keep(block, at, len(levels), min_count=0):
+                names[code] = str(levels[code])
         dim = self.embedding_dim
         self.columns_ = tuple(new for c in block.columns for new in self._numbered(c, "emb", dim))
         return Block(UNIT, self.columns_, np.hstack(encoded))

@@ -12,6 +12,7 @@ from autoflow.components.base.category_step import (
     CategoryStep,
     categories,
     commonest,
+    is_personal,
     row_counts,
     strings_of,
 )
@@ -104,6 +105,10 @@ class _VectorizingEncoder(TextStep):
         """Return one of the vectorizers of vectorizers.py, fitted on `texts`."""
         raise NotImplementedError
 
+    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        """Fit on a personal column. A vectorizer must not keep a word that only one text has."""
+        return self._fit_vectorizer(texts, cut, width, seed)
+
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         width = min(self.n_components, max(2, MAX_CELLS // block.values.size))
         self.encoders_, self.remembered_, self.grid_ = [], [], _GRID
@@ -111,7 +116,8 @@ class _VectorizingEncoder(TextStep):
             codes = np.append(commonest(block, index, self.max_strings), MISSING)
             texts = self._texts(block, index, codes)
             cut = WordCut.of(texts, self.max_words)
-            vectorizer = self._fit_vectorizer(texts, cut, min(width, len(texts)), seed)
+            fit = self._fit_on_personal if is_personal(block, index) else self._fit_vectorizer
+            vectorizer = fit(texts, cut, min(width, len(texts)), seed)
             common = np.append(MISSING, commonest(block, index, _MAX_CACHED_STRINGS, min_count=2))
             vectors = self._vectorize(vectorizer, self._texts(block, index, common))
             self.encoders_.append(vectorizer)
@@ -175,7 +181,7 @@ class GapEncoder(_VectorizingEncoder):
     "encode.similarity", STEP, emits=UNIT, **TEXT_STEP, space={"n_components": loguniform(10, 100)}
 )
 class SimilarityEncoder(_VectorizingEncoder):
-    """N-gram similarity to `n_components` of the training strings, which it keeps."""
+    """N-gram similarity to `n_components` training strings or, of names, their shared words."""
 
     n_components: int = 50
 
@@ -187,6 +193,10 @@ class SimilarityEncoder(_VectorizingEncoder):
         drawn = np.random.default_rng(seed).choice(len(texts), width, replace=False)
         prototypes = tuple(sorted({cut(texts[index]) for index in drawn}))
         return Similarity(Vocabulary(cut, PADDED, 2, 4).learn(prototypes, MAX_CELLS), prototypes)
+
+    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        words = list(_shared_words(texts, cut, width).terms)
+        return self._fit_vectorizer(words, cut, len(words), seed)
 
 
 @component(
@@ -235,6 +245,17 @@ class TfidfEncoder(_VectorizingEncoder):
             vocabulary.learn(texts, 5_000 if self.svd else width), texts, width, seed
         )
 
+    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+        if self.analyzer != WORD:
+            return self._fit_vectorizer(texts, cut, width, seed)
+        vocabulary = _shared_words(texts, cut, 5_000 if self.svd else width)
+        return Projection.of(vocabulary, texts, width, seed)
+
+
+def _shared_words(texts: list[str], cut: WordCut, most: int) -> Vocabulary:
+    """Learn the words that occur in several texts. That of a missing value always does."""
+    return Vocabulary(cut, WORD, 1, 1).learn([*texts, MISSING_TEXT], most, min_texts=2)
+
 
 # Each analyzer of encode.ngrams has these kinds of term, with their shortest and longest n-grams.
 _TERMS = {WORD: [(WORD, 1, 2)], CHAR_WB: [(CHAR_WB, 2, 4)]}
@@ -282,6 +303,8 @@ class NgramEncoder(TextStep):
             # A repeated string is counted twice, so that the terms that only it has are kept.
             repeated = codes[row_counts(block, index)[codes + 1] > 1]
             texts = self._texts(block, index, np.append(codes, repeated))
+            if is_personal(block, index):
+                texts.append(MISSING_TEXT)  # If no term repeated, all terms would be kept.
             cut = WordCut.of(texts, words)
             vocabularies = [Vocabulary(cut, *kind).learn(texts, terms, 2) for kind in kinds]
             self.encoders_.append([Tfidf.of(v, v.counts(texts, np.float32)) for v in vocabularies])

@@ -31,14 +31,14 @@ def column_strengths(table: Table, target: Target) -> np.ndarray:
         # The commonest classes are scored, each against all others.
         places = np.argsort(np.argsort(-np.bincount(y), kind="stable"))
         y = np.minimum(places[y], _MOST_CLASSES)
-    strengths = []
-    for (_, block, _), values in zip(columns_of(table), numbers_of(table).T):
-        bins = bins_of(values, is_category=bool(block.levels))
-        strength = (_binned_auc if target.n_classes else _binned_r2)(bins, y, part)
-        if not block.levels and target.n_classes <= 2:
-            strength = np.fmax(strength, (_auc if target.n_classes else _linear_r2)(values, y))
-        strengths.append(strength)
-    return np.array(strengths)
+    numbers = numbers_of(table)
+    are_categories = np.array([bool(block.levels) for _, block, _ in columns_of(table)], bool)
+    score_bins = _binned_auc if target.n_classes else _binned_r2
+    by_bins = [score_bins(bins_of(*pair), y, part) for pair in zip(numbers.T, are_categories)]
+    if target.n_classes > 2:
+        return np.array(by_bins)
+    by_order = _auc(numbers, y) if target.n_classes else _linear_r2(numbers, y)
+    return np.fmax(by_bins, np.where(are_categories, np.nan, by_order))
 
 
 def bins_of(values: np.ndarray, is_category: bool) -> np.ndarray:
@@ -79,19 +79,20 @@ def _binned_r2(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> float:
     return float(1 - np.square(y - means[part, bins]).mean() / y.var())
 
 
-def _auc(values: np.ndarray, y: np.ndarray) -> float:
-    """Return the ROC AUC of the values themselves, in their better direction."""
+def _auc(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the ROC AUC of each column's values themselves, in their better direction."""
     positives = int(np.count_nonzero(y))
     if not 0 < positives < len(y):
-        return np.nan
-    ranks = rankdata(np.nan_to_num(values, nan=-np.inf))
-    area = (ranks[y > 0].mean() - (positives + 1) / 2) / (len(y) - positives)
-    return float(max(area, 1 - area))
+        return np.full(numbers.shape[1], np.nan)
+    ranks = rankdata(np.nan_to_num(numbers, nan=-np.inf), axis=0)
+    area = (ranks[y > 0].mean(axis=0) - (positives + 1) / 2) / (len(y) - positives)
+    return np.maximum(area, 1 - area)
 
 
-def _linear_r2(values: np.ndarray, y: np.ndarray) -> float:
-    present = ~np.isnan(values)
-    if not present.any() or not np.ptp(values[present]) or not np.ptp(y):
-        return np.nan
-    x = np.where(present, values - values[present].mean(), 0) / np.ptp(values[present])
-    return float(np.corrcoef(x, y / np.ptp(y))[0, 1] ** 2)
+def _linear_r2(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Return the R² of a straight line through each column, or NaN if nothing varies."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ranges = np.fmax.reduce(numbers) - np.fmin.reduce(numbers)
+        means = np.nansum(numbers, axis=0) / np.count_nonzero(~np.isnan(numbers), axis=0)
+        x, y = np.nan_to_num(numbers - means) / ranges, (y - y.mean()) / np.ptp(y)
+        return np.square(y @ x) / (np.square(x).sum(axis=0) * (y @ y))

@@ -35,6 +35,8 @@ _OTHERS_BESIDE_TWO = 4
 # A rarer value may just name an entity, so its rows are compared with those of other values.
 _COMMON_SHARE = 0.02
 _COMMON_ROWS = 10
+# In a wide table, only so many of the strongest columns are tested as copies of the target.
+_MOST_SUSPECTED_COPIES = 500
 _MOST_ALARMS = 5
 _REMEDY = "Unless it is known at predict time, put it under 'ignore' in column_descriptions."
 
@@ -66,7 +68,7 @@ def find_target_leakage(
         return is_about_the_past(values, bool(block.levels), target, series)
 
     alarms = dict(_leaks_by_missing(sample, known))
-    for at in _copies(sample, known, clusters):
+    for at in _copies(sample, known, clusters, strengths):
         if at not in alarms and not is_lag(at):
             alarms[at] = _copy_alarm(columns[at][0], strengths[at], target)
     if not alarms:
@@ -111,14 +113,17 @@ def _standing_out(strengths: np.ndarray, target: Target) -> tuple[list[int], flo
     return [], math.nan
 
 
-def _copies(table: Table, target: Target, clusters: np.ndarray | None) -> Iterator[int]:
+def _copies(
+    table: Table, target: Target, clusters: np.ndarray | None, strengths: np.ndarray
+) -> Iterator[int]:
     """Yield the columns in which rows of the same or the next value have nearly the same target."""
     answers = Answers.of(target)
     of_classes = _COPY_OF_TWO_CLASSES if target.n_classes == 2 else _COPY_OF_MORE_CLASSES
     enough = target.task.pick(of_classes, _COPY_OF_A_NUMBER)
-    for at, (column, values) in enumerate(zip(table.columns, numbers_of(table).T)):
-        is_time = column.name == target.task.time_column
-        if not is_time and _surely_explained(values, answers, target, clusters) >= enough:
+    columns, numbers = table.columns, numbers_of(table)
+    for at in sorted(np.argsort(-strengths)[:_MOST_SUSPECTED_COPIES].tolist()):
+        is_time = columns[at].name == target.task.time_column
+        if not is_time and _surely_explained(numbers[:, at], answers, target, clusters) >= enough:
             yield at
 
 
