@@ -19,12 +19,18 @@ from hdl.walk import defaults
 
 FALLBACK = "fallback"
 _MAX_CELLS, _MIN_ROWS, _MAX_ROWS = 60_000, 200, 3_000
-_FIT_SECONDS = 0.1
+# The work is bounded by rows and rounds, so that a busy machine gets as good a model.
+_MAX_FIT_SECONDS = 5
 _FORECAST = "encode.label|seasonal_naive"
-_BOOSTING = "encode.datetime|encode.label|lightgbm"
-# With this many classes, even one round of boosting takes seconds and learns next to nothing.
+_ENCODERS = "encode.datetime|encode.label"
+_BOOSTING = {
+    "_chain": [_ENCODERS, {"_name": "lightgbm", "n_estimators": 20, "learning_rate": 0.15}]
+}
+# Boosting grows a tree for each class in every round, which is too slow for this many.
 _MANY_CLASSES = 20
-_LINEAR = "encode.datetime|encode.label|impute.fill_num|scale.standard|linear"
+_LINEAR = {
+    "_chain": [_ENCODERS, "impute.fill_num|scale.standard", {"_name": "linear", "max_iter": 10}]
+}
 # It is the last resort, so on a busy machine it is waited for far longer than it should take.
 MAX_WAIT_SECONDS = 10.0
 
@@ -46,7 +52,7 @@ class FallbackModel:
         # A copy has a cache of its own, which no other thread writes to.
         self._pool.install(replace(shared))
         self._future: Future[Any] = self._pool.submit(
-            FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _FIT_SECONDS)
+            FoldTask(sendable(self._trial.workflow), 0, self._trial.train_rows, _MAX_FIT_SECONDS)
         )
 
     def trial(self, scoring: Scoring) -> Trial | None:
