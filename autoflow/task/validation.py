@@ -85,22 +85,17 @@ class Validation:
     def deal(self, y: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
         """Return each row's part among `count`, with about the same mean of `y` in each part.
 
-        It needs `clusters`. Those that are `held_whole` go to one part each, and the rows of the
-        others are dealt out singly. So a part holds both new entities and known ones.
+        It needs `clusters`. Each group goes to one part, and so does `new_share` of the entities.
+        The other entities' rows are dealt out singly, so a part holds both new and known ones.
         """
         assert self.clusters is not None
         singly = self.clusters.max() + 1 + np.arange(len(y))
-        is_whole = self.held_whole(y, random)
+        share = self.new_share if self.groups is None else 1.0
+        is_whole = drawn_clusters(self.clusters, y, share, random)
         units = np.unique(np.where(is_whole, self.clusters, singly), return_inverse=True)[1]
         sizes = np.bincount(units)
         order = np.lexsort((random.random(len(sizes)), np.bincount(units, y) / sizes, sizes > 1))
         return ((np.argsort(order) + random.integers(count)) % count)[units]
-
-    def held_whole(self, y: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """Return a mask of the rows of all groups, or of `new_share` of the entities."""
-        if self.groups is not None or self.entities is None:
-            return np.ones(len(y), bool)
-        return drawn_clusters(self.entities, y, self.new_share, random)
 
     def holdout(
         self, rows: int, share: float, random: np.random.Generator, latest: bool = True

@@ -93,7 +93,7 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
         dates=dates,
     )
     problem = replace(problem, target=replace(target, validation=validation))
-    hidden = entity.label if entity and 0 < new_share < 1 else None
+    hidden = entity.label if entity and new_share else None
     return problem, Structure(entity, series, date_column, has_unnamed_overlap, hidden)
 
 
@@ -116,9 +116,7 @@ def with_ids_reread(
         if not profile.group or label in described or named >= set(re.findall(r"\w+", str(label))):
             continue
         is_entity = structure.entity is not None and structure.entity.label == label
-        if is_entity and structure.has_unnamed_overlap:
-            set_aside[label] = "an id whose rows share their outcomes from date to date"
-        elif profile.kind == "num" and profile.whole and (is_entity or names.is_id_name(label)):
+        if profile.kind == "num" and profile.whole and (is_entity or names.is_id_name(label)):
             if profile.cardinality > _ROW_ID_SHARE * (profile.rows - profile.missing):
                 set_aside[label] = "a row id (by its name, and nearly all distinct)"
             elif profile.cardinality > 2 and ("cat_nan" if profile.missing else "cat") in tails:

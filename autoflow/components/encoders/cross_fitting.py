@@ -6,6 +6,7 @@ import numpy as np
 
 from autoflow.manager.table import Block
 from autoflow.task.target import Target
+from autoflow.task.validation import NEW_ENTITY_SHARE, drawn_clusters
 
 _INNER_FOLDS = 8
 
@@ -20,11 +21,14 @@ class CrossFitting:
     def __init__(self, block: Block, target: Target, seed: int) -> None:
         self._block, self._target, self._seed = block, target, seed
         self._parts = target.cluster_parts(_INNER_FOLDS, seed)
-        entity = target.task.entity_column if target.times is not None else None
+        validation = target.validation
+        # Entities are all held out whole where their outcomes overlap from date to date.
+        times = validation.dates if validation.new_share == 1 else validation.times
+        entity = target.task.entity_column
         self._histories = {
-            at: _History(block.values[:, at], target, seed)
+            at: _History(block.values[:, at], times, target, seed)
             for at, column in enumerate(block.columns)
-            if entity in column.sources
+            if times is not None and entity in column.sources
         }
 
     def means(
@@ -79,9 +83,9 @@ class CrossFitting:
 class _History:
     """For each row, the rows of its category whose outcomes were known at its time."""
 
-    def __init__(self, codes: np.ndarray, target: Target, seed: int) -> None:
+    def __init__(self, codes: np.ndarray, row_times: np.ndarray, target: Target, seed: int) -> None:
         validation = target.validation
-        times, periods = np.unique(target.times, return_inverse=True)  # type: ignore[arg-type]
+        times, periods = np.unique(row_times, return_inverse=True)
         known_periods = np.minimum(
             np.arange(len(times)), (times + validation.gap).searchsorted(times, side="right")
         )
@@ -90,7 +94,8 @@ class _History:
         keys = (first + periods)[self._order]
         self._starts = keys.searchsorted(first)
         # Otherwise only early rows would lack a history, and a new entity would pass for early.
-        as_if_new = validation.held_whole(target.values, np.random.default_rng(seed).spawn(1)[0])
+        share, random = min(validation.new_share, NEW_ENTITY_SHARE), np.random.default_rng(seed)
+        as_if_new = drawn_clusters(codes, target.values, share, random.spawn(1)[0])
         ends = keys.searchsorted(first + known_periods[periods])
         self.counts = np.where(as_if_new, 0, ends - self._starts)
 

@@ -29,8 +29,10 @@ _FEWEST_ROWS_OF_A_PERIOD = 10
 _MOST_NOISE, _LEAST_HEIGHT_AFTER_CORNER = 0.5, 0.6
 # This is a share of the curve's rise from the first lag to the corner.
 _MOST_MISFIT = 0.25
+# A missed gap flatters and a needless one costs little, so the corner wins a near tie.
+_TIMES_THE_SMOOTH_MISFIT = 1.5
 # After the corner, the curve rises at most this share as steeply as before it.
-_MOST_LATER_SLOPE = 0.35
+_MOST_LATER_SLOPE = 0.45
 # Where most series have ended, the few that are left flatten the curve by themselves.
 _LEAST_PAIRS_AT_CORNER = 0.4
 # One jump in a series makes a corner too, so the rows must span many windows of that length.
@@ -100,7 +102,7 @@ def _clock(series: Series, periods: np.ndarray) -> np.ndarray:
 
 
 def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | None:
-    """Return the place in `lags` where a straight rise ends, if that beats any smooth curve."""
+    """Return the place in `lags` where a straight rise ends, unless a smooth curve fits better."""
     if len(lags) < 3:
         return None
     weights = np.sqrt(pairs / pairs.sum())
@@ -120,6 +122,6 @@ def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | N
         and drift <= _MOST_LATER_SLOPE * (slope + drift)
         and pairs[corner] >= _LEAST_PAIRS_AT_CORNER * pairs[0]
         and pairs[corner] >= _FEWEST_WINDOWS * lags[corner]
-        and misfit < min(_MOST_MISFIT * rise, smooth_misfit)
+        and misfit < min(_MOST_MISFIT * rise, _TIMES_THE_SMOOTH_MISFIT * smooth_misfit)
     )
     return corner if is_corner else None

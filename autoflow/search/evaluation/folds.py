@@ -167,6 +167,10 @@ def _effective_sample_size(target: Target) -> int:
         limits.append(30 * squares.sum() ** 2 / np.square(squares).sum())
     if (clusters := target.validation.clusters) is not None:
         limits.append(5 * (clusters.max() + 1))
+        if target.n_classes:
+            # The rows of a rare class may all belong to a few customers.
+            is_rare = target.values == np.where(counts > 0, counts, np.inf).argmin()
+            limits.append(5 * target.n_classes * len(np.unique(clusters[is_rare])))
     return int(min(limits))
 
 
