@@ -35,7 +35,7 @@ from autoflow.task.target import Target
 from autoflow.warning_filters import silenced
 from hdl.candidates import Step
 from hdl.edges import Edge
-from hdl.errors import HDLError, located
+from hdl.errors import HDLError, located, nearest
 from hdl.parameters import Parameter
 
 _DROP = "operate.drop"
@@ -108,7 +108,11 @@ class _Node:
             return list(self._looked_up(only_numbers=step is not None))
         step = step or aggregators.Everything()
         if step.signature not in self._proposed:
-            self._proposed[step.signature] = aggregators.proposals(step, self._child, self._is_own)
+            try:
+                proposed = aggregators.proposals(step, self._child, self._is_own)
+            except ValueError as error:
+                raise HDLError(f"{step.component.name}: {error}") from None
+            self._proposed[step.signature] = proposed
         return self._proposed[step.signature]
 
     def _is_own(self, feature: Aggregate) -> bool:
@@ -189,6 +193,9 @@ def _proposed_on(edge: Edge, nodes: Mapping[str, _Node]) -> Iterator[tuple[Featu
         steps += [variant for step in leading for variant in _variants(step)]
         if not leading and candidate.steps[0].name != _DROP:
             steps.append(None)
+    if any(steps) and not tables:
+        tail = edge.tails[0]
+        raise HDLError(f"{tail!r} is no related table. {nearest(tail, nodes)}")
     for node in tables:
         proposed = [
             (f, step.signature if step else "") for step in steps for f in node.features(step)
