@@ -15,6 +15,7 @@ from autoflow.cli import app
 from autoflow.components import catalogue
 from autoflow.hdl import hdl_constructor
 from autoflow.manager import data_manager
+from autoflow.related import features, links, ranges, statistics, windows
 from autoflow.search.evaluation import folds
 from autoflow.search.limits import Limits
 
@@ -64,6 +65,7 @@ def test_the_manuals_commands_run(name):
         ("formula", "pipeline = Pipeline("),
         ("dirty_strings", "encode.target"),
         ("sentences", "Test accuracy: 0."),
+        ("related_tables", "With orders and products: ROC AUC 0."),
         ("later_rows", "its 90% intervals"),
         ("own_loss", "pinball at 0.9"),
         ("constraints", "Constrained: falls with weight for 0 "),
@@ -78,7 +80,20 @@ def test_the_examples_run(name, printed, capsys, monkeypatch):
     assert printed in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("module", [catalogue, data_manager, hdl_constructor, pipeline])
+@pytest.mark.parametrize(
+    "module",
+    [
+        catalogue,
+        data_manager,
+        hdl_constructor,
+        pipeline,
+        features,
+        links,
+        ranges,
+        statistics,
+        windows,
+    ],
+)
 def test_docstring_examples(module):
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

@@ -165,6 +165,7 @@ def fit(
             groups=groups,
             time_column=time_column,
             gap=gap,
+            related=flags.related_tables(needs_keys=True),
             start_from=earlier,
         )
         if threshold is not None:
@@ -182,6 +183,9 @@ def space(
     ids: options.Ids = None,
     ignore: options.Ignored = None,
     described: options.Described = None,
+    time_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The cut-off for related tables.")
+    ] = None,
     space: options.Space = "auto",
     highr_nan_threshold: options.NanThreshold = 0.5,
     highc_cat_threshold: options.CatThreshold = 0.5,
@@ -189,6 +193,8 @@ def space(
     flags: options.FileFlags,
 ) -> None:
     """Print the space as YAML, to edit and pass to `fit --space`."""
+    from autoflow.manager.problem import FitArguments, Problem
+    from autoflow.training.related_tables import add_related_features
     from hdl.files import to_yaml
 
     with plain_messages():
@@ -202,7 +208,14 @@ def space(
             highC_cat_threshold=highc_cat_threshold,
             task=_task(frame, target, task, quiet=False),
         )
-        print(to_yaml(autoflow.HDL_Constructor(space).build(manager).to_dict()), end="")
+        description = autoflow.HDL_Constructor(space)._description()
+        if related := flags.related_tables(needs_keys=True):
+            given = FitArguments(
+                frame, target, descriptions, time_column=time_column, related=related
+            )
+            problem = Problem.read(given, str(manager.task))
+            description = add_related_features(problem, manager, related, description)[1]
+        print(to_yaml(autoflow.HDL_Constructor(description).build(manager).to_dict()), end="")
 
 
 def _read(

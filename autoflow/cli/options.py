@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
+from autoflow.cli.related import read_flags, related_argument
+from autoflow.cli.terminal import check_output, plain_messages
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -99,6 +102,15 @@ Sheet = Annotated[
     typer.Option(metavar="NAME", help="The workbook's sheet. By default the largest visible one."),
 ]
 
+RelatedTables = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--related",
+        metavar="NAME=FILE",
+        help="A related table; repeat it. To fit, add ,on=KEY and maybe ,time=COLUMN,to=PARENT.",
+    ),
+]
+
 
 class FileFlags(NamedTuple):
     """The flags of every command that reads a table."""
@@ -109,15 +121,23 @@ class FileFlags(NamedTuple):
     header_line: HeaderLine = None
     quotes: Quotes = None
     sheet: Sheet = None
+    related: RelatedTables = None
 
     def file(self, path: Path) -> TableFile:
         from autoflow.io.files import Dialect, TableFile
 
-        return TableFile(path, Dialect(**self._asdict()))
+        dialect = {name: value for name, value in self._asdict().items() if name != "related"}
+        return TableFile(path, Dialect(**dialect))
+
+    def related_tables(self, needs_keys: bool = False) -> dict[str, Any] | None:
+        """Their files share the main file's encoding and decimal mark. The rest is found."""
+        file = FileFlags(decimal=self.decimal, encoding=self.encoding).file
+        return related_argument(read_flags(self.related), file, needs_keys)
 
     def rows_for(self, model: Any, path: Path) -> pd.DataFrame:
-        """Read a file as the model read its training table."""
-        return model._fitted.model.schema.frame(self.file(path))
+        """Read a file as the model read its training table, and add the related features."""
+        frame = model._fitted.model.schema.frame(self.file(path))
+        return model._with_features(frame, self.related_tables())
 
 
 def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -126,6 +146,9 @@ def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         flags = FileFlags(*map(given.pop, FileFlags._fields))
+        if flags.related and given.get("output"):
+            with plain_messages():
+                check_output(given["output"], [flag.path for flag in read_flags(flags.related)])
         command(**given, flags=flags)
 
     own, shared = (inspect.signature(each).parameters for each in (command, FileFlags))

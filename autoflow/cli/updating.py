@@ -36,8 +36,12 @@ def refit(
     """Train the model's workflows on a table, with no search."""
     with plain_messages():
         loaded = _load(model, table, output, threshold, trusted)
-        frame = flags.rows_for(loaded, table)
-        loaded.refit(frame, target, sample_weight=weight, groups=groups).save(output)
+        frame, related = (
+            loaded._fitted.model.schema.frame(flags.file(table)),
+            flags.related_tables(),
+        )
+        loaded.refit(frame, target, sample_weight=weight, groups=groups, related=related)
+        loaded.save(output)
         if not quiet:
             say(f"Trained the model on {len(frame):,} rows.")
             say_validation_score(loaded)

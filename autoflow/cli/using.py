@@ -109,19 +109,22 @@ def export(
     output: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help="An .onnx file of the model, or .py for the best workflow's code."
+            metavar="FILE",
+            help="The model as .onnx, its best workflow as .py, or its features as .sql.",
         ),
     ],
     trusted: options.Trusted = False,
 ) -> None:
-    """Write the model as one ONNX file, or its best workflow as Python."""
+    """Write the model as one ONNX file, its best workflow as Python, or its features as SQL."""
     from hdl.writing import write_text
 
     with plain_messages():
-        check_output(output, [model], (".onnx", ".py"))
+        check_output(output, [model], (".onnx", ".py", ".sql"))
         loaded = autoflow.load(model, trusted=trusted)
         if output.name.lower().endswith(".onnx"):
             loaded.to_onnx(output)
+        elif output.name.lower().endswith(".sql"):
+            write_text(output, loaded.to_sql() + "\n")
         else:
             write_text(output, loaded.best_workflow_.to_code())
         say(f"Wrote {output}.")
