@@ -23,6 +23,7 @@ _AMOUNT = (
     f"(?P<number>-?[0-9](?:[0-9.,'\u2019{SPACES}]*[0-9])?)"
     f"[{SPACES}]?[^0-9{SPACES}]{{0,13}}$"
 )
+_Index = int | np.integer | slice | np.ndarray
 
 
 class Cells:
@@ -86,6 +87,6 @@ class Grid:
             lengths=self.lengths[chosen],
         )
 
-    def texts(self, rows: int | slice | np.ndarray, columns: int | slice | np.ndarray) -> pa.Array:
+    def texts(self, rows: _Index, columns: _Index) -> pa.Array:
         """Return the texts of one row or column, or of some cells of it."""
         return self.cells.texts.take(self.positions[rows, columns])

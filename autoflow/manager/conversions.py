@@ -189,7 +189,7 @@ def _scale_if_fractions(numbers: np.ndarray, scale: float, profile: Profile) -> 
 def _distance(numbers: np.ndarray, profile: Profile) -> np.ndarray:
     """Return how far each number's size lies outside the range at fit, as a logarithm."""
     sizes = np.maximum(np.abs(numbers), 1 / LARGEST)
-    return np.abs(np.log(sizes) - np.log(np.clip(sizes, *profile.span)))
+    return np.abs(np.log(sizes) - np.log(sizes.clip(profile.span[0], profile.span[1])))
 
 
 def _read_other_forms(texts: pa.Array, profile: Profile) -> np.ndarray:
@@ -220,7 +220,7 @@ def _counts_as_seconds(numbers: np.ndarray, span: tuple[float, ...]) -> np.ndarr
     """Read numbers in a column of dates, by the one count that brings them near those dates."""
     seconds = np.array([numbers * count.unit + count.origin for count in _TIME_COUNTS])
     is_usual = np.array([(c.least <= numbers) & (numbers <= c.most) for c in _TIME_COUNTS])
-    distances = np.where(is_usual, np.abs(seconds - np.clip(seconds, *span)), np.inf)
+    distances = np.where(is_usual, np.abs(seconds - seconds.clip(span[0], span[1])), np.inf)
     return np.round(_nearest(seconds, distances), 3)
 
 
@@ -234,7 +234,7 @@ def _seconds_as_counts(seconds: np.ndarray, span: tuple[float, ...]) -> np.ndarr
         return np.full(len(seconds), np.nan)
     numbers = np.array([(seconds - count.origin) / count.unit for count in usual])
     units = np.array([[count.unit] for count in usual])
-    return _nearest(numbers, np.abs(numbers - np.clip(numbers, *span)) * units)
+    return _nearest(numbers, np.abs(numbers - numbers.clip(span[0], span[1])) * units)
 
 
 def _nearest(candidates: np.ndarray, distances: np.ndarray) -> np.ndarray:

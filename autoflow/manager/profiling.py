@@ -66,7 +66,7 @@ def profile_plain_numbers(frame: pd.DataFrame, names: Sequence[str]) -> dict[int
     That makes a wide table quick. The profiles are returned under their columns' positions.
     """
     labels = frame.columns.tolist()
-    profiles = {}
+    profiles: dict[int, Profile] = {}
     for positions, numbers in plain_number_batches(frame, range(len(labels))):
         is_plain = ~is_usual_code(numbers).any(axis=0)
         positions, numbers = positions[is_plain], numbers[:, is_plain]

@@ -225,7 +225,7 @@ class Schema:
             codes[:, at], texts = codebook.read(values, self.fills.get(profile.name))
             if len(unseen := texts[len(codebook.levels) :]):
                 check_cell_length(max(map(len, unseen)), profile.label)
-                _warn_of_near_miss(profile, codebook, unseen, dtype.kind == "f")
+                _warn_of_near_miss(profile, codebook, unseen.tolist(), dtype.kind == "f")
             levels.append(texts)
         return codes, tuple(levels)
 
@@ -246,7 +246,7 @@ class Schema:
         else:
             numbers = np.empty(part.shape)
             numbers[:, is_plain] = finite(part.iloc[:, is_plain].to_numpy(float))
-        for at in np.flatnonzero(~is_plain):
+        for at in np.flatnonzero(~is_plain).tolist():
             profile = profiles[at]
             assert profile.style is not None
             numbers[:, at], odd = read_column(part.iloc[:, at], profile)
