@@ -1,24 +1,37 @@
-"""A space or a workflow as a networkx graph and as a picture."""
+"""Turns a space or a workflow into a networkx graph, or into a picture."""
 
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import networkx as nx
 
-from hdl.candidates import Step
+from hdl.candidates import Candidate, Step
 from hdl.edges import SOURCE, TARGET, Edge, group_graph
 from hdl.picture import Picture
 
-LINE_WIDTH = 44
+LINE_WIDTH = 46
 SHOWN_COLUMNS = 6
 SHOWN_PARAMETERS = 4
 END_STYLE = {"fillcolor": "#fdf0d5", "color": "#c99a2e"}
+_JUNCTION_STYLE = {"shape": "point", "width": "0.08", "height": "0.08"}
+
+
+class Titles(NamedTuple):
+    """Gives the plain words that stand beside HDL names. An empty title shows the name alone."""
+
+    of_group: Callable[[str], str]
+    of_candidate: Callable[[Candidate], str]
+
+
+def titled(title: str, name: str) -> str:
+    return f"{title} ({name})" if title else name
 
 
 def edge_label(edge: Edge, head: str) -> str:
+    """Return the HDL names of an edge's candidates, and for a split the head that they go to."""
     names = list(dict.fromkeys(candidate.name for candidate in edge.candidates))
     label = names[0] if len(names) == 1 else "{" + ", ".join(names) + "}"
     return f"{label}: {head}" if len(edge.heads) > 1 else label
@@ -47,14 +60,15 @@ def draw(
     edges: Sequence[Edge],
     first_groups: Sequence[str],
     columns: Mapping[str, Sequence[str]],
+    titles: Titles,
     notes: Mapping[str, Sequence[str]] | None = None,
 ) -> Picture:
     """Draw the groups in `columns`, each with its column names, and `notes` under edges' labels."""
     picture = Picture()
-    picture.box(SOURCE, [SOURCE], **END_STYLE)
+    picture.box(SOURCE, group_lines(SOURCE, [], titles), **END_STYLE)
     for group, names in columns.items():
-        picture.box(group, [group, *column_lines(names)])
-    picture.box(TARGET, [TARGET], **END_STYLE)
+        picture.box(group, group_lines(group, names, titles))
+    picture.box(TARGET, group_lines(TARGET, [], titles), **END_STYLE)
     looped = {edge.heads[0] for edge in edges if edge.in_place}
 
     def arrow(tail: str, head: str, lines: Sequence[str] = (), **style: str) -> None:
@@ -65,19 +79,46 @@ def draw(
         picture.arrow(tail, head, lines, **style)
 
     for group in first_groups:
-        arrow(SOURCE, group, [f"data_manager: {group}"], fontcolor="#7a7a7a")
+        arrow(SOURCE, group)
     drawn = {*columns, TARGET}
     for edge in edges:
         tails = [tail for tail in edge.tails if tail in drawn]
         if len(tails) > 1:
-            picture.box(edge.key, [], shape="point", width="0.08", height="0.08")
+            picture.box(edge.key, [], **_JUNCTION_STYLE)
             for tail in tails:
                 arrow(tail, edge.key, arrowhead="none")
             tails = [edge.key]
-        for head in [head for head in edge.heads if head in drawn]:
-            lines = textwrap.wrap(edge_label(edge, head), LINE_WIDTH, break_long_words=False)
-            arrow(tails[0], head, [*lines, *(notes or {}).get(edge.key, ())])
+        lines = [*_candidate_lines(edge, titles), *(notes or {}).get(edge.key, ())]
+        heads = [head for head in edge.heads if head in drawn]
+        if len(heads) > 1:
+            # A split is named once, before its arrows part.
+            fork = f"{edge.key} fork"
+            picture.box(fork, [], **_JUNCTION_STYLE)
+            arrow(tails[0], fork, lines, arrowhead="none")
+            tails, lines = [fork], []
+        for head in heads:
+            arrow(tails[0], head, lines)
     return picture
+
+
+def group_lines(group: str, columns: Sequence[str], titles: Titles) -> list[str]:
+    """Return the lines of a group's box: its title and name, and its first few columns."""
+    return [titled(titles.of_group(group), group), *_column_lines(columns)]
+
+
+def _candidate_lines(edge: Edge, titles: Titles) -> list[str]:
+    """Return a wrapped line for each candidate. Several candidates become a list."""
+    title_by_name = {each.name: titles.of_candidate(each) for each in edge.candidates}
+    is_choice = len(title_by_name) > 1
+    lines = ["one of:"] if is_choice else []
+    for name, title in title_by_name.items():
+        first, others = ("• ", "   ") if is_choice else ("", "")
+        # A long chain may break between its steps.
+        text = titled(title, name.replace("|", " | "))
+        lines += textwrap.wrap(
+            text, LINE_WIDTH, initial_indent=first, subsequent_indent=others, break_long_words=False
+        )
+    return lines
 
 
 def parameter_lines(steps: Sequence[Step]) -> list[str]:
@@ -91,7 +132,7 @@ def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)[:60]
 
 
-def column_lines(names: Sequence[str]) -> list[str]:
+def _column_lines(names: Sequence[str]) -> list[str]:
     """Return the first few column names, as short lines."""
     shown = [name if len(name) <= 28 else name[:27] + "…" for name in names[:SHOWN_COLUMNS]]
     if len(names) > SHOWN_COLUMNS:

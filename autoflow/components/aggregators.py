@@ -82,7 +82,7 @@ class Aggregator(TableStep):
         return select_by_name(table, self.names_).blocks
 
 
-@aggregator("aggregate.summary")
+@aggregator("aggregate.summary", title="summaries of all history")
 class Summary(Aggregator):
     """The `statistics` of each number over all history, and the number of distinct categories."""
 
@@ -100,7 +100,7 @@ class Summary(Aggregator):
             yield 1, Aggregate(table.name, "distinct times")
 
 
-@aggregator("aggregate.windows")
+@aggregator("aggregate.windows", title="summaries of recent periods")
 class Windows(Aggregator):
     """The `statistics` of each number in `windows` such as "30D". The data give defaults."""
 
@@ -117,7 +117,7 @@ class Windows(Aggregator):
             yield 1, Aggregate(table.name, "distinct times", window=window)
 
 
-@aggregator("aggregate.last")
+@aggregator("aggregate.last", title="first and last values")
 class Last(Aggregator):
     """The last and first value of each column, and the time since the last and first row."""
 
@@ -131,7 +131,7 @@ class Last(Aggregator):
                 yield rank, Aggregate(table.name, "is last", category=category, level=level)
 
 
-@aggregator("aggregate.trends")
+@aggregator("aggregate.trends", title="trends over time")
 class Trends(Aggregator):
     """The least-squares slope of each number, over all history and in `windows`."""
 
@@ -143,7 +143,7 @@ class Trends(Aggregator):
             yield from _of_each_value(table, ("trend",), window)
 
 
-@aggregator("aggregate.shares")
+@aggregator("aggregate.shares", title="shares of categories")
 class Shares(Aggregator):
     """For each common category: its count and share of the rows, and the time since its last."""
 
@@ -166,7 +166,7 @@ class Shares(Aggregator):
                     )
 
 
-@aggregator("aggregate.per_category")
+@aggregator("aggregate.per_category", title="summaries by category")
 class PerCategory(Aggregator):
     """Each number aggregated for each common category, such as a patient's last heart rate."""
 
@@ -190,14 +190,14 @@ class PerCategory(Aggregator):
                         yield level_rank * math.sqrt(value_rank) * place, feature
 
 
-@aggregator("aggregate.all")
+@aggregator("aggregate.all", title="best of all summaries")
 class Everything(Aggregator):
     """The features of all the built-in aggregators, from which it picks the most useful."""
 
     parts: ClassVar = (Summary, Last, Windows, Trends, Shares, PerCategory)
 
 
-@aggregator("aggregate.custom")
+@aggregator("aggregate.custom", title="your own summary")
 class Custom(Aggregator):
     """Your own `function`, from an array of numbers in time order to one number.
 

@@ -15,6 +15,7 @@ import hdl
 from autoflow.components import catalogue
 from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.routes import Routes
+from autoflow.hdl.titles import TITLES
 from autoflow.manager.schema import Schema
 from autoflow.records import record
 from autoflow.saving.pickles import PickledAsData
@@ -69,7 +70,8 @@ class WorkflowSpace(PickledAsData):
             group: [p.name for p in first.get(group, [])]
             for group in self._propagation.reached_groups()
         }
-        return drawing.draw(self._reached_edges(), list(first), marked(columns, self._monotonic))
+        shown = marked(columns, self._monotonic)
+        return drawing.draw(self._reached_edges(), list(first), shown, TITLES)
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return self.draw()._repr_mimebundle_(**options)

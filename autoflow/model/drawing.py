@@ -1,4 +1,4 @@
-"""The ensemble as a picture: its members, the steps that they share, and their weights."""
+"""Draws the ensemble: its members, the steps that they share, and their weights."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import NamedTuple
 from graphviz import Digraph
 
 from autoflow.components.base.component import SPLIT
+from autoflow.hdl.titles import TITLES
 from autoflow.model.model import Member, Model
 from autoflow.workflow.plan import Plan, plan_of
-from hdl.drawing import END_STYLE, column_lines, parameter_lines
+from hdl.candidates import Step
+from hdl.drawing import END_STYLE, group_lines, parameter_lines, titled
 from hdl.edges import SOURCE, TARGET
 from hdl.picture import Picture
 from hdl.space import Space
@@ -30,11 +32,11 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
     """Draw the members, given their workflows by trial. A step that several share is drawn once."""
     picture = Picture()
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
-    picture.box(SOURCE, [SOURCE], **END_STYLE)
+    picture.box(SOURCE, group_lines(SOURCE, [], TITLES), **END_STYLE)
     groups = []
     for group, profiles in model.schema.groups.items():
         box, names = f"group {group}", [profile.name for profile in profiles]
-        picture.box(box, [group, *column_lines(names)])
+        picture.box(box, group_lines(group, names, TITLES))
         picture.arrow(SOURCE, box)
         groups.append(_Output([box], set(names)))
 
@@ -43,14 +45,14 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
         plan = plan_of(workflows[member.trial], list(model.schema.groups))
         box = f"trial_{member.trial}"
         steps.add_member(member, plan, box)
-        lines = [f"{plan.learner.name} (trial {member.trial})", *parameter_lines([plan.learner])]
-        lines += [f"on {step.name}" for step in plan.target_steps]
+        lines = [_titled(plan.learner), f"trial {member.trial}", *parameter_lines([plan.learner])]
+        lines += map(_titled, plan.target_steps)
         picture.box(box, lines, **_MEMBER_STYLE)
         picture.arrow(box, TARGET, [f"{weight:.0%}"], penwidth=f"{0.6 + 5 * weight:.1f}")
         same_rank.node(box)
     picture.subgraph(same_rank)
     steps.draw(picture)
-    picture.box(TARGET, [TARGET, *describe_blend(model)], **END_STYLE)
+    picture.box(TARGET, [*group_lines(TARGET, [], TITLES), *describe_blend(model)], **END_STYLE)
     return picture
 
 
@@ -59,7 +61,8 @@ class _SharedSteps:
 
     def __init__(self, groups: list[_Output]) -> None:
         self._groups = groups
-        self._trials: dict[tuple[str, str], set[int]] = {}
+        # By a step's title, name and edge: the trials of the members that have it.
+        self._trials: dict[tuple[str, str, str], set[int]] = {}
         self._arrows: list[tuple[str, str]] = []
 
     def add_member(self, member: Member, plan: Plan, learner_box: str) -> None:
@@ -72,7 +75,7 @@ class _SharedSteps:
                 routes = [_boxes(i for i in inputs if i.columns & names) for names in columns]
                 outputs.append(list(map(_Output, routes, columns)))
             elif _boxes(inputs) and any(columns):
-                key = (operation.step.name, operation.edge)
+                key = (operation.step.component.title, operation.step.name, operation.edge)
                 self._trials.setdefault(key, set()).add(member.trial)
                 self._arrows += [(box, repr(key)) for box in _boxes(inputs)]
                 outputs.append([_Output([repr(key)], columns[0])])
@@ -84,10 +87,16 @@ class _SharedSteps:
 
     def draw(self, picture: Picture) -> None:
         for key, trials in self._trials.items():
-            shared = [f"in {len(trials)} members"] if len(trials) > 1 else []
-            picture.box(repr(key), [*key, *shared], **_STEP_STYLE)
+            title, name, _ = key
+            lines = [title, f"({name})"] if title else [name]
+            lines += [f"in {len(trials)} members"] if len(trials) > 1 else []
+            picture.box(repr(key), lines, **_STEP_STYLE)
         for tail, head in dict.fromkeys(self._arrows):
             picture.arrow(tail, head, color="#b5b5b5")
+
+
+def _titled(step: Step) -> str:
+    return titled(step.component.title, step.name)
 
 
 def _boxes(outputs: Iterable[_Output]) -> list[str]:

@@ -42,6 +42,10 @@ class Component(SavedAsCatalogueEntry):
     role: str
     factory: Any
     space: Mapping[str, Any] = field(default_factory=dict)
+    # A few plain words that pictures and the report put beside its name.
+    title: str = ""
+    # What it keeps of single training rows once it is fitted, if anything. The report says so.
+    holds_rows: str = ""
     # Steps: the columns that it works on (the rest pass through), and what becomes of them.
     takes: Callable[[str, Profile | None], bool] = everything
     emits: str | None = None
@@ -111,6 +115,10 @@ class Algorithm(PickledAsData, SavedAsComponent, BaseEstimator):
     def setup_seconds(self, profiles: Sequence[Profile]) -> float:
         """About how long it takes on one core for these columns, once for all folds."""
         return 0.0
+
+    def has_learnt(self) -> bool:
+        """Tell whether a fitted step or learner found any columns to work on."""
+        return True
 
     def check_learnt(self) -> None:
         """Raise ValueError if what a file says that it learnt cannot be so."""

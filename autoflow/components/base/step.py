@@ -72,6 +72,9 @@ class TableStep(TransformerMixin, Algorithm):
             return table
         return self._beside_passed(table, self._apply(table.select(self.taken_)))
 
+    def has_learnt(self) -> bool:
+        return bool(self.taken_)
+
     def fit(self, X: Any, y: Any = None) -> TableStep:
         self.fit_transform(X, y)
         return self

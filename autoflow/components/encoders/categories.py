@@ -32,7 +32,7 @@ def _names(block: Block, at: int, codes: np.ndarray) -> list[str]:
     return [str(block.levels[at][code]) for code in codes]
 
 
-@component("encode.label", STEP, takes=categories, emits=NUMBER)
+@component("encode.label", STEP, title="number the categories", takes=categories, emits=NUMBER)
 class LabelEncoder(CategoryStep):
     """Numbers sorted categories from 1, with 0 for unknown. Has `mapping_`, `inverse_transform`."""
 
@@ -68,6 +68,7 @@ class LabelEncoder(CategoryStep):
 @component(
     "encode.one_hot",
     STEP,
+    title="0/1 for each category",
     takes=categories,
     emits=UNIT,
     fills_gaps=True,
@@ -128,7 +129,12 @@ class _Regrouper(CategoryStep):
 
 
 @component(
-    "encode.native", STEP, takes=categories, emits=NATIVE, space={"min_count": loguniform(1, 30)}
+    "encode.native",
+    STEP,
+    title="keep as categories",
+    takes=categories,
+    emits=NATIVE,
+    space={"min_count": loguniform(1, 30)},
 )
 class NativeEncoder(_Regrouper):
     """Hands up to 250 levels a column to a learner that takes categories as they are."""
@@ -143,6 +149,7 @@ class NativeEncoder(_Regrouper):
 @component(
     "encode.rare",
     STEP,
+    title="merge rare categories",
     takes=categories,
     emits=STRING,
     exclusive=("min_count", "min_pct"),
@@ -175,6 +182,7 @@ def count_lookup(block: Block) -> Lookup:
 @component(
     "encode.count",
     STEP,
+    title="category's frequency",
     takes=categories,
     emits=NUMBER,
     fills_gaps=True,

@@ -35,6 +35,7 @@ def _coarse_labels(target: Target, block: Block) -> np.ndarray:
 @component(
     "encode.target",
     STEP,
+    title="category's mean target",
     emits=NUMBER,
     **SUPERVISED,
     space={"smooth": loguniform(0.5, 50.0), "counts": choice(False, True)},
@@ -75,7 +76,12 @@ class TargetEncoder(CategoryStep):
 
 
 @component(
-    "encode.embedding", STEP, emits=UNIT, **SUPERVISED, space={"embedding_dim": loguniform(1, 8)}
+    "encode.embedding",
+    STEP,
+    title="learnt vectors",
+    emits=UNIT,
+    **SUPERVISED,
+    space={"embedding_dim": loguniform(1, 8)},
 )
 class EmbeddingEncoder(CategoryStep):
     """A vector for each category: the main axes of the target's spread in it. Has `vectors_`."""

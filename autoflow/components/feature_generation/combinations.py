@@ -31,7 +31,14 @@ def strings_and_numbers(kind: str, profile: Profile | None) -> bool:
     return kind == STRING or own_numbers(kind, profile)
 
 
-@component("feature.codes", STEP, takes=integer_codes, emits=STRING, keeps_input=True)
+@component(
+    "feature.codes",
+    STEP,
+    title="integers as categories",
+    takes=integer_codes,
+    emits=STRING,
+    keeps_input=True,
+)
 class CodesAsCategories(CategoryStep):
     """Adds whole numbers that repeat a second time, as categories, for an encoder to follow."""
 
@@ -51,6 +58,7 @@ class CodesAsCategories(CategoryStep):
 @component(
     "feature.pairs",
     STEP,
+    title="pairs of categories",
     takes=categories,
     emits=STRING,
     keeps_input=True,
@@ -97,6 +105,7 @@ class CategoryPairs(CategoryStep):
 @component(
     "feature.arithmetic",
     STEP,
+    title="ratios, differences",
     takes=own_numbers,
     emits=NUMBER,
     keeps_input=True,
@@ -139,6 +148,7 @@ class Arithmetic(NumberStep):
 @component(
     "feature.aggregate",
     STEP,
+    title="means by category",
     takes=strings_and_numbers,
     emits=NUMBER,
     space={"max_categories": loguniform(1, 6), "max_numbers": loguniform(1, 8)},

@@ -105,6 +105,8 @@ class Neighbourhoods:
 @component(
     "feature.places",
     STEP,
+    title="map coordinates",
+    holds_rows="the coordinates of training rows, and their targets",
     takes=is_dense,
     emits=NUMBER,
     reads_target=True,
@@ -124,6 +126,9 @@ class Places(TableStep):
         "neighbourhoods_": "the training rows' places and targets",
         "columns_": "the columns that it makes",
     }
+
+    def has_learnt(self) -> bool:
+        return bool(self.taken_ and self.pair_)
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         assert target is not None

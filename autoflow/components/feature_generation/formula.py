@@ -59,7 +59,7 @@ def _dense(kind: str, profile: Profile | None) -> bool:
     return kind != SPARSE
 
 
-@component("formula", STEP, takes=_dense, emits=NUMBER)
+@component("formula", STEP, title="terms of a formula", takes=_dense, emits=NUMBER)
 class Formula(TableStep):
     """The terms of a formulaic `formula`, with levels and state from fit. `.` is all columns."""
 

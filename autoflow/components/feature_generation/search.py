@@ -53,6 +53,7 @@ _MIN_LOOKUP_GAIN = 2.0
 @component(
     "feature.search",
     STEP,
+    title="searched combinations",
     takes=is_dense,
     emits=NUMBER,
     reads_target=True,

@@ -77,6 +77,7 @@ class _Imputer(TableStep):
 @component(
     "impute.fill_cat",
     STEP,
+    title="fill missing categories",
     takes=may_have_missing,
     fills_gaps=True,
     keeps_order=True,
@@ -126,6 +127,7 @@ class FillCategories(_Imputer):
 @component(
     "impute.fill_num",
     STEP,
+    title="fill missing numbers",
     takes=numbers,
     fills_gaps=True,
     keeps_order=True,
@@ -147,6 +149,8 @@ class FillNumbers(_Imputer):
 @component(
     "impute.knn",
     STEP,
+    title="fill from similar rows",
+    holds_rows="the numbers of training rows",
     takes=numbers,
     fills_gaps=True,
     space={"n_neighbors": loguniform(1, 30), **_INDICATOR_SPACE},

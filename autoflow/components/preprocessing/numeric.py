@@ -44,6 +44,7 @@ def relevance(values: np.ndarray, target: Target, seed: int) -> np.ndarray:
 @component(
     "expand.splines",
     STEP,
+    title="smooth curves",
     takes=own_numbers,
     emits=UNIT,
     fills_gaps=True,
@@ -124,6 +125,7 @@ class Splines(NumberStep):
 @component(
     "reduce.pca",
     STEP,
+    title="principal components",
     takes=numbers,
     emits=NUMBER,
     fills_gaps=True,
@@ -164,6 +166,7 @@ class PrincipalComponents(NumberStep):
 @component(
     "reduce.select",
     STEP,
+    title="keep the most useful",
     takes=numbers,
     reads_target=True,
     keeps_order=True,

@@ -8,12 +8,12 @@ from autoflow.manager.table import CODED, DATE, Table
 from autoflow.task.target import Target
 
 
-@component("operate.drop", ROUTE)
+@component("operate.drop", ROUTE, title="leave out")
 class Drop(Algorithm):
     """Drops the columns. On a side branch, it turns the branch off."""
 
 
-@component("operate.keep_going", ROUTE, keeps_input=True)
+@component("operate.keep_going", ROUTE, title="pass on as is", keeps_input=True)
 class KeepGoing(Algorithm):
     """Passes the columns on unchanged. Also spelled `operate.merge`."""
 
@@ -40,7 +40,7 @@ class Split(Algorithm):
         return [table.select(side) for side in self.sides_]
 
 
-@component("operate.split.nan", SPLIT)
+@component("operate.split.nan", SPLIT, title="split by share missing")
 class SplitByMissing(Split):
     """Splits into (high, low) by the share of missing values, at `highR_nan_threshold`."""
 
@@ -50,7 +50,7 @@ class SplitByMissing(Split):
         return profile is not None and profile.missing_ratio > self.threshold
 
 
-@component("operate.split.cat_num", SPLIT)
+@component("operate.split.cat_num", SPLIT, title="split by type")
 class SplitByKind(Split):
     """Splits into (categories, numbers)."""
 
@@ -58,7 +58,7 @@ class SplitByKind(Split):
         return kind in CODED or (kind == DATE and profile is not None and profile.is_categorical)
 
 
-@component("operate.split.cat", SPLIT)
+@component("operate.split.cat", SPLIT, title="split by number of levels")
 class SplitByLevels(Split):
     """Splits into (high, low): levels per row above `highC_cat_threshold`, or over `max_levels`."""
 

@@ -50,7 +50,7 @@ class _AffineScaler(_Scaler):
         return (values - self.center_) / self.scale_
 
 
-@component("scale.standard", STEP, takes=unscaled, keeps_order=True)
+@component("scale.standard", STEP, title="standardise", takes=unscaled, keeps_order=True)
 class StandardScaler(_AffineScaler):
     """Scales to mean 0 and variance 1."""
 
@@ -58,7 +58,7 @@ class StandardScaler(_AffineScaler):
         self._standardize(values)
 
 
-@component("scale.min_max", STEP, takes=unscaled, keeps_order=True)
+@component("scale.min_max", STEP, title="scale from 0 to 1", takes=unscaled, keeps_order=True)
 class MinMaxScaler(_AffineScaler):
     """Scales the training rows to between 0 and 1."""
 
@@ -70,7 +70,12 @@ class MinMaxScaler(_AffineScaler):
 
 
 @component(
-    "scale.robust", STEP, takes=unscaled, keeps_order=True, space={"squash": choice(3.0, 6.0, None)}
+    "scale.robust",
+    STEP,
+    title="scale, damp outliers",
+    takes=unscaled,
+    keeps_order=True,
+    space={"squash": choice(3.0, 6.0, None)},
 )
 class RobustScaler(_AffineScaler):
     """Scales to median 0 and interquartile range 1, and softly clips outliers to `squash`."""
@@ -93,6 +98,7 @@ class RobustScaler(_AffineScaler):
 @component(
     "scale.quantile",
     STEP,
+    title="replace by ranks",
     takes=unscaled,
     keeps_order=True,
     space={"output_distribution": choice("normal", "uniform")},
@@ -122,7 +128,7 @@ class QuantileScaler(_Scaler):
         return onnx.interp(self.knots_.each, self.ranks_.each, values)
 
 
-@component("scale.signed_log", STEP, takes=unscaled, keeps_order=True)
+@component("scale.signed_log", STEP, title="take logarithms", takes=unscaled, keeps_order=True)
 class SignedLogScaler(_AffineScaler):
     """Takes the logarithm of large sizes and keeps the sign, then scales to mean 0 and variance 1.
 
@@ -143,7 +149,7 @@ class SignedLogScaler(_AffineScaler):
         return super()._compute(self._logarithm(values))
 
 
-@component("scale.power", STEP, takes=unscaled, keeps_order=True)
+@component("scale.power", STEP, title="reduce skew", takes=unscaled, keeps_order=True)
 class PowerScaler(_AffineScaler):
     """Applies a Yeo-Johnson transform, then scales to mean 0 and variance 1."""
 

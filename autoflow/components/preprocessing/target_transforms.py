@@ -62,7 +62,7 @@ class _IncreasingMap(TargetStep):
         return self.inverse_transform(predicted)
 
 
-@component("target.log", TARGET_STEP, keeps_order=True)
+@component("target.log", TARGET_STEP, title="learn the logarithm", keeps_order=True)
 class LogTarget(_IncreasingMap):
     """Learns the logarithm of the target, shifted first if it is not above zero."""
 
@@ -84,7 +84,7 @@ class LogTarget(_IncreasingMap):
         return np.exp(np.minimum(y, self.ceiling_)) - self.shift_
 
 
-@component("target.standardize", TARGET_STEP, keeps_order=True)
+@component("target.standardize", TARGET_STEP, title="standardise the target", keeps_order=True)
 class StandardTarget(_IncreasingMap):
     """Learns the target at mean 0 and variance 1."""
 

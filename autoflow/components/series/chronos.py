@@ -39,7 +39,7 @@ _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LOADING = threading.Lock()
 
 
-@component("chronos", LEARNER, **LOCAL_MODEL, extra="chronos")
+@component("chronos", LEARNER, title="pretrained forecaster", **LOCAL_MODEL, extra="chronos")
 class Chronos(LocalModel):
     """A pretrained Chronos forecaster. `model` is a name on the hub, or a folder."""
 

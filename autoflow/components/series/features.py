@@ -67,7 +67,9 @@ def scaled_pasts(table: Table) -> Pasts:
     return scaled[0] if scaled else replace(found[0], scaling=standardized(found[0]))
 
 
-@component("series.lags", STEP, **_FROM_PASTS, space={"n_lags": loguniform(3, 48)})
+@component(
+    "series.lags", STEP, title="latest values", **_FROM_PASTS, space={"n_lags": loguniform(3, 48)}
+)
 class Lags(_SeriesFeatures):
     """The last `n_lags` values before the origin, and how far ahead the row looks."""
 
@@ -80,7 +82,13 @@ class Lags(_SeriesFeatures):
             yield f"lag {lag}", scaling.context[rows.origin, -lag]
 
 
-@component("series.windows", STEP, **_FROM_PASTS, space={"trends": choice(True, False)})
+@component(
+    "series.windows",
+    STEP,
+    title="recent averages",
+    **_FROM_PASTS,
+    space={"trends": choice(True, False)},
+)
 class Windows(_SeriesFeatures):
     """Means, medians, extremes, volatility, zeros and trends, over windows of several lengths."""
 
@@ -132,7 +140,13 @@ class Windows(_SeriesFeatures):
         yield "log periods since the last value other than zero", np.log1p(idle)
 
 
-@component("series.seasons", STEP, **_FROM_PASTS, space={"n_cycles": uniform(2, 10)})
+@component(
+    "series.seasons",
+    STEP,
+    title="earlier seasons",
+    **_FROM_PASTS,
+    space={"n_cycles": uniform(2, 10)},
+)
 class Seasons(_SeriesFeatures):
     """The target's phase in each season's last `n_cycles` cycles, also moved to today's level."""
 
@@ -207,7 +221,13 @@ class _Covariates(_SeriesFeatures):
         raise NotImplementedError
 
 
-@component("series.known", STEP, **_FROM_PASTS, space={"effects": choice(True, False)})
+@component(
+    "series.known",
+    STEP,
+    title="inputs known in advance",
+    **_FROM_PASTS,
+    space={"effects": choice(True, False)},
+)
 class KnownCovariates(_Covariates):
     """Each known covariate at the target, beside its other values, and its effect on a series."""
 
@@ -243,7 +263,13 @@ class KnownCovariates(_Covariates):
         yield "effect against the latest", slope[origin] * (now - latest[origin])
 
 
-@component("series.past", STEP, **_FROM_PASTS, space={"n_lags": loguniform(1, 12)})
+@component(
+    "series.past",
+    STEP,
+    title="inputs' past values",
+    **_FROM_PASTS,
+    space={"n_lags": loguniform(1, 12)},
+)
 class PastCovariates(_Covariates):
     """Each covariate that is known only for the past: at the origin, and ahead of the target."""
 
@@ -266,7 +292,9 @@ class PastCovariates(_Covariates):
             yield f"{lead} before the target", column
 
 
-@component("series.calendar", STEP, takes=dates, emits=NUMBER, portable=False)
+@component(
+    "series.calendar", STEP, title="calendar parts", takes=dates, emits=NUMBER, portable=False
+)
 class Calendar(TableStep):
     """The target's time of day, weekday, day of the month and time of year, where they recur."""
 

@@ -41,7 +41,7 @@ class LocalModel(Learner):
         raise NotImplementedError
 
 
-@component("seasonal_naive", LEARNER, **LOCAL_MODEL)
+@component("seasonal_naive", LEARNER, title="repeat the last season", **LOCAL_MODEL)
 class SeasonalNaive(LocalModel):
     """Repeats the last cycle of the main season, or the last value if there is no season."""
 
@@ -49,7 +49,13 @@ class SeasonalNaive(LocalModel):
         return rows.seasonal_naive()
 
 
-@component("window_average", LEARNER, **LOCAL_MODEL, space={"horizons": loguniform(0.5, 8.0)})
+@component(
+    "window_average",
+    LEARNER,
+    title="recent average",
+    **LOCAL_MODEL,
+    space={"horizons": loguniform(0.5, 8.0)},
+)
 class WindowAverage(LocalModel):
     """The mean or the median, as the metric asks, of the last so many `horizons` of a series."""
 
@@ -100,7 +106,13 @@ class _Smoother(LocalModel):
         return np.where(is_empty[rows.origin], rows.seasonal_naive(), forecast)
 
 
-@component("ets", LEARNER, **LOCAL_MODEL, space={"seasonality": choice(*_SEASONALITIES)})
+@component(
+    "ets",
+    LEARNER,
+    title="exponential smoothing",
+    **LOCAL_MODEL,
+    space={"seasonality": choice(*_SEASONALITIES)},
+)
 class ExponentialSmoothing(_Smoother):
     """Exponential smoothing, with and without a damped trend, averaged by Akaike weights."""
 
@@ -114,7 +126,13 @@ class ExponentialSmoothing(_Smoother):
         )
 
 
-@component("theta", LEARNER, **LOCAL_MODEL, space={"seasonality": choice(*_SEASONALITIES)})
+@component(
+    "theta",
+    LEARNER,
+    title="smoothing with a trend",
+    **LOCAL_MODEL,
+    space={"seasonality": choice(*_SEASONALITIES)},
+)
 class Theta(_Smoother):
     """The Theta method: simple exponential smoothing, plus half of the series' linear trend."""
 

@@ -154,6 +154,7 @@ class _SeriesScaler(TableStep):
 @component(
     "series.standardize",
     STEP,
+    title="centre and scale each series",
     takes=pasts,
     emits=PAST,
     portable=False,
@@ -199,7 +200,14 @@ class SeriesStandardizer(_SeriesScaler):
         return _rescaled(scaling, level, scale + _LEAST_SCALE)
 
 
-@component("series.mean_scale", STEP, takes=pasts, emits=PAST, portable=False)
+@component(
+    "series.mean_scale",
+    STEP,
+    title="divide by the series' mean",
+    takes=pasts,
+    emits=PAST,
+    portable=False,
+)
 class SeriesMeanScaler(_SeriesScaler):
     """Divides a series by its mean size. Zero stays zero, which suits sales that often are."""
 

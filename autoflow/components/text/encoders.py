@@ -154,7 +154,12 @@ class _VectorizingEncoder(TextStep):
 
 
 @component(
-    "encode.min_hash", STEP, emits=NUMBER, **TEXT_STEP, space={"n_components": loguniform(8, 48)}
+    "encode.min_hash",
+    STEP,
+    title="hashed spelling",
+    emits=NUMBER,
+    **TEXT_STEP,
+    space={"n_components": loguniform(8, 48)},
 )
 class MinHashEncoder(_VectorizingEncoder):
     """Min-hash of character n-grams. Suits trees."""
@@ -163,7 +168,14 @@ class MinHashEncoder(_VectorizingEncoder):
         return MinHash.of(cut, texts, width, seed)
 
 
-@component("encode.gap", STEP, emits=NUMBER, **TEXT_STEP, space={"n_components": loguniform(5, 30)})
+@component(
+    "encode.gap",
+    STEP,
+    title="spelling topics",
+    emits=NUMBER,
+    **TEXT_STEP,
+    space={"n_components": loguniform(5, 30)},
+)
 class GapEncoder(_VectorizingEncoder):
     """Gamma-Poisson topics of character n-grams."""
 
@@ -178,7 +190,13 @@ class GapEncoder(_VectorizingEncoder):
 
 
 @component(
-    "encode.similarity", STEP, emits=UNIT, **TEXT_STEP, space={"n_components": loguniform(10, 100)}
+    "encode.similarity",
+    STEP,
+    title="spelling similarity",
+    holds_rows="whole strings from some training rows",
+    emits=UNIT,
+    **TEXT_STEP,
+    space={"n_components": loguniform(10, 100)},
 )
 class SimilarityEncoder(_VectorizingEncoder):
     """N-gram similarity to `n_components` training strings or, of names, their shared words."""
@@ -200,7 +218,12 @@ class SimilarityEncoder(_VectorizingEncoder):
 
 
 @component(
-    "encode.string", STEP, emits=UNIT, **TEXT_STEP, space={"n_components": loguniform(8, 64)}
+    "encode.string",
+    STEP,
+    title="spelling patterns",
+    emits=UNIT,
+    **TEXT_STEP,
+    space={"n_components": loguniform(8, 64)},
 )
 class StringEncoder(_VectorizingEncoder):
     """Tf-idf of character n-grams, reduced by SVD."""
@@ -215,6 +238,7 @@ class StringEncoder(_VectorizingEncoder):
 @component(
     "encode.tfidf",
     STEP,
+    title="word frequencies",
     emits=UNIT,
     **TEXT_STEP,
     space={
@@ -265,6 +289,7 @@ _TERMS["both"] = _TERMS[WORD] + _TERMS[CHAR_WB]
 @component(
     "encode.ngrams",
     STEP,
+    title="words and phrases",
     emits=SPARSE,
     **TEXT_STEP,
     space={"analyzer": choice("both", WORD, CHAR_WB), "scale": loguniform(0.5, 4.0)},

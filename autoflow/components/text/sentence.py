@@ -29,6 +29,7 @@ _SECONDS_TO_LOAD = 0.5
 @component(
     "encode.sentence",
     STEP,
+    title="pretrained text vectors",
     emits=UNIT,
     **TEXT_STEP,
     extra="text",

@@ -30,7 +30,14 @@ def dates(kind: str, profile: Profile | None) -> bool:
     return kind == DATE
 
 
-@component("encode.datetime", STEP, takes=dates, emits=NUMBER, space={"harmonics": uniform(0, 4)})
+@component(
+    "encode.datetime",
+    STEP,
+    title="calendar parts",
+    takes=dates,
+    emits=NUMBER,
+    space={"harmonics": uniform(0, 4)},
+)
 class DatetimeEncoder(TableStep):
     """Elapsed days, calendar parts, and `harmonics` sine and cosine pairs for each cycle."""
 

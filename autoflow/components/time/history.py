@@ -27,6 +27,7 @@ _MAX_DAYS_BACK = 30 * 366
 @component(
     "encode.recent",
     STEP,
+    title="recent mean target",
     takes=categories,
     **FROM_THE_PAST,
     space={"half_life": loguniform(0.01, 0.3), "horizon": uniform(0.0, 0.2)},
@@ -96,7 +97,9 @@ class _History:
         return np.hstack([level, level - usual])
 
 
-@component("feature.holidays", STEP, takes=dates, keeps_input=True, **FROM_THE_PAST)
+@component(
+    "feature.holidays", STEP, title="unusual days", takes=dates, keeps_input=True, **FROM_THE_PAST
+)
 class Holidays(TableStep):
     """How unusual the target was on this day in earlier years. It needs no holiday calendar.
 

@@ -40,6 +40,7 @@ class _Timed(TargetStep):
 @component(
     "target.recent",
     TARGET_STEP,
+    title="favour recent rows",
     keeps_order=True,
     needs_time=True,
     takes_classes=True,
@@ -66,6 +67,7 @@ class RecentWeights(_Timed):
 @component(
     "target.trend",
     TARGET_STEP,
+    title="follow the trend",
     keeps_order=True,
     needs_time=True,
     space={"carry": uniform(0.0, 1.0), "memory": choice(None, 0.5, 0.2)},

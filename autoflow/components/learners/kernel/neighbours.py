@@ -18,6 +18,8 @@ _CELLS_AT_ONCE = 250_000
 @component(
     "knn",
     LEARNER,
+    title="nearest neighbours",
+    holds_rows="training rows, as encoded numbers, and their targets",
     family=DENSE,
     space={"n_neighbors": loguniform(3, 100), "power": loguniform(0.3, 4.0)},
 )

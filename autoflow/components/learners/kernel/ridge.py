@@ -213,6 +213,8 @@ class _Kernel(Learner):
 @component(
     "kernel",
     LEARNER,
+    title="kernel ridge",
+    holds_rows="training rows, as encoded numbers, and what it learnt of their targets",
     family=DENSE,
     space={
         "kernel": choice("laplace", "matern", "rbf"),
@@ -268,6 +270,8 @@ class KernelRidge(_Kernel):
 @component(
     "tuned_kernel",
     LEARNER,
+    title="self-tuning kernel ridge",
+    holds_rows="training rows, as encoded numbers, and what it learnt of their targets",
     family=DENSE,
     effort=("steps", 1),
     space={

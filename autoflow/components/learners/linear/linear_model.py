@@ -25,6 +25,7 @@ _LOG_LOSS_CURVATURE = 0.1
 @component(
     "linear",
     LEARNER,
+    title="linear model",
     family=DENSE,
     accepts_sparse=True,
     keeps_order=True,

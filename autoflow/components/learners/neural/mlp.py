@@ -141,6 +141,7 @@ _ROWS_TO_PRECONDITION = 2_500
 @component(
     "real_mlp",
     LEARNER,
+    title="neural network",
     family=DENSE,
     accepts_gaps=True,
     accepts_native=True,
@@ -266,6 +267,7 @@ _SHAPE = {
 @component(
     "mlp",
     LEARNER,
+    title="neural network",
     family=DENSE,
     space={**_SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
 )
@@ -285,6 +287,7 @@ class MLP(_ReluNetwork):
 @component(
     "tabular_nn",
     LEARNER,
+    title="neural network",
     family=DENSE,
     accepts_native=True,
     native_only=("embedding_dim",),

@@ -250,6 +250,7 @@ def _datasets(
 @component(
     "lightgbm",
     LEARNER,
+    title="boosted trees",
     **BOOSTER,
     native_only=("cat_smooth", "max_cat_to_onehot"),
     space={
@@ -320,6 +321,7 @@ def activation_in(text: str) -> str | None:
 @component(
     "hist_gradient_boosting",
     LEARNER,
+    title="boosted trees",
     **BOOSTER,
     space={
         "learning_rate": loguniform(0.04, 0.3),

@@ -36,6 +36,7 @@ _MANY_CLASSES = 30
 @component(
     "catboost",
     LEARNER,
+    title="boosted trees",
     **BOOSTER,
     extra="catboost",
     native_only=("one_hot_max_size",),

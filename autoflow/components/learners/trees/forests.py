@@ -140,14 +140,14 @@ class _Forest(Learner):
         return {key: value for key, value in vars(self).items() if key != "_sklearn_trees"}
 
 
-@component("random_forest", LEARNER, **FOREST)
+@component("random_forest", LEARNER, title="random forest", **FOREST)
 class RandomForest(_Forest):
     """scikit-learn's random forest."""
 
     sklearn_prefix = "RandomForest"
 
 
-@component("extra_trees", LEARNER, **FOREST)
+@component("extra_trees", LEARNER, title="randomised forest", **FOREST)
 class ExtraTrees(_Forest):
     """scikit-learn's extremely randomised trees."""
 

@@ -17,6 +17,7 @@ from autoflow.components.learners.trees.tree_arrays import Nodes, Trees
 @component(
     "xgboost",
     LEARNER,
+    title="boosted trees",
     **BOOSTER,
     extra="xgboost",
     space={
