@@ -50,7 +50,7 @@ def test_an_edge_gets_no_credit_for_a_change_of_learner(table):
     }
     model = quick(space, regression=True, max_trials=2).fit(X[["size", "code"]], y)
     worth = model.edge_worth().set_index("edge")
-    assert worth.verdict["num->num"] == "unknown"
+    assert "num->num" not in worth.index
     assert worth.alternative["num->target"] == "knn"
 
 

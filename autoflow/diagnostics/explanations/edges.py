@@ -1,9 +1,10 @@
-"""What each edge of the best workflow was worth, from trials that chose otherwise."""
+"""Measures what each choice of the best workflow gained over the best alternative that ran."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,111 +14,135 @@ from autoflow.outcome import SearchResult
 from autoflow.search.trial import COMPLETE, Trial
 from hdl.edges import Edge
 
-ONE_EDGE, ESTIMATED, UNTRIED = "one edge changed", "estimated from trials", "no alternative tried"
-_MOST_ANCHORS = 20
+ONE_EDGE, ESTIMATED = "one edge changed", "estimated from trials"
+CLEAR, WITHIN_NOISE, ONE_FOLD = "clear", "within noise", "one fold only"
 
 
 class _Worth(NamedTuple):
     edge: str
     chosen: str
-    alternative: str | None = None
-    worth: float = math.nan
-    std_error: float = math.nan
-    verdict: str = "unknown"
-    method: str = UNTRIED
-    folds: int = 0
-    other_changes: int = 0
+    alternative: str
+    worth: float
+    std_error: float
+    verdict: str
+    method: str
+    folds: int
+    other_changes: int
+
+
+class _Comparison(NamedTuple):
+    """Holds a trial that made the best workflow's choice, and a trial that made another."""
+
+    chosen: Trial
+    alternative: Trial
+    # Of shape (folds,): the first trial's score minus the second's, on the folds that both ran.
+    gains: np.ndarray
 
 
 def edge_worth(record: SearchResult) -> pd.DataFrame:
-    comparer = _Comparer(record)
+    """Return a row for each edge of the best workflow whose worth the trials can tell.
+
+    A step is judged only by two trials that differ in nothing else. A learner is judged together
+    with its own preprocessing, since each learner needs other steps.
+    """
     best = record.trials[record.best]
-    rows = [
-        comparer.worth(edge)
-        for edge in best.workflow.edges
-        if ("learner" if edge.is_learner else f"{best.learner}: {edge.key}") in best.answers
-    ]
+    scored = [trial for trial in record.trials if not math.isnan(trial.partial_score)]
+    settings = {trial.number: _settings(trial) for trial in [*scored, best]}
+    rows = []
+    for edge in best.workflow.edges:
+        if edge.is_learner:
+            found = _against_best_other_learner(best, scored)
+        else:
+            found = _against_best_other_step(edge, best, scored, settings)
+        if found is not None:
+            rows.append(_worth(edge, found, best, settings))
     return pd.DataFrame(rows, columns=_Worth._fields).astype({"worth": float, "std_error": float})
 
 
 def remarks(worth: pd.DataFrame) -> dict[str, str]:
-    """A line for each edge of the picture."""
+    """Return, by edge, the line that the workflow's picture shows under the chosen step."""
     return {
-        row.edge: f"{'worth' if row.method == ONE_EDGE else 'estimated worth'} "
-        + _rounded(row.worth, sign=True)
-        + (f" ± {_rounded(row.std_error)}" if row.std_error >= 0 else "")
-        for row in worth.dropna(subset="worth").itertuples()
+        row.edge: f"score {_rounded(row.worth, sign=True)}"
+        + ("" if math.isnan(row.std_error) else f" ± {_rounded(row.std_error)}")
+        + " against the best other tried"
+        for row in worth.itertuples()
     }
 
 
-class _Comparer:
-    def __init__(self, record: SearchResult) -> None:
-        self._best = record.trials[record.best]
-        self._scored = [trial for trial in record.trials if not math.isnan(trial.partial_score)]
-        self._settings = {
-            trial.number: {edge.key: repr(edge.to_dict()) for edge in trial.workflow.edges}
-            for trial in self._scored
-        }
-        complete = (trial for trial in self._scored if trial.status == COMPLETE)
-        self._anchors = sorted(complete, key=lambda t: -t.score)[:_MOST_ANCHORS] or [self._best]
-
-    def _pairs(self, edge: Edge) -> list[tuple[Trial, Trial]]:
-        """A trial that has the edge's candidate, and one that has another."""
-        label, best = edge.candidates[0].label, self._best
-        others = [t for t in self._scored if dict(t.choices).get(edge.key, label) != label]
-        keeping = [best]
-        if not edge.is_learner:
-            # A change of learner would drown what any other edge is worth.
-            others = [t for t in others if t.learner == best.learner]
-            keeping = [
-                t
-                for t in self._anchors
-                if t.learner == best.learner and (edge.key, label) in t.choices
-            ]
-        return [(a, b) for a in keeping for b in others if len(_differences(a, b))]
-
-    def worth(self, edge: Edge) -> _Worth:
-        def rank(pair: tuple[Trial, Trial]) -> tuple[Any, ...]:
-            """The nearest pair, then the strongest alternative. A learner keeps its features."""
-            differences = _differences(*pair)
-            apart = 0 if edge.is_learner else self._other_changes(edge, *pair)
-            return apart, pair[0] is not self._best, -len(differences), differences.mean()
-
-        unknown, pairs = _Worth(edge.key, edge.candidates[0].label), self._pairs(edge)
-        if not pairs:
-            return unknown
-        kept, other = min(pairs, key=rank)
-        differences, apart = _differences(kept, other), self._other_changes(edge, kept, other)
-        return unknown._replace(
-            alternative=dict(other.choices)[edge.key],
-            worth=differences.mean(),
-            std_error=stats.sem(differences) if len(differences) > 1 else math.nan,
-            verdict=_verdict(differences, is_alone=edge.is_learner or not apart),
-            method=ONE_EDGE if kept is self._best and not apart else ESTIMATED,
-            folds=len(differences),
-            other_changes=apart,
-        )
-
-    def _other_changes(self, edge: Edge, kept: Trial, other: Trial) -> int:
-        ours, theirs = self._settings[kept.number], self._settings[other.number]
-        keys = (ours.keys() | theirs.keys()) - {edge.key}
-        return sum(ours.get(key) != theirs.get(key) for key in keys)
+def _settings(trial: Trial) -> dict[str, str]:
+    """Return each edge's candidate with its parameters, as text that can be compared."""
+    return {edge.key: repr(edge.to_dict()) for edge in trial.workflow.edges}
 
 
-def _verdict(differences: np.ndarray, is_alone: bool) -> str:
-    if len(differences) == 1:
-        return "one fold only"
-    if abs(differences.mean()) <= stats.t.ppf(0.975, len(differences) - 1) * stats.sem(differences):
-        return "within noise"
-    return "clear" if is_alone else "mixed with other changes"
+def _against_best_other_learner(best: Trial, scored: list[Trial]) -> _Comparison | None:
+    found = list(_comparisons([best], [t for t in scored if t.learner != best.learner]))
+    # Among many trials that stopped early, the best on its few folds is mostly the luckiest.
+    complete = [each for each in found if each.alternative.status == COMPLETE]
+    return _closest(complete or found)
 
 
-def _differences(kept: Trial, other: Trial) -> np.ndarray:
-    differences = np.array(
-        [kept.fold_scores.get(fold, np.nan) - score for fold, score in other.fold_scores.items()]
+def _against_best_other_step(
+    edge: Edge, best: Trial, scored: list[Trial], settings: dict[int, dict[str, str]]
+) -> _Comparison | None:
+    label = edge.candidates[0].label
+    alike_elsewhere: dict[object, list[Trial]] = {}
+    for trial in scored:
+        if trial.learner == best.learner and edge.key in settings[trial.number]:
+            elsewhere = [item for item in settings[trial.number].items() if item[0] != edge.key]
+            alike_elsewhere.setdefault((trial.train_rows, *elsewhere), []).append(trial)
+    by_alternative: dict[str, list[_Comparison]] = {}
+    for trials in alike_elsewhere.values():
+        same = [trial for trial in trials if (edge.key, label) in trial.choices]
+        for found in _comparisons(same, [trial for trial in trials if trial not in same]):
+            by_alternative.setdefault(dict(found.alternative.choices)[edge.key], []).append(found)
+    # Where an alternative ran within the best workflow itself, that is the comparison to trust.
+    candidates = []
+    for comparisons in by_alternative.values():
+        candidates += [each for each in comparisons if each.chosen is best] or comparisons
+    return _closest(candidates)
+
+
+def _comparisons(chosen: list[Trial], alternatives: list[Trial]) -> Iterator[_Comparison]:
+    """Yield each pair of trials that has a fold in common."""
+    for first in chosen:
+        for second in alternatives:
+            scores = second.fold_scores.items()
+            gains = np.array([first.fold_scores.get(fold, np.nan) - s for fold, s in scores])
+            if np.isfinite(gains).any():
+                yield _Comparison(first, second, gains[np.isfinite(gains)])
+
+
+def _closest(comparisons: list[_Comparison]) -> _Comparison | None:
+    """Return the one whose alternative did best. A single fold counts only if there is no more."""
+    reliable = [each for each in comparisons if len(each.gains) > 1] or comparisons
+    return min(reliable, key=lambda each: each.gains.mean(), default=None)
+
+
+def _worth(
+    edge: Edge, found: _Comparison, best: Trial, settings: dict[int, dict[str, str]]
+) -> _Worth:
+    ours, theirs = settings[found.chosen.number], settings[found.alternative.number]
+    other_edges = (ours.keys() | theirs.keys()) - {edge.key}
+    other_changes = sum(ours.get(key) != theirs.get(key) for key in other_edges)
+    worth, folds = found.gains.mean(), len(found.gains)
+    std_error, verdict = math.nan, ONE_FOLD
+    if folds > 1:
+        std_error = stats.sem(found.gains)
+        is_clear = abs(worth) > stats.t.ppf(0.975, folds - 1) * std_error
+        verdict = CLEAR if is_clear else WITHIN_NOISE
+    return _Worth(
+        edge=edge.key,
+        chosen=edge.candidates[0].label,
+        alternative=dict(found.alternative.choices)[edge.key],
+        worth=worth,
+        std_error=std_error,
+        verdict=verdict,
+        method=ONE_EDGE if found.chosen is best and not other_changes else ESTIMATED,
+        folds=folds,
+        other_changes=other_changes,
     )
-    return differences[np.isfinite(differences)]
 
 
 def _rounded(number: float, sign: bool = False) -> str:
+    """Format a number with two significant digits."""
     return np.format_float_positional(number, 2, fractional=False, sign=sign, trim="-")
