@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from autoflow.diagnostics.drift.summary import Summary
 from autoflow.diagnostics.leakage.checks import LeakChecks
@@ -38,6 +39,8 @@ class SearchResult:
     task: Task | None = None
     # The columns that `sample_weight` and `groups` named.
     named: dict[str, Hashable] | None = None
+    # When `fit` or the last `refit` ended, in ISO 8601 and UTC. Release 0.2 did not keep it.
+    fitted_at: str | None = None
 
     def __post_init__(self) -> None:
         self.manager.space = self.space
@@ -53,3 +56,8 @@ class Fitted:
     model: Model
     best_workflow: Workflow
     out_of_fold: OutOfFold = field(default_factory=OutOfFold)
+
+
+def now() -> str:
+    """Return the time as `fitted_at` holds it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")

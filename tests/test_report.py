@@ -55,7 +55,7 @@ def test_the_report_is_self_contained_and_text_stays_text(table, tmp_path, label
     assert all(link.startswith(("#", "data:")) for link in page.links)
     text = " ".join(page.texts)
     shown = ["<script>", 'a"->b', "<u>red", "A model of <s>", plot, "Error over time", "<i>"]
-    assert all(part in text for part in [*shown, "naive baseline", "'same' is set aside"])
+    assert all(part in text for part in [*shown, "baseline", "'same' is set aside"])
 
 
 def test_the_first_screen_has_scores_directions_and_what_was_checked(tmp_path):
@@ -65,7 +65,7 @@ def test_the_first_screen_has_scores_directions_and_what_was_checked(tmp_path):
     model.threshold_ = 0.2
     page = report_of(model, tmp_path)
     scores, worries = section(page, "scores"), section(page, "worries")
-    assert "ROC AUC" in scores and "new rows" not in scores.partition("The search")[0]
+    assert "ROC AUC" in scores and "new rows" not in scores.lower()
     assert re.search(r"predicts risky when .* threshold 0\.2\. .* counted at 0\.5", scores)
     assert re.search(
         "risky: a: higher values raise it b: higher values lower", section(page, "effects")
@@ -82,7 +82,6 @@ def test_a_leak_drift_and_worse_scores_are_worries(tmp_path):
     worries = section(page, "worries")
     assert worries.count("looks like a copy of the target") == 1
     assert "Drift. Column 'after'" in worries and "Worse on new rows" in worries
-    assert "Column importance" in page.texts
 
 
 def test_a_model_with_no_summary_says_what_a_refit_would_add(tmp_path):

@@ -24,17 +24,10 @@ def scores_by_segment(
 ) -> pd.DataFrame:
     """Return a row for each value of `by`: its count of rows, its scores, and its mean outcomes.
 
-    `by` is a column's name, a list of names, or a value for each row. Missing values are a segment.
+    `by` is as for `segments_of`.
     """
-    keys = _keys(frame, by)
-    grouped = pd.Series(np.arange(len(frame))).groupby(keys, dropna=False, observed=True)
-    sizes = grouped.size()
-    if len(sizes) > MAX_SEGMENTS:
-        raise ValueError(
-            f"by makes {len(sizes):,} segments, and the limit is {MAX_SEGMENTS:,}. Put its values "
-            "into bins, as pandas.qcut does."
-        )
-    order = np.argsort(grouped.ngroup().to_numpy(), kind="stable")
+    sizes, codes = segments_of(frame, by)
+    order = np.argsort(codes, kind="stable")
     outcomes = _outcomes(target, predicted, decided)
     weights = np.ones(len(frame)) if target.weights is None else target.weights
     lines = []
@@ -49,6 +42,22 @@ def scores_by_segment(
     scores = pd.DataFrame(lines, sizes.index)
     scores.insert(0, "rows", sizes.to_numpy())
     return scores
+
+
+def segments_of(frame: pd.DataFrame, by: Any) -> tuple[pd.Series, np.ndarray]:
+    """Return the number of rows in each segment, and each row's position among the segments.
+
+    `by` is a column's name, a list of names, or a value for each row. Missing values are a segment.
+    """
+    keys = _keys(frame, by)
+    grouped = pd.Series(np.arange(len(frame))).groupby(keys, dropna=False, observed=True)
+    sizes = grouped.size()
+    if len(sizes) > MAX_SEGMENTS:
+        raise ValueError(
+            f"by makes {len(sizes):,} segments, and the limit is {MAX_SEGMENTS:,}. Put its values "
+            "into bins, as pandas.qcut does."
+        )
+    return sizes, grouped.ngroup().to_numpy()
 
 
 def _keys(frame: pd.DataFrame, by: Any) -> list[pd.Series]:

@@ -23,6 +23,11 @@ def cell(value: float, profile: Profile) -> str:
     return number(value, profile.kind)
 
 
+def count(number: int, noun: str) -> str:
+    """Put a number before a noun whose plural ends in "s"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def share(value: float) -> str:
     """Format a percentage, which is never rounded to 0% or 100%."""
     if 0 < value < 0.005:

@@ -56,11 +56,17 @@ class Blend:
             return None
         return decision.threshold_of(self.class_scales, 2, self.positive)
 
+    def cutoff_for(self, position: int) -> float:
+        """Return the probability from which the class at this position among two is predicted."""
+        return decision.threshold_of(self.class_scales, 2, position)
+
     def describe(self) -> list[str]:
         """Name each stage in a few words, for pictures and the report."""
         lines = ["weighted mean"]
         if self.stack:
-            lines.append("linear stack" if self.stack.reads_members else "calibrated")
+            lines.append(
+                "corrected by a linear model" if self.stack.reads_members else "calibrated"
+            )
         if self.calibration:
             lines.append("calibrated on recent rows")
         if self.class_scales is not None:

@@ -44,6 +44,8 @@ class Model:
     blend: Blend
     intervals: Intervals | None = None
     gate: Gate | None = None
+    # A digest of what was fitted, from which `model_id` is made. Release 0.2 did not keep one.
+    fingerprint: str = ""
 
     @property
     def classes(self) -> np.ndarray | None:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from autoflow.diagnostics.cutoffs import Cutoffs, ks_statistic
 from autoflow.diagnostics.drift.predictions import PredictionSummary
+from autoflow.diagnostics.rates import Rates, decile_rates, overall_rates, weights_of
 from autoflow.diagnostics.scores import usual_scores
 from autoflow.diagnostics.timeline import Timeline, timeline_of
 from autoflow.ensemble.blend import Blend
@@ -14,6 +16,7 @@ from autoflow.manager.table import Table
 from autoflow.model.situations import Situation
 from autoflow.records import record
 from autoflow.task.metric import Metric
+from autoflow.task.target import Target
 
 _CURVE_POINTS = 101
 _MOST_CURVES = 10
@@ -46,6 +49,15 @@ class ValidationSummary:
     predictions: PredictionSummary | None = None
     # The rows of `validation_`. Release 0.2 did not measure them.
     situations: tuple[Situation, ...] = ()
+    # Observed against predicted: in all rows or for each of many classes, and else also by decile.
+    rates: Rates | None = None
+    deciles: Rates | None = None
+    # Two classes: the Kolmogorov-Smirnov statistic.
+    ks: float | None = None
+    # Two classes. `calibrate` replaces them with those of its own rows.
+    cutoffs: Cutoffs | None = None
+    # Whether the rows had weights. Only `confusion` and `predictions` ignore them.
+    is_weighted: bool = False
 
 
 def evidence_of(
@@ -71,15 +83,23 @@ def evidence_of(
         score,
         baseline,
         scores=usual_scores(predicted, decided, target, metric.positive),
-        timeline=timeline_of(predicted, target, table, rows),
+        timeline=timeline_of(predicted, target, table, rows, metric.positive),
         predictions=PredictionSummary.of(predicted, decided, target.values, target.task),
+        rates=overall_rates(predicted, target, metric.positive),
+        deciles=decile_rates(predicted, target, metric.positive) if target.n_classes < 3 else None,
+        is_weighted=target.weights is not None,
     )
     if target.classes is None:
-        return replace(common, residuals=_residuals(predicted[:, 0], target.values))
-    threshold = (
-        (0.5 if blend.threshold is None else blend.threshold) if predicted.shape[1] == 2 else None
-    )
-    return _with_classes(replace(common, threshold=threshold), predicted, decided, target.values)
+        return replace(common, residuals=_residuals(predicted[:, 0], target))
+    if (positive := metric.positive) is not None:
+        scores = predicted[:, positive]
+        common = replace(
+            common,
+            threshold=blend.cutoff_for(blend.positive),
+            ks=ks_statistic(scores, target, positive),
+            cutoffs=Cutoffs.of(scores, target, positive, blend.cutoff_for(positive)),
+        )
+    return _with_classes(common, predicted, decided, target)
 
 
 def score_of(predicted: np.ndarray, blend: Blend, metric: Metric, rows: np.ndarray) -> float:
@@ -89,33 +109,40 @@ def score_of(predicted: np.ndarray, blend: Blend, metric: Metric, rows: np.ndarr
     return metric(predicted, rows)
 
 
-def _residuals(predicted: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+def _residuals(predicted: np.ndarray, target: Target) -> tuple[np.ndarray, ...]:
+    y = target.values
     ends = [np.quantile(values, [0.002, 0.998]) for values in (predicted, y - predicted)]
     bounds = [(low, max(high, low + 1e-6 * (1 + abs(low)))) for low, high in ends]
-    return np.histogram2d(predicted, y - predicted, _RESIDUAL_BINS, bounds)
+    return np.histogram2d(predicted, y - predicted, _RESIDUAL_BINS, bounds, weights=target.weights)
 
 
 def _with_classes(
-    common: ValidationSummary, predicted: np.ndarray, decided: np.ndarray, y: np.ndarray
+    common: ValidationSummary, predicted: np.ndarray, decided: np.ndarray, target: Target
 ) -> ValidationSummary:
-    classes = predicted.shape[1]
-    counts = np.bincount(y, minlength=classes)
+    y, weights, classes = target.values, weights_of(target), predicted.shape[1]
+    counts = np.bincount(y, weights, classes)
     shown = (
         [1] if classes == 2 else sorted(np.argsort(-counts, kind="stable")[:_MOST_CURVES].tolist())
     )
-    roc = {at: _roc(predicted[:, at], y == at) for at in shown if 0 < counts[at] < len(y)}
+    shown = [at for at in shown if 0 < counts[at] < counts.sum()]
+    roc = {at: _roc(predicted[:, at], y == at, weights) for at in shown}
     confusion = np.bincount(y * classes + decided, minlength=classes**2)
     # With more than two classes, it is the confidence in the likeliest that is checked.
     picked = np.ones(len(y), int) if classes == 2 else predicted.argmax(axis=1)
     confidence = predicted[np.arange(len(y)), picked]
-    bins = np.array_split(np.argsort(confidence), min(_CALIBRATION_BINS, 1 + len(y) // 20))
-    said, found = np.array([(confidence[b].mean(), (y == picked)[b].mean()) for b in bins]).T
+    order = np.argsort(confidence)
+    order = order[weights[order] > 0]
+    bins = np.array_split(order, min(_CALIBRATION_BINS, 1 + len(order) // 20))
+    said, found = (
+        np.array([np.average(values[rows], weights=weights[rows]) for rows in bins])
+        for values in (confidence, y == picked)
+    )
     square = confusion.reshape(classes, classes).astype(np.int32)
     return replace(common, roc=roc, calibration=(said, found), confusion=square)
 
 
-def _roc(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
+def _roc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
     from sklearn.metrics import roc_curve
 
-    false_rates, true_rates, _ = roc_curve(positive, scores)
+    false_rates, true_rates, _ = roc_curve(positive, scores, sample_weight=weights)
     return np.interp(np.linspace(0, 1, _CURVE_POINTS), false_rates, true_rates)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from autoflow.hdl.workflow_space import written
+from autoflow.model.identity import model_id
 from autoflow.outcome import Fitted, SearchResult
 
 
 def outline(record: SearchResult, fitted: Fitted) -> dict[str, Any]:
     classes = fitted.model.classes
     return {
+        "model_id": model_id(fitted.model),
+        "fitted_at": record.fitted_at,
         "task": record.manager.task,
         "target": str(record.target_name),
         "classes": None if classes is None else classes.tolist(),

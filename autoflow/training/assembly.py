@@ -19,6 +19,7 @@ from autoflow.ensemble.stacking import fit_stack
 from autoflow.ensemble.threshold import choose_class_scales, cost_scales
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
+from autoflow.model.identity import fingerprint_of
 from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model, interval_features
 from autoflow.model.situations import OutOfFold
@@ -173,6 +174,8 @@ class Assembly:
         if self._target.classes is None:
             intervals = self._intervals(predicted, sample, settings.seed)
         model = model.changed(blend=blend, intervals=intervals, gate=gate)
+        packed = (fold for member in chosen for fold in member.models)
+        model = model.changed(fingerprint=fingerprint_of(model, packed))
         model.warm_up(self._table.take(self._rows[:1]))
         return Assembled(
             model,

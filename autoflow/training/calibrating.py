@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from autoflow.diagnostics.cutoffs import Cutoffs
 from autoflow.diagnostics.drift.predictions import PredictionSummary
 from autoflow.ensemble.calibration import Calibration
 from autoflow.ensemble.threshold import choose_class_scales
@@ -61,6 +62,11 @@ def calibrate(
     decided = model.blend.decide(predicted)
     predictions = PredictionSummary.of(predicted, decided, target.values, model.task)
     evidence = replace(record.evidence, predictions=predictions)
+    if target.n_classes == 2:
+        positive = model.blend.positive
+        threshold = model.blend.cutoff_for(positive)
+        cutoffs = Cutoffs.of(predicted[:, positive], target, positive, threshold)
+        evidence = replace(evidence, cutoffs=cutoffs)
     return replace(record, evidence=evidence), replace(fitted, model=model)
 
 

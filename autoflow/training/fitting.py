@@ -17,7 +17,7 @@ from autoflow.hdl.hdl_constructor import HDL_Constructor
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import as_frame
 from autoflow.manager.problem import FitArguments, Problem
-from autoflow.outcome import Fitted, SearchResult
+from autoflow.outcome import Fitted, SearchResult, now
 from autoflow.search.policy import budget
 from autoflow.search.search import Search, SearchConfig
 from autoflow.search.trial import Trial
@@ -122,6 +122,7 @@ def search_and_fit(
         leaks=leaks,
         task=target.task,
         named=problem.named,
+        fitted_at=now(),
     )
     workflow = as_workflow(best, packed, schema, target.task, settings.seed)
     return record, Fitted(model, workflow, out_of_fold)

@@ -16,7 +16,7 @@ from autoflow.diagnostics.drift.summary import summarise
 from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.manager.frames import locate
 from autoflow.manager.problem import FitArguments, Problem
-from autoflow.outcome import Fitted, SearchResult
+from autoflow.outcome import Fitted, SearchResult, now
 from autoflow.related.schema import with_features
 from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
@@ -116,7 +116,9 @@ def _fit_again(
     )
     workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
     summary = summarise(schema, table, target).of_columns(model.schema)
-    record = replace(record, evidence=evidence, summary=summary, leaks=leaks, task=target.task)
+    record = replace(
+        record, evidence=evidence, summary=summary, leaks=leaks, task=target.task, fitted_at=now()
+    )
     return record, Fitted(model, workflow, out_of_fold)
 
 

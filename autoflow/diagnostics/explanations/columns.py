@@ -7,13 +7,13 @@ import pandas as pd
 
 from autoflow.components.base.step import sample_rows
 from autoflow.diagnostics.columns import labels_of
-from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped, strongest_columns
+from autoflow.diagnostics.explanations.mixing import Predict, predict_swapped
 from autoflow.ensemble.blend import Blend
 from autoflow.manager.table import Table
 from autoflow.model.validation_summary import score_of
 from autoflow.task.metric import Metric
 
-MOST_ROWS = 2_000
+_MAX_ROWS = 2_000
 
 
 def permutation_importance(
@@ -22,18 +22,12 @@ def permutation_importance(
     table: Table,
     metric: Metric,
     repeats: int,
-    most_rows: int = MOST_ROWS,
-    most_columns: int | None = None,
 ) -> pd.DataFrame:
-    """Return the mean and the spread of the fall in the score when each column is shuffled.
-
-    Of a table with more than `most_columns`, only so many of the strongest are measured.
-    """
-    measured = strongest_columns(predict, table, most_columns or len(table.columns))
-    rows, random = sample_rows(table.rows, most_rows, 0), np.random.default_rng(0)
+    """Return the mean and the spread of the fall in the score when each column is shuffled."""
+    rows, random = sample_rows(table.rows, _MAX_ROWS, 0), np.random.default_rng(0)
     unshuffled_score = score_of(predict(table.take(rows)), blend, metric, rows)
     repeated_rows, drops = np.tile(rows, repeats), np.zeros((len(table.columns), repeats))
-    for at in measured:
+    for at in range(len(table.columns)):
         donors = np.concatenate([random.permutation(rows) for _ in range(repeats)])
         predicted = predict_swapped(predict, table, repeated_rows, np.full(len(donors), at), donors)
         drops[at] = [
@@ -43,4 +37,4 @@ def permutation_importance(
     found = pd.DataFrame(
         {"importance": drops.mean(axis=1), "std": drops.std(axis=1)}, labels_of(table)
     )
-    return found.iloc[measured].sort_values("importance", ascending=False, kind="stable")
+    return found.sort_values("importance", ascending=False, kind="stable")

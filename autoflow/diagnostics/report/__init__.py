@@ -1,1 +1,1 @@
-"""What a search found, for people: pictures, the worth of each edge and the HTML page."""
+"""The HTML report: its figures, tables, plots and warnings, and the page that holds them."""

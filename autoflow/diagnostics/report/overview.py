@@ -1,4 +1,4 @@
-"""The scores and the columns on the report's first screen, ready for its template."""
+"""Prepares the scores and the ranking of columns for the report's first screen."""
 
 from __future__ import annotations
 
@@ -11,74 +11,75 @@ from autoflow.diagnostics.drift.summary import Summary
 from autoflow.diagnostics.explanations.background import drawn_rows
 from autoflow.diagnostics.explanations.effects import MISSING_LABEL, Effect, effects
 from autoflow.diagnostics.explanations.mixing import Predict
+from autoflow.diagnostics.report.metrics import MetricWords, words_for
 from autoflow.manager.table import Table
 from autoflow.model.model import Model
 from autoflow.model.validation_summary import ValidationSummary
 
-_SHOWN_COLUMNS = 8
-# In a box of this width and height.
+_SHOWN_COLUMNS = 10
+# The width and height in pixels of the sketch of a column's curve.
 _SKETCH = 64, 22
-_TITLES = {
-    "roc_auc": "ROC AUC",
-    "roc_auc_ovr": "ROC AUC, mean of classes",
-    "neg_brier_score": "Brier score",
-    "neg_root_mean_squared_error": "RMSE",
-    "neg_mean_absolute_percentage_error": "mean relative error",
-    "r2": "R²",
-    "f1": "F1",
-    "f1_macro": "F1, mean of classes",
-}
 
 
 class ScoreLine(NamedTuple):
-    name: str
-    title: str
-    # An error is shown without the minus that its scorer gives it.
-    is_error: bool
+    words: MetricWords
+    # The score in validation, and then perhaps on the new rows. Errors are positive.
     values: list[float]
 
 
 class ColumnLine(NamedTuple):
     name: str
-    # Its effect, over that of the column with the largest.
+    # The size of its effect as a share of the largest, and in the unit of the prediction.
     share: float
     size: float
     direction: str
-    # The points of a sketch of its curve, of which the first `joined` are on a line.
+    # The points of a sketch of its curve, of which the first `joined` lie on a line.
     points: list[tuple[float, float]]
     joined: int
+    # The curve's values as text, which a browser shows under the pointer.
     hint: str
 
 
 def score_lines(evidences: list[ValidationSummary]) -> list[ScoreLine]:
-    """The model's own metric first, with a value from each of `evidences`."""
-    scores = [{e.metric: e.score} | e.scores | {e.metric: e.score} for e in evidences]
-    lines = []
-    for name in dict.fromkeys(name for some in scores for name in some):
-        is_error = name.startswith("neg_")
-        title = _TITLES.get(name, name.removeprefix("neg_").replace("_", " "))
-        values = [some.get(name, math.nan) * (-1 if is_error else 1) for some in scores]
-        lines.append(ScoreLine(name, title, is_error, values))
-    return lines
+    """Return a line for each metric, the model's own first, with a value from each summary."""
+    scores = list(map(_all_scores, evidences))
+    # The new rows set the order, since they may have more metrics than an old model kept.
+    names = dict.fromkeys(name for some in reversed(scores) for name in some)
+    return [
+        ScoreLine(words, [words.shown(some.get(name, math.nan)) for some in scores])
+        for name, words in zip(names, map(words_for, names))
+    ]
+
+
+def _all_scores(evidence: ValidationSummary) -> dict[str, float]:
+    scores = {evidence.metric: evidence.score}
+    for name, score in evidence.scores.items():
+        scores.setdefault(name, score)
+        if name == "roc_auc":
+            scores["gini"] = 2 * score - 1
+            if evidence.ks is not None:
+                scores["ks"] = evidence.ks
+    return scores
 
 
 def column_lines(
     model: Model, predict: Predict, summary: Summary | None, rows: Table | None, output: int | None
 ) -> list[ColumnLine] | None:
-    """Measured on `rows`, or on rows drawn from the summary. None if there are neither."""
+    """Rank the columns on `rows`, or on rows drawn from `summary`. With neither, return None."""
     if rows is None:
         if summary is None:
             return None
         rows = drawn_rows(model.schema, summary)
     found = effects(predict, rows, output, _SHOWN_COLUMNS)
-    # One scale for all sketches, so that a faint curve looks faint.
+    # All sketches share one scale, so that a faint curve looks faint.
     span = max((np.ptp(effect.curve) for effect in found if len(effect.curve)), default=0)
     lines = []
     for effect in found:
         direction = effect.direction
         if output is None and model.classes is not None and len(effect.curve) > 1:
             direction = f"for class {model.classes.tolist()[effect.output]!r}, {direction}"
-        joined = 0 if effect.profile.style is None else len(effect.values)
+        # Only numbers and dates lie on a line. A missing value is a dot of its own.
+        joined = sum(value != MISSING_LABEL for value in effect.values)
         lines.append(
             ColumnLine(
                 effect.profile.name,
@@ -86,7 +87,7 @@ def column_lines(
                 effect.size,
                 direction,
                 _points(effect, span),
-                joined - (joined > 0 and effect.values[-1] == MISSING_LABEL),
+                0 if effect.profile.style is None else joined,
                 ", ".join(f"{value}: {y:.3g}" for value, y in zip(effect.values, effect.curve)),
             )
         )
