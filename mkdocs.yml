@@ -58,6 +58,7 @@ nav:
   - Kinds of problem:
       - recipes.md
       - text.md
+      - related.md
   - Using a model:
       - trust.md
       - serving.md
