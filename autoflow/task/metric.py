@@ -233,7 +233,8 @@ class Metric:
         return ValueError(f"The metric {self.name} cannot score {about}: {error} Choose another.")
 
     def _has_word_labels(self) -> bool:
-        return any(isinstance(label, str) for label in np.ravel(self.target.classes).tolist())
+        classes = self.target.classes
+        return classes is not None and any(isinstance(label, str) for label in classes.tolist())
 
 
 def _takes_an_estimator(function: Any) -> bool:
