@@ -40,35 +40,41 @@ _PARAMETERS = """
     Parameters
     ----------
     DAG_workflow : "auto", "portable", "seed", dict, or the path of a JSON or YAML file
-        The workflow space, in HDL.
+        The search space: the steps and learners to choose among.
     time_limit : float or None
         Wall-clock seconds for all of `fit`. None needs `max_trials`, and makes runs repeatable.
     max_trials : int, optional
-        The search stops at whichever limit comes first. Trials in the `store` count.
+        The most workflows to try, those in the `store` included. The search stops at whichever
+        limit comes first.
     metric : scikit-learn scorer or its name, optional
-        Higher is better. By default log loss, or RMSE. It picks the loss that learners minimise.
+        What the search maximises. By default it is log loss for classes, and RMSE for a number.
+        It also picks the loss that learners minimise.
     monotonic_cst : dict, optional
         {"duration": 1, "income": -1}: with all else equal, the prediction (for two classes, the
         probability of `pos_label`) never falls (1) or never rises (-1) as the column grows.
     cv : int, splitter or list of (train, valid) positions, optional
-        By default chosen by the table's size.
+        The folds that score each workflow. By default they suit the table's size and the time.
     max_ensemble_size : int
         The most workflows in the final model. 1 keeps the best alone.
     max_predict_ms : float, optional
         The most milliseconds that predicting one row may take on this machine.
     n_jobs : int
-        Cores in all, threads included. -1 is all that the machine or container allows.
+        The number of cores, threads included. -1 is all that the machine or container allows.
     random_state : int
+        The seed of the folds, the search and the learners.
     store : path, optional
         A folder that keeps the search, so that it can resume.
     client : dask.distributed.Client, optional
         Runs the trials on its cluster.
     trial_time_limit : float, optional
-        A trial that runs for more seconds is killed. By default, one far past its share is.
+        The seconds after which a trial is killed. By default, a trial is killed once it is far
+        past its share of `time_limit`.
     memory_limit : float (MB) or str such as "4GB", optional
-        For each worker process. By default, its share of what is free.
-    highR_nan_threshold, highC_cat_threshold : float
-        See `DataManager`.
+        The memory that each worker process may use. By default, its share of what is free.
+    highR_nan_threshold : float
+        A column with a higher share of missing values goes to the group `highR_nan`.
+    highC_cat_threshold : float
+        A column of categories with more distinct values per row goes to the group `highC_cat`.
     verbose : int
         1 shows a progress bar; 0 is silent.
     """
@@ -140,11 +146,17 @@ class _AutoFlow(Inspection, Saveable):
 
         Parameters
         ----------
-        X : table, or the path of a CSV, TSV, Parquet or xlsx file
-        y, sample_weight, groups : array or column name
-            Rows go by position. Rows of one of `groups` are never on both sides of a fold.
+        X : table of shape (n_rows, n_columns), or the path of a CSV, TSV, Parquet or xlsx file
+            The training rows. Strings, dates and missing values need no preparation.
+        y : column name, or array of shape (n_rows,)
+            The target. Arrays are matched to the rows by position.
         column_descriptions : dict, optional
-            See `DataManager`.
+            Columns that are not features, as in `{"id": "loan_id", "ignore": ["fee"]}`, and
+            columns to put in a feature group, as in `{"cat": ["zip"]}`.
+        sample_weight : column name, or array of shape (n_rows,), optional
+            How much each row counts, in training and in scores.
+        groups : column name, or array of shape (n_rows,), optional
+            Rows with the same value are never on both sides of a fold.
         time_column : column name, optional
             The dates or numbers that order the rows. The model is validated on, and made for, rows
             later than those that it learns from.
@@ -157,7 +169,7 @@ class _AutoFlow(Inspection, Saveable):
             their rows from before each row's `time_column`. Every method that takes rows then
             takes these tables too, as `related`.
         start_from : fitted model or its path, optional
-            Its members' workflows are tried first, as far as this space contains them. A path is
+            The workflows of its ensemble are tried first, if this space contains them. A path is
             not trusted: for a model with steps of your own, pass `load(path, trusted=True)`.
         """
         started = time.monotonic()
@@ -183,10 +195,18 @@ class _AutoFlow(Inspection, Saveable):
         groups: Any = None,
         related: Any = None,
     ) -> Self:
-        """Train the chosen workflows on these rows, with no search.
+        """Train the chosen workflows on new rows, with no search, and return the model.
 
-        The target, the time, the weights and the groups default to the columns that held them at
-        fit. A `threshold_` that you set is kept.
+        A `threshold_` that you set is kept.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows to train on, with the columns that `fit` had.
+        y, sample_weight, groups : column name or array, optional
+            As for `fit`. They default to the columns that held them there.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
         """
         from autoflow.training.params import EstimatorParams
         from autoflow.training.retraining import fit_again
@@ -201,15 +221,21 @@ class _AutoFlow(Inspection, Saveable):
     def calibrate(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, related: Any = None
     ) -> Self:
-        """Correct the probabilities or the intervals on recent rows, with no refit.
+        """Correct the probabilities or the intervals on recent rows, and return the model.
 
-        The rows must be ones that the model was not trained on. A classifier's probabilities get
-        a new slope and intercept. A threshold from `costs`, or one that you set, stays, and applies
-        to the corrected probabilities; one that was tuned to the metric is tuned again. A
-        regressor's intervals get a new width, and its predictions stay.
+        A classifier's probabilities get a new slope and intercept. A threshold from `costs`, or one
+        that you set, stays, and applies to the corrected probabilities; one that was tuned to the
+        metric is tuned again. A regressor's intervals get a new width, and its predictions stay.
+        A second call replaces the first, and `refit` undoes it.
 
-        A second call replaces the first, and `refit` undoes it. The target and the weights default
-        to the columns that held them at fit.
+        Parameters
+        ----------
+        X : table or path
+            At least 20 rows that the model was not trained on.
+        y, sample_weight : column name or array, optional
+            They default to the columns that held them at fit.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
         """
         from autoflow.training.calibrating import calibrate
 
@@ -254,7 +280,12 @@ class _AutoFlow(Inspection, Saveable):
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
-        """A row for each trial, best first."""
+        """A DataFrame with a row for each trial, best first.
+
+        It has the trial's `score`, its `weight` in the ensemble, its `learner`, its choice on each
+        edge, its `parameters`, its times and any `error`. A trial that did not run on all folds has
+        a `partial_score` in place of a `score`.
+        """
         return leaderboard(self._searched.trials, self._searched.weights)
 
     @property
@@ -316,15 +347,17 @@ class _AutoFlow(Inspection, Saveable):
 
     @property
     def best_workflow_(self) -> Workflow:
-        """That workflow, as an estimator of its own."""
+        """The best single workflow, as a fitted estimator of its own."""
         return self._fitted.best_workflow
 
     @property
     def workflow_space_(self) -> WorkflowSpace:
+        """The space that was searched, without the candidates that the task ruled out."""
         return self._searched.space
 
     @property
     def data_manager_(self) -> DataManager:
+        """How the training table was read. Its `describe()` gives each column's group, and why."""
         return self._searched.manager
 
     @property
@@ -336,10 +369,12 @@ class _AutoFlow(Inspection, Saveable):
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns at fit, without the target."""
         return len(main_labels(self._searched.space._schema))
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns at fit, without the target, if they are all strings."""
         labels = main_labels(self._searched.space._schema)
         if not all(isinstance(label, str) for label in labels):
             raise AttributeError("The columns had no string names at fit.")
@@ -383,7 +418,7 @@ class _AutoFlow(Inspection, Saveable):
 
 class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
     __doc__ = (
-        "Searches a space of workflows for the best model of a class label."
+        "A classifier that searches for its preprocessing and learners, and blends the best."
         + _PARAMETERS
         + _POS_LABEL
     )
@@ -437,6 +472,7 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The sorted class labels, in the order of the columns of `predict_proba`."""
         assert self._fitted.model.classes is not None
         return self._fitted.model.classes
 
@@ -458,11 +494,37 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
         self._parts = replace(self._fitted, model=model.changed(blend=blend))
 
     def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
-        """Return each row's label. Of two classes, `threshold_` decides."""
+        """Predict each row's class. Between two classes, `threshold_` decides.
+
+        Parameters
+        ----------
+        X : table, path or single row
+            Its columns are matched by name.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels from `classes_`.
+        """
         return self._labels(self.predict_proba(X, related=related))
 
     def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
-        """A column for each of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        X : table, path or single row
+            Its columns are matched by name.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns are in the order of `classes_`.
+        """
         probabilities = self._predict(X, related)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
 
@@ -471,15 +533,47 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
 
 
 class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
-    __doc__ = "Searches a space of workflows for the best model of a number." + _PARAMETERS
+    __doc__ = (
+        "A regressor that searches for its preprocessing and learners, and blends the best."
+        + _PARAMETERS
+    )
 
     _task = REGRESSION
 
     def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        """Predict each row's target.
+
+        Parameters
+        ----------
+        X : table, path or single row
+            Its columns are matched by name.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The mean, or the median or quantile if the `metric` asks for that.
+        """
         return self._predict(X, related)[:, 0]
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, related: Any = None) -> np.ndarray:
-        """Lower and upper bounds, as two columns, that hold about `coverage` of the true values."""
+        """Predict an interval for each row's target.
+
+        Parameters
+        ----------
+        X : table, path or single row
+            Its columns are matched by name.
+        coverage : float
+            The share of true values that the intervals should hold, between 0 and 1.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper bounds.
+        """
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
             raise ValueError(f"coverage is a share between 0 and 1, such as 0.9; not {coverage!r}.")
         table = self._read(self._with_features(X, related))

@@ -105,12 +105,28 @@ class _Stage(PickledAsData, TransformerMixin, BaseEstimator):
 
 
 class ReadTable(_Stage):
-    """Reads the columns of each group. `kinds` is for those whose group does not imply theirs.
+    """The first step of a pipeline: it reads a raw table, and sorts its columns into groups.
 
-    `loss`, `time_column`, `monotonic_cst` and `pos_label` hold for all the steps that follow.
-    `orders` lists the levels of each column of ordered categories, which is read as their ranks.
-    `gap` is in the time column's units, which for dates are seconds. `entity_column` holds ids, of
-    which the steps treat some as new while they train.
+    Parameters
+    ----------
+    groups : dict
+        The names of the columns that start in each group.
+    task : "classification" or "regression"
+        What the target is.
+    kinds : dict, optional
+        "num", "cat", "date" or "text" for each column whose group does not imply its kind.
+    random_state : int
+        The seed of all later steps.
+    loss : result of `loss`, optional
+        What the learner minimises.
+    time_column, monotonic_cst, pos_label : optional
+        As for the estimators. They hold for all later steps.
+    orders : dict, optional
+        The levels of each column of ordered categories, which is then read as their ranks.
+    gap : float
+        As for the estimators' `fit`, but in the time column's units, which for dates are seconds.
+    entity_column : str, optional
+        A column of ids. While they train, the steps treat some of its values as new.
     """
 
     pos_label: Any = None
@@ -184,7 +200,7 @@ class ReadTable(_Stage):
 
 
 class Split(_Stage):
-    """Sends the columns named in `first` to the edge's first head, and the rest to its second."""
+    """Splits a group: the columns in `first` go to `b` of the edge "a->b,c", the rest to `c`."""
 
     def __init__(self, key: str, first: Sequence[str]) -> None:
         self.key = key
@@ -203,7 +219,7 @@ class Split(_Stage):
 
 
 class Edge(_Stage):
-    """Runs `steps`, one after the other, from the edge's tails to its head.
+    """Runs `steps`, one after the other, on the edge `key`, such as "cat->num".
 
     With `columns`, only those enter. They are the features that aggregators picked in the search.
     """

@@ -35,12 +35,15 @@ _LONGEST_HORIZON = 10_000
 
 
 class AutoFlowForecaster(Saveable):
-    """Searches a space of workflows for the best forecast of many series.
+    """A forecaster of many series that searches for its features and learners.
+
+    The parameters that are not listed here are those of `AutoFlowRegressor`. `monotonic_cst` must
+    stay unset.
 
     Parameters
     ----------
     DAG_workflow : "auto", dict, or the path of a JSON or YAML file
-        The workflow space, in HDL.
+        The search space: the steps and learners to choose among.
     horizon : int
         How many periods ahead each series is forecast.
     frequency : str or int, optional
@@ -52,9 +55,7 @@ class AutoFlowForecaster(Saveable):
     cv : int, optional
         The number of backtests, each of which trains once and forecasts from several origins.
     max_predict_ms : float, optional
-        The most milliseconds that the members may take for one series.
-
-    The other parameters are those of `AutoFlowRegressor`. `monotonic_cst` must stay unset.
+        The most milliseconds that forecasting one series may take.
 
     Examples
     --------
@@ -181,8 +182,8 @@ class AutoFlowForecaster(Saveable):
         quantiles : list of float, optional
             Each adds a column, such as `q0.9`.
         by : list of column names, optional
-            Series' columns or static ones. The forecasts are summed for each of their values, and
-            `[]` gives the grand total.
+            Sums the forecasts for each value of these columns, which are among `series` or are
+            constant in each series. `[]` gives the grand total.
 
         Returns
         -------
@@ -254,6 +255,7 @@ class AutoFlowForecaster(Saveable):
 
     @property
     def workflow_space_(self) -> WorkflowSpace:
+        """The space that was searched."""
         return self._searched.space
 
     @property

@@ -43,11 +43,12 @@ def _with_onnx_form(description: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class HDL_Constructor:
-    """Reads a workflow space, and fits it to a table.
+    """Reads a search space, and applies it to a table without fitting anything.
 
     Parameters
     ----------
     DAG_workflow : "auto", "portable", "seed", dict, or the path of a JSON or YAML file
+        The search space: the steps and learners to choose among.
 
     Examples
     --------

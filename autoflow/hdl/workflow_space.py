@@ -46,7 +46,7 @@ class WorkflowSpace(PickledAsData):
 
     @property
     def graph(self) -> nx.DiGraph:
-        """The groups that columns reach, from `data` to `target`, with a `label` on each edge."""
+        """A networkx graph of the groups that columns reach, with a `label` on each edge."""
         graph = drawing.to_graph(self._reached_edges(), list(self._schema.groups))
         return graph.subgraph({"data", TARGET, *self._propagation.reached_groups()}).copy()
 
@@ -60,11 +60,11 @@ class WorkflowSpace(PickledAsData):
         return written(self._space)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_dict()` as JSON or YAML, by the path's ending."""
+        """Write `to_dict()` as JSON or YAML, according to the path's extension."""
         hdl.write(self.to_dict(), path)
 
     def draw(self) -> Picture:
-        """Return a `graphviz.Digraph`, which shows in a notebook and has `.save(path)`."""
+        """Draw the space as a `graphviz.Digraph`. It shows in a notebook, and has `save`."""
         first = self._schema.groups
         columns = {
             group: [p.name for p in first.get(group, [])]

@@ -38,14 +38,16 @@ class DataManager(PickledAsData):
     Parameters
     ----------
     X : table or path
+        The training rows.
     y : array or column name, optional
+        The target.
     column_descriptions : dict, optional
-        ``"target"``, ``"id"`` and ``"ignore"`` name columns that are no features. Any other key
-        is a group, built in or new, and puts its columns there.
+        The keys "target", "id" and "ignore" name columns that are not features. Any other key is
+        a group, built in or new, and puts its columns there, as in `{"cat": ["zip"]}`.
     highR_nan_threshold : float
-        A column with a higher ratio of missing values goes to ``highR_nan``.
+        A column with a higher ratio of missing values goes to `highR_nan`.
     highC_cat_threshold : float
-        A category column with more distinct values per row is split off to ``highC_cat``.
+        A category column with more distinct values per row is split off to `highC_cat`.
     task : "classification" or "regression", optional
         Inferred from the target if not given.
 

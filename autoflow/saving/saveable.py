@@ -94,11 +94,17 @@ def load(path: str | os.PathLike[str], *, fitted: bool = True, trusted: bool = F
     Parameters
     ----------
     path : str or path
+        The model's file.
     fitted : bool
         With False the fitted steps and learners are left out, and `refit` makes them anew.
     trusted : bool
         By default nothing in the file is unpickled, run or downloaded, and a model that needs a
         step or learner of your own is refused. Pass True for a file whose author you trust.
+
+    Returns
+    -------
+    estimator
+        A model of the class that was saved.
     """
     with warning_filters.preserved():
         contents, libraries = model_file.read(path, fitted, trusted)

@@ -62,6 +62,11 @@ class Workflow(PickledAsData, BaseEstimator):
         self.class_scales = class_scales
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, related: Any = None) -> Workflow:
+        """Fit the workflow on these rows, with no search, and return it.
+
+        The columns' groups, the splits, the loss, the time column, the constraints and the
+        threshold stay as they are. The arguments are as for the estimators' `fit`.
+        """
         frame = self.schema.frame(with_features(self.schema, X, related))
         weights = None
         if sample_weight is not None:
@@ -94,11 +99,18 @@ class Workflow(PickledAsData, BaseEstimator):
         return write_code(self.workflow, schema, firsts, picked, task, scales, self.random_state)
 
     def draw(self) -> Picture:
-        """Return a `graphviz.Digraph`, which shows in a notebook and has `.save(path)`."""
+        """Draw the workflow as a `graphviz.Digraph`. It shows in a notebook, and has `save`."""
         return self._draw({})
 
     def trace(self, X: Any, *, related: Any = None) -> dict[str, pd.DataFrame]:
-        """Return the table as read ("data") and after each edge, with (group, name) columns."""
+        """Return the rows as they are after each edge.
+
+        Returns
+        -------
+        dict of DataFrame
+            The keys are the edges, and "data" for the rows as they were read. The columns have two
+            levels: the group and the column's name.
+        """
         frame = self.schema_.frame(self._with_features(X, related))
         table = self.schema_.read(frame)
         outputs = self._fitted.outputs(table, {})
@@ -115,7 +127,7 @@ class Workflow(PickledAsData, BaseEstimator):
         return {key: after(groups) for key, groups in self._plan.snapshots.items()}
 
     def encoded(self, X: Any, column: Hashable, *, related: Any = None) -> pd.DataFrame:
-        """Return what the learner is given in place of one of the table's columns."""
+        """Return, as a DataFrame, the features that the learner gets from one column of `X`."""
         frame = self.schema_.frame(self._with_features(X, related))
         names = {profile.label: profile.name for profile in self.schema_.profiles}
         if column not in names:
@@ -129,7 +141,7 @@ class Workflow(PickledAsData, BaseEstimator):
 
     @property
     def steps_(self) -> dict[str, Any]:
-        """Each edge's fitted object, or a list of them for a chain."""
+        """A dict from each edge to its fitted object, or to a list of them for a chain."""
         found: dict[str, list[Any]] = {}
         for operation, node in zip(self._plan.operations, self._fitted.nodes):
             found.setdefault(operation.edge, []).append(node.step.estimator)
@@ -239,15 +251,18 @@ class Workflow(PickledAsData, BaseEstimator):
 
 @record("classifier workflow", _SAVED)
 class WorkflowClassifier(RelatedScore, ClassifierMixin, Workflow):
+    """One workflow of a classifier's search, with all its parameters fixed."""
+
     _kind = CLASSIFICATION
 
     @property
     def classes_(self) -> Any:
+        """The sorted class labels, in the order of the columns of `predict_proba`."""
         return self._fitted.head.task.classes
 
     @property
     def threshold_(self) -> float:
-        """Two classes: `predict` gives the positive class where its probability is above this."""
+        """Of two classes, `predict` gives the positive one where its probability is above this."""
         return threshold_of(self._scales, len(self.classes_), self._positive)
 
     @threshold_.setter
@@ -256,9 +271,11 @@ class WorkflowClassifier(RelatedScore, ClassifierMixin, Workflow):
         self.task = self._fitted.head.task
 
     def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
+        """Return the probabilities, of shape (n_rows, n_classes)."""
         return self._predict(X, related)
 
     def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        """Return the labels, of shape (n_rows,)."""
         decided = decide(self._predict(X, related), self._scales, self._positive)
         return self.classes_[decided]
 
@@ -269,7 +286,10 @@ class WorkflowClassifier(RelatedScore, ClassifierMixin, Workflow):
 
 @record("regressor workflow", _SAVED)
 class WorkflowRegressor(RelatedScore, RegressorMixin, Workflow):
+    """One workflow of a regressor's search, with all its parameters fixed."""
+
     _kind = REGRESSION
 
     def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
+        """Return the predictions, of shape (n_rows,)."""
         return self._predict(X, related)[:, 0]
