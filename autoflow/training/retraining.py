@@ -34,13 +34,14 @@ from autoflow.training.tasks import with_task
 from autoflow.warning_filters import silenced
 from autoflow.workflow.fitter import FoldResult
 
-# A trial that had few rows for lack of time gets at least these.
-_LEAST_THINNED_ROWS = 20_000
+# A trial that was trained on a sample, for lack of time, gets at least this many rows.
+_MIN_SUBSAMPLE_ROWS = 20_000
 
 
 def fit_again(
     settings: EstimatorParams, record: SearchResult, old: Fitted | None, given: FitArguments
 ) -> tuple[SearchResult, Fitted]:
+    """Return the refitted model. `old` is None if the model was loaded with fitted=False."""
     with SigtermAsInterrupt(), embedding_cache.kept() as scratch:
         record, fitted = _fit_again(settings, record, given, scratch)
     model = fitted.model
@@ -58,7 +59,7 @@ def _fit_again(
     settings: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
 ) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
-    timed = [p for p in record.manager._profiles if task and p.name == task.time_column]
+    time_profiles = [p for p in record.manager._profiles if task and p.name == task.time_column]
     frame = old_schema.frame(with_features(old_schema, given.X, given.related))
     named: dict[str, Any] = record.named or {}
     for role, label in named.items():
@@ -68,10 +69,10 @@ def _fit_again(
     given = given._replace(
         X=with_fitted_labels(frame, y, task.classes if task else None),
         y=y,
-        time_column=timed[0].label if timed else None,
+        time_column=time_profiles[0].label if time_profiles else None,
     )
-    problem = Problem.read(given, settings.kind, timed[0].style if timed else None)
-    if task and timed:
+    problem = Problem.read(given, settings.kind, time_profiles[0].style if time_profiles else None)
+    if task and time_profiles:
         problem = replace(problem, gap=task.gap)
     problem, structure = with_structure(problem, record.manager._profiles)
     problem, metric = with_task(problem, record.manager, settings, task, structure.hidden_entity)
@@ -93,14 +94,14 @@ def _fit_again(
     trainer = Trainer(job, Scoring(plan, metric), settings.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []
-    for number, (weight, kept) in record.members.items():
+    for number, (weight, n_fold_models) in record.members.items():
         trial = trainer.validated(record.trials[number])
-        models = list(trial.models.values())[
-            : kept if math.isfinite(settings.one_row_seconds) else None
-        ]
-        chosen.append(
-            Chosen(trial, weight, [trainer.fit(trial, None).model] if on_all_rows else models)
-        )
+        models = list(trial.models.values())
+        if on_all_rows:
+            models = [trainer.fit(trial, None).model]
+        elif math.isfinite(settings.one_row_seconds):
+            models = models[:n_fold_models]
+        chosen.append(Chosen(trial, weight, models))
     assembly = Assembly([member.trial for member in chosen], plan, table, schema, metric)
     extra = {
         (member.trial.number, at): predicted
@@ -111,9 +112,10 @@ def _fit_again(
     model, evidence, out_of_fold, validated = assembly.finish(chosen, settings, extra=extra)
     evidence = replace(evidence, situations=score_situations(validated, metric, problem, structure))
     best = next((m.trial for m in chosen if m.trial.number == record.best), None)
-    best = best or (trainer.validated if metric.counts_labels else _settled)(
-        record.trials[record.best]
-    )
+    if best is None:
+        # Only a threshold needs the folds of a workflow that is no member.
+        prepare = trainer.validated if metric.counts_labels else _settled
+        best = prepare(record.trials[record.best])
     workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
     summary = summarise(schema, table, target).of_columns(model.schema)
     record = replace(
@@ -135,16 +137,18 @@ class Trainer:
         return trial
 
     def on_extra_fold(self, trial: Trial, at: int) -> np.ndarray | None:
-        """A workflow that fails here only goes unscored in that situation."""
+        """Return the predictions for an extra fold, or None if the workflow fails on it."""
         try:
             return self.fit(trial, len(self._scoring.plan) + at).predicted
         except ValueError:
             return None
 
     def fit(self, trial: Trial, fold: int | None) -> FoldResult:
-        order = FoldTask(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
+        fold_task = FoldTask(
+            sendable(trial.workflow), fold, trial.train_rows, threads=self._threads
+        )
         with threadpool_limits(self._threads), silenced():
-            fit = self._job.run(order)
+            fit = self._job.run(fold_task)
         if isinstance(fit, Failure):
             raise ValueError(
                 f"The workflow of trial {trial.number} cannot be fitted on these rows: {fit.error}"
@@ -153,6 +157,9 @@ class Trainer:
 
 
 def _settled(old: Trial) -> Trial:
-    """The rounds stay as they were found, or a model that met a deadline would now run on."""
-    rows = old.train_rows and max(old.train_rows, _LEAST_THINNED_ROWS)
+    """Return a new trial of the workflow, with its number of rounds fixed as it was found.
+
+    Otherwise a learner that a deadline stopped in the search would now run on.
+    """
+    rows = old.train_rows and max(old.train_rows, _MIN_SUBSAMPLE_ROWS)
     return Trial(old.settled(), old.answers, old.origin, rows, old.number)

@@ -31,9 +31,9 @@ def with_task(
     """
     target, pos_label = problem.target, settings.pos_label
     # A model of release 0.2 keeps its constraints and its threshold about the second class.
-    has_no_positive = earlier and earlier.n_classes == 2 and earlier.pos_label_index is None
-    stays_so = has_no_positive and settings.costs is None
-    scored = scored_label(target.task, pos_label) if stays_so else pos_label
+    is_from_old_release = earlier and earlier.n_classes == 2 and earlier.pos_label_index is None
+    keeps_old_meaning = is_from_old_release and settings.costs is None
+    scored = scored_label(target.task, pos_label) if keeps_old_meaning else pos_label
     metric = Metric(settings.metric, target, problem.frame, scored)
     schema_names = {profile.label: profile.name for profile in manager._profiles}
 
@@ -48,13 +48,13 @@ def with_task(
         target,
         loss=metric.loss,
         time_column=None if target.times is None else schema_name(problem.time_column),
-        pos_label=None if stays_so else pos_label,
+        pos_label=None if keeps_old_meaning else pos_label,
         monotonic_cst=constraints,
         costs=settings.costs,
         gap=0.0 if target.times is None else target.validation.gap,
         entity_column=None if entity is None else schema_name(entity),
     )
-    if stays_so:
+    if keeps_old_meaning:
         task = replace(task, pos_label_index=None)
     elif pos_label is None:
         dependents = {
