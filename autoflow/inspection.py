@@ -26,6 +26,7 @@ from autoflow.manager.target import read_target_as
 from autoflow.model.validation_summary import score_of
 from autoflow.search.limits import positive
 from autoflow.task.scorers import LOG_LOSS
+from autoflow.task.target import Target
 from hdl.picture import Picture
 
 
@@ -101,11 +102,14 @@ class Inspection(FittedState):
         Series, or with `by` a DataFrame with a row for each segment. That also has the segment's
         `rows`, its observed and predicted mean, and for two classes its `share_flagged`.
         """
-        frame, blend = self._frame(X, related), self._fitted.model.blend
-        target = self._target_of(frame, y, sample_weight)
-        metric, predicted = self._metric_for(target, frame), self._predict(frame)
-        decided = blend.decide(predicted)
+        frame = self._frame(X, related)
+        target, predicted = self._target_of(frame, y, sample_weight), self._predict(frame)
         self._warn_of_assumed_class("precision, recall and F1")
+        return self._scores(frame, target, predicted, by)
+
+    def _scores(self, frame: pd.DataFrame, target: Target, predicted: np.ndarray, by: Any) -> Any:
+        metric, blend = self._metric_for(target, frame), self._fitted.model.blend
+        decided = blend.decide(predicted)
 
         def score_rows(rows: np.ndarray) -> dict[str, float]:
             part = metric.target.take(rows)

@@ -38,22 +38,25 @@ def infer_task(y: pd.Series) -> str:
 
 def find_missing_marks(y: pd.Series, task: str | None) -> tuple[int, str]:
     """Return how many rows hold a mark or a code of a missing value, and which those are."""
-    values, counts = count_values(y) if y.dtype.kind in "OU" else ([], np.empty(0))
+    is_marked, names = marked_as_missing(y, task)
+    return int(is_marked.sum()), names
+
+
+def marked_as_missing(y: pd.Series, task: str | None) -> tuple[np.ndarray, str]:
+    """Return a mask of the rows that hold a mark or a code of a missing value, and their names."""
+    values = count_values(y)[0] if y.dtype.kind in "OU" else []
     if y.dtype.kind in "iuf":
         numbers = y.to_numpy(float, na_value=np.nan)
     elif task == REGRESSION and y.dtype.kind in "OU":
         numbers = to_numbers(y, NumberStyle())[0]
     else:
-        numbers = np.empty(0)
+        numbers = np.full(len(y), np.nan)
     # Among classes, 99 or 999 usually means "other".
     codes = tuple(code for code in find_missing_codes(numbers) if code < 0 or task == REGRESSION)
-    marks = {
-        value: count
-        for value, count in zip(values, counts)
-        if isinstance(value, str) and value.strip() in MISSING_MARKS
-    }
+    marks = [value for value in values if isinstance(value, str) and value.strip() in MISSING_MARKS]
     names = filter(None, [*map(repr, marks), name_codes(codes)])
-    return int(sum(marks.values()) + np.isin(numbers, codes).sum()), " and ".join(names)
+    is_mark = y.isin(marks).to_numpy() if marks else False
+    return np.isin(numbers, codes) | is_mark, " and ".join(names)
 
 
 def read_target(y: pd.Series, task: str, weights: pd.Series | None = None) -> Target:

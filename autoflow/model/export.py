@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -28,8 +29,11 @@ _MAX_FILE_BYTES = 2**31 - 1
 
 
 def write_onnx(model: Model, path: str | os.PathLike[str]) -> None:
+    write_files(*_export(model), path)
+
+
+def write_files(file: bytes, description: dict[str, Any], path: str | os.PathLike[str]) -> None:
     """Write the ONNX file, and a JSON file beside it for runtimes that cannot read metadata."""
-    file, description = _export(model)
     write_bytes(path, file)
     # Nothing can stand beside a pipe or a device.
     if os.path.isfile(path):
@@ -41,17 +45,28 @@ def to_onnx(model: Model) -> bytes:
 
 
 def _export(model: Model) -> tuple[bytes, dict[str, Any]]:
-    """Return the ONNX file, and a description of its inputs and outputs."""
+    return export(model, partial(_outputs, model), describe_decision(model))
+
+
+def export(
+    model: Any,
+    outputs_of: Callable[[Any], dict[str, Any]],
+    decision: dict[str, Any],
+) -> tuple[bytes, dict[str, Any]]:
+    """Return the ONNX file, and a description of its inputs and outputs.
+
+    `model` is a `Model`, or the models of several targets. `outputs_of` makes the file's outputs,
+    by name, of what its `combine` gives.
+    """
     schema = model.schema
     if not schema.profiles:
         raise ValueError("The model reads no column, so an ONNX file would have no input.")
     tensors, names = onnx_inputs.tensors_for(schema), onnx_inputs.input_names(schema)
     table = onnx_inputs.read(schema, tensors, model.blank_row())
     means = member_means([member.folds for member in model.members], table, _Refusal())
-    outputs = _outputs(model, model.combine(means, table))
+    outputs = outputs_of(model.combine(means, table))
     output_names = {role: _output_name(role, names.values()) for role in outputs}
     kinds = {names[profile.name]: onnx_inputs.kind_of(profile) for profile in schema.profiles}
-    decision = _describe_decision(model)
     file = next(iter(tensors.values())).graph.write(
         {names[column]: tensor.value for column, tensor in tensors.items()},
         {output_names[role]: tensor.value for role, tensor in outputs.items()},
@@ -68,14 +83,14 @@ def _outputs(model: Model, predicted: Any) -> dict[str, Any]:
         return {"prediction": predicted[:, 0]}
     return {
         "probabilities": predicted / predicted.sum(axis=1, keepdims=True),
-        "label": onnx.take(_labels(model.classes), model.blend.decide(predicted)),
+        "label": onnx.take(portable_labels(model.classes), model.blend.decide(predicted)),
     }
 
 
-def _describe_decision(model: Model) -> dict[str, Any]:
+def describe_decision(model: Model) -> dict[str, Any]:
     if model.classes is None:
         return {}
-    labels, blend = _labels(model.classes).tolist(), model.blend
+    labels, blend = portable_labels(model.classes).tolist(), model.blend
     if len(labels) != 2:
         scales = {} if blend.class_scales is None else {"class_scales": blend.class_scales.tolist()}
         return {"classes": labels, **scales}
@@ -133,7 +148,7 @@ class _Refusal:
         ) from None
 
 
-def _labels(classes: np.ndarray) -> np.ndarray:
+def portable_labels(classes: np.ndarray) -> np.ndarray:
     """Keep booleans and numbers as they are, and turn any other labels into text."""
     values = classes.tolist()
     if classes.dtype.kind in "biufO" and all(isinstance(v, int | float) for v in values):
@@ -147,6 +162,6 @@ def _output_name(role: str, inputs: Collection[str]) -> str:
         warnings.warn(
             f"A column is called {role!r}, so the ONNX file's output is called {name!r}.",
             AutoFlowWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     return name

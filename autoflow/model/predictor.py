@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,11 @@ class Predictor:
     def __init__(self, members: Sequence[Sequence[FoldModel]], sample: Table) -> None:
         """`sample` has one row, from which the shapes of the NumPy parts' outputs are learnt."""
         fallback = _NumpyFallback(sample)
-        means: Any = np.stack(member_means(members, fallback.table(), fallback), axis=1)
+        each = member_means(members, fallback.table(), fallback)
+        means: Any = np.concatenate(each, axis=1)
+        # The members of different targets may differ in their number of classes.
+        ends = np.cumsum([0, *(mean.shape[1] for mean in each)]).tolist()
+        self._columns = [slice(start, end) for start, end in pairwise(ends)]
         needed = fallback.graph.needed([means.name])
         inputs = [(tensor, feed) for tensor, feed in fallback.inputs if tensor.name in needed]
         self._feeds = [(feed, tensor.dtype) for tensor, feed in inputs]
@@ -38,13 +43,17 @@ class Predictor:
         rows = _MAX_VALUES_PER_CALL // fallback.graph.widest
         self._rows_per_call = int(np.clip(rows, _MIN_ROWS, _MAX_ROWS))
 
-    def __call__(self, table: Table, threads: int) -> np.ndarray:
-        """Return the members' predictions, of shape (n_members, n_rows, n_columns)."""
+    def __call__(self, table: Table, threads: int) -> list[np.ndarray]:
+        """Return each member's predictions, of shape (n_rows, n_columns)."""
+        side_by_side = self._run(table, threads)
+        return [side_by_side[:, columns] for columns in self._columns]
+
+    def _run(self, table: Table, threads: int) -> np.ndarray:
         # The NumPy parts stay in the caller's thread, since users' objects are among them.
         memo: dict[Any, Any] = {}
         arrays = [np.asarray(feed(table, memo), dtype) for feed, dtype in self._feeds]
         if table.rows <= _MIN_ROWS:
-            return self._session(arrays)[0].swapaxes(0, 1)
+            return self._session(arrays)[0]
         threads = min(threads, table.rows // _MIN_ROWS)
         n_calls = threads * math.ceil(table.rows / (threads * self._rows_per_call))
         parts = zip(*(np.array_split(array, n_calls) for array in arrays))
@@ -53,7 +62,7 @@ class Predictor:
         else:
             with ThreadPoolExecutor(threads) as pool:
                 results = list(pool.map(self._session, parts))
-        return np.concatenate([outputs[0] for outputs in results]).swapaxes(0, 1)
+        return np.concatenate([outputs[0] for outputs in results])
 
 
 class _NumpyFallback:

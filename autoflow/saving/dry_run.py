@@ -18,7 +18,7 @@ def dry_run(fitted: Fitted) -> None:
     # Such a step reads a pretrained encoder, and loading fetches nothing.
     if not all(node.step.step.component.portable for fold in folds for node in fold.nodes):
         return
-    rows = _rows_with_every_level(model.schema)
+    rows = rows_with_every_level(model.schema)
     predicted = model.predict(table := model.schema.read(rows))
     if predicted.shape != (len(rows), model.task.width) or len(workflow.predict(rows)) != len(rows):
         raise ValueError("a prediction has the wrong shape")
@@ -28,7 +28,7 @@ def dry_run(fitted: Fitted) -> None:
         model.classes.take(model.blend.decide(predicted))
 
 
-def _rows_with_every_level(schema: Schema) -> pd.DataFrame:
+def rows_with_every_level(schema: Schema) -> pd.DataFrame:
     """Make rows whose numbers are missing, and whose categories are missing, new or known."""
     levels = {
         profile.label: [None, "not seen before", *schema.codebooks[profile.name].levels]

@@ -21,7 +21,7 @@ from autoflow.saving import codec
 from autoflow.task.target import Target
 from autoflow.workflow.final_estimator import FinalEstimator, Sample
 from autoflow.workflow.fitted import FittedStep, FoldModel, Node, Packed, first_groups
-from autoflow.workflow.plan import Operation, Ref, plan_of
+from autoflow.workflow.plan import Operation, Plan, Ref, plan_of
 from autoflow.workflow.series_estimator import SeriesEstimator
 from hdl.space import Space
 
@@ -88,9 +88,7 @@ class Fitter:
         for operation in plan.operations:
             in_fold = fold is not None and (fold.strict or operation.depends_on_target)
             results.append(self._run(operation, results, fold if in_fold else None, budget))
-        target_steps = list(map(catalogue.build, plan.target_steps))
-        kind = FinalEstimator if self.target.validation.series is None else SeriesEstimator
-        final = kind.of(catalogue.build(plan.learner), target_steps, budget.seed)
+        final = self._final_estimator(plan, budget.seed)
         holdout = fold and self._sample(results, plan.learner_inputs, fold, "valid")
         with self._timed("fold"):
             final.learn(
@@ -125,6 +123,11 @@ class Fitter:
             predict_time=seconds["predict"],
             one_row_time=seconds["one row"],
         )
+
+    def _final_estimator(self, plan: Plan, seed: int) -> Any:
+        target_steps = list(map(catalogue.build, plan.target_steps))
+        kind = FinalEstimator if self.target.validation.series is None else SeriesEstimator
+        return kind.of(catalogue.build(plan.learner), target_steps, seed)
 
     def _run(
         self,

@@ -37,6 +37,8 @@ class FoldTask:
     learner_seconds: float = math.inf
     seconds: float = math.inf
     threads: int = 1
+    # Among several targets, the position of the one to learn. None stands for all of them.
+    target: int | None = None
 
 
 def sendable(workflow: Space) -> bytes:

@@ -162,7 +162,7 @@ def leaf_values(values: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | 
     if joined.shape[1] == 1:
         return joined[:, 0], None
     # Many leaves are equal. A hash of each row is far quicker to sort than the rows themselves.
-    multipliers = np.random.default_rng(0).integers(2**62, size=joined.shape[1])
+    multipliers = np.random.default_rng(0).integers(2**62, size=joined.view(np.int16).shape[1])
     hashes = np.concatenate([leaves.view(np.int16) @ multipliers for leaves in values])
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     return inverse, joined[first]
