@@ -94,6 +94,11 @@ def test_a_category_in_another_form_is_matched(values, new, expected):
     assert read(values, new, "cat") == expected
 
 
+def test_a_new_spelling_is_no_news_where_people_typed_freely():
+    towns = [f"Town {n}" for n in range(120)] + ["TOWN 1"]
+    assert read(towns * 2, ["TOWN 2"]) == ["TOWN 2"]
+
+
 def test_long_codes_keep_their_digits_beside_a_null(tmp_path):
     codes = [2**60 + 1, 2**60 + 2]
     table, schema = pa.table({"x": [*codes, None]}), schema_of(codes, "cat")

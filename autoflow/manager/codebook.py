@@ -27,6 +27,7 @@ _UNSEEN = -2
 _EXACT_IN_FLOAT32, _EXACT_IN_FLOAT64 = 2**24, 2**53
 # A code that lost its leading zeros at fit is known with up to this many more digits than any had.
 _EXTRA_ZEROS = 2
+_FEW_LEVELS = 100
 
 
 def level_of(value: Any) -> str | None:
@@ -255,7 +256,10 @@ class Codebook:
 
     @cached_property
     def _by_bare_spelling(self) -> dict[str, str]:
-        return {_bare_spelling(level): level for level in self.levels if level}
+        levels = {_bare_spelling(level): level for level in self.levels if level}
+        # Where people typed freely at fit, one more spelling is no news.
+        is_free_form = len(self.levels) > _FEW_LEVELS and len(levels) < len(self.levels)
+        return {} if is_free_form else levels
 
     @cached_property
     def _by_rounded_spelling(self) -> dict[str | None, str]:
