@@ -1,4 +1,4 @@
-"""Forecast the jobs in each sector of the US economy, a year past the last month that is known."""
+"""Predict the jobs in each sector of the US economy, a year past the last month that is known."""
 
 from pathlib import Path
 

@@ -22,9 +22,9 @@ SPACE = {
 # Each step, and the last edge that belongs to it.
 STEPS = {
     "1. Sort the columns into groups": "data",
-    "2. Drop or keep the columns that are mostly gaps": "highR_nan->nan",
-    "3. Split the columns with gaps into categories and numbers": "nan->cat_nan,num_nan",
-    "4. Fill the gaps": "num_nan->num",
+    "2. Drop or keep the columns that are mostly missing": "highR_nan->nan",
+    "3. Split the columns with missing values into categories and numbers": "nan->cat_nan,num_nan",
+    "4. Fill the missing values": "num_nan->num",
     "5. Split the categories by how many levels they have": "cat->highC_cat,lowR_cat",
     "6. Encode the categories": "lowR_cat->num",
 }
