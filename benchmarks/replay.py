@@ -8,7 +8,8 @@
 Each figure is the loss on the held rows, over that of the first candidate alone. A replay proposes
 only what is recorded, so it has no trials of optuna's. A trial that is sped up or cut short keeps
 its recorded predictions, which flatters short budgets. The recorded rows are dealt into as many
-folds as a real search would have.
+folds as a real search would have. Trust the mean over many tables: on one small table, a replay can
+be several percent off a real search.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Fits the ensemble's second level, and keeps it only if it lowers the held-out loss."""
+"""Fits the ensemble's second level, and keeps it only if it lowers the held-out loss.
+
+It is linear on purpose. Trees on the members' predictions gain a little more, but a split on a
+prediction turns its last digit, which differs between machines, into a jump.
+"""
 
 from __future__ import annotations
 

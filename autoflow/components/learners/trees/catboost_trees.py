@@ -1,4 +1,8 @@
-"""The CatBoost learner, and the conversion of its trees to arrays."""
+"""The CatBoost learner, and the conversion of its trees to arrays.
+
+CatBoost is an extra because it adds next to nothing to a blend of the other learners, and takes
+about three times as long as LightGBM.
+"""
 
 from __future__ import annotations
 
