@@ -30,6 +30,7 @@ _MOST_KEY_CELLS = 20_000_000
 _FEWEST_DATES = 4
 # An id with more distinct values for each row than this names rows, and no entities.
 _ROW_ID_SHARE = 0.9
+_TELLING_CORRELATION = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
     new_share = 0.0
     if has_unnamed_overlap:
         new_share = 1.0
-    elif entity and is_small and not _are_often_new(entity, target.times):
+    elif entity and is_small and _needs_new_ones(entity, is_dated=times is not None):
         new_share = NEW_ENTITY_SHARE
     validation = replace(
         validation,
@@ -138,10 +139,16 @@ def _dates(columns: Sequence[tuple[Profile, pd.Series]]) -> tuple[Hashable, np.n
     return None, None
 
 
-def _are_often_new(entity: Entity, times: np.ndarray | None) -> bool:
-    """Return whether so many entities have one row that shuffled folds meet enough new ones."""
+def _needs_new_ones(entity: Entity, is_dated: bool) -> bool:
+    """Return whether to train and to score as if some entities were new.
+
+    That costs a little on known entities. It is needless if an undated entity tells little of the
+    target, or if so many have a single row that shuffled folds meet enough new ones.
+    """
     alone = np.count_nonzero(np.bincount(entity.codes) == 1)
-    return times is None and alone >= NEW_ENTITY_SHARE * len(entity.codes)
+    if alone >= NEW_ENTITY_SHARE * len(entity.codes):
+        return False
+    return is_dated or entity.correlation >= _TELLING_CORRELATION
 
 
 def _is_once_each(codes: np.ndarray | None, periods: np.ndarray) -> bool:
