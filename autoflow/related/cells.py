@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
-from autoflow.manager.codebook import Codebook
+from autoflow.manager.codebook import Codebook, factorize, spellings
 from autoflow.manager.conversions import read_column
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import profile_column
@@ -23,7 +23,7 @@ from autoflow.related.tables import LinkedTables
 from autoflow.related.times import TimeColumn
 from autoflow.warning_filters import silenced
 
-_SAMPLE_ROWS = 100_000
+_SAMPLE_ROWS = 50_000
 _MOST_LEVELS = 40
 # Where the commonest levels cover less than this share of the rows, fewer of them are kept.
 _COVERAGE, _MOST_LEVELS_OF_A_LONG_TAIL = 0.5, 5
@@ -56,7 +56,7 @@ class CellReader:
         for label in frame.columns:
             if label in used:
                 continue
-            sample = tables.column(name, label).iloc[rows]
+            sample = tables.column(name, label, rows=rows)
             # Unreadable cells are reported when the whole column is read.
             with naming_table(name), silenced(".*cannot be read so"):
                 profile = profile_column(sample.rename(f"{name}.{label}"), str(label))
@@ -100,9 +100,7 @@ class CellReader:
 
     def codes(self, series: pd.Series, label: Hashable) -> np.ndarray:
         """Each cell's position among the column's common levels, or -1."""
-        codebook = self.categories[label]
-        codes = codebook.read(series)[0]
-        return np.where(codes < len(codebook.levels), codes, -1)
+        return _codes(series, self.categories[label])
 
 
 def is_identifier(profile: Profile) -> bool:
@@ -122,14 +120,23 @@ def _sample(tables: LinkedTables, name: str, base: str) -> tuple[np.ndarray, np.
     return rows[some], tables.keys(base)[some]
 
 
+def _codes(series: pd.Series, codebook: Codebook) -> np.ndarray:
+    """Only the spellings that the codebook lists match, as in the SQL."""
+    positions, distinct = factorize(series)
+    codes = [codebook.codes.get(spelling, -1) for spelling in spellings(distinct)]
+    return np.array([*codes, -1], np.int32)[positions]
+
+
 def _common_levels(sample: pd.Series, keys: np.ndarray) -> Codebook:
-    codebook = Codebook.learn_for_model(sample, is_text=False)
-    cells = pd.DataFrame({"code": codebook.read(sample)[0], "key": keys})
-    is_known = cells.code.between(0, len(codebook.levels) - 1)
-    counts = cells[is_known].groupby("code").key.agg(["size", "nunique"])
+    # Rare values go first, since an id column has thousands of them.
+    positions = factorize(sample)[0] + 1
+    is_frequent = np.bincount(positions)[positions] >= _FEWEST_ROWS_OF_A_LEVEL
+    codebook = Codebook.learn_for_model(sample[is_frequent], is_text=False)
+    cells = pd.DataFrame({"code": _codes(sample, codebook), "key": keys})
+    counts = cells[cells.code >= 0].groupby("code").key.agg(["size", "nunique"])
     fewest_keys = min(_FEWEST_KEYS_OF_A_LEVEL, cells.key.nunique() / 2)
-    is_common = (counts["size"] >= _FEWEST_ROWS_OF_A_LEVEL) & (counts["nunique"] >= fewest_keys)
-    sizes = counts["size"][is_common].sort_values(ascending=False, kind="stable")[:_MOST_LEVELS]
-    if sizes.sum() < _COVERAGE * counts["size"].sum():
+    sizes = counts["size"][counts["nunique"] >= fewest_keys]
+    sizes = sizes.sort_values(ascending=False, kind="stable")[:_MOST_LEVELS]
+    if sizes.sum() < _COVERAGE * np.count_nonzero(positions):
         sizes = sizes[:_MOST_LEVELS_OF_A_LONG_TAIL]
     return replace(codebook, levels=[codebook.levels[code] for code in sizes.index])

@@ -106,10 +106,17 @@ class LinkedTables:
         return bool(main_rows.sum() > _MANY_MAIN_ROWS * len(main_rows))
 
     def column(
-        self, table: str, label: Hashable, role: str = "one that the model reads"
+        self,
+        table: str,
+        label: Hashable,
+        role: str = "one that the model reads",
+        rows: np.ndarray | None = None,
     ) -> pd.Series:
+        """The cells of all visible rows, or of some `rows` among them."""
         series = column_of(self.frames[table], label, table, role)
         positions = self._visible[table].positions
+        if rows is not None:
+            positions = rows if positions is None else positions[rows]
         return series if positions is None else series.take(positions)
 
     def looked_up(self, table: str, base: str) -> np.ndarray | None:
