@@ -120,8 +120,9 @@ class FittedState:
         return table
 
     def _predict(self, X: Any, related: Any = None) -> np.ndarray:
-        with self._fitted.model.first_use():
-            table = self._read(self._with_features(X, related))
+        model = self._fitted.model
+        with model.first_use():
+            table = self._read(with_features(model.schema, X, related, row_as_dict=True))
         return self._fitted.model.predict(table, self._threads if table.rows > 1 else 1)
 
 

@@ -12,13 +12,13 @@ import pandas as pd
 from cachetools import LRUCache
 
 from autoflow.io.numbers import MISSING_MARKS
-from autoflow.manager.codebook import factorize, spellings
+from autoflow.related.arrays import Cells, is_plain, spelled, spread
 from autoflow.related.cells import CellReader
 from autoflow.related.features import Age, Aggregate, Column
 from autoflow.related.links import MAIN
 from autoflow.related.ranges import Ranges, SortedRows
 from autoflow.related.statistics import RangeStatistics
-from autoflow.related.tables import LinkedTables, spread
+from autoflow.related.tables import LinkedTables
 from autoflow.related.times import SECONDS_IN_A_DAY
 
 # Sums depend in their last digits on the order of adding, which differs in SQL. So results keep
@@ -28,7 +28,7 @@ NEGLIGIBLE = 1e-12
 NEGLIGIBLE_TREND = 1e-8
 
 # With so few rows the calls cost more than the work, so all columns and windows are done together.
-_FEW_MAIN_ROWS, _FEW_CHILD_ROWS = 20, 5_000
+_FEW_MAIN_ROWS, _FEW_CHILD_ROWS = 20, 100_000
 _CACHED_CELLS = 20_000_000
 _MOST_RANGES_AT_ONCE = 2_000_000
 _LARGEST_EXPONENT = 60
@@ -87,13 +87,15 @@ class Aggregation:
                 results[positions] = statistics.compute(statistic)[slices]
         return results
 
-    def looked_up(self, column: Column) -> pd.Series:
+    def looked_up(self, column: Column) -> Cells:
         """The column's cells as they are, for each main row."""
-        cells = self.tables.column(*column).reset_index(drop=True)
-        rows = self.tables.looked_up(column.table, MAIN)
-        if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iu" and (rows < 0).any():
-            cells = cells.astype("Int64" if cells.dtype.kind == "i" else "UInt64")
-        return cells.reindex(rows).reset_index(drop=True)
+        cells, rows = self.tables.column(*column), self.tables.looked_up(column.table, MAIN)
+        assert rows is not None
+        if (rows >= 0).all():
+            return cells.take(rows)
+        # As floats, long whole numbers would lose digits.
+        cells = pd.array(cells) if is_plain(cells, "iub") else cells
+        return pd.api.extensions.take(cells, rows, allow_fill=True)
 
     def age(self, feature: Age) -> np.ndarray:
         column = feature.column
@@ -162,11 +164,11 @@ class Aggregation:
             if (table, value) not in self._numbers:
                 self._numbers[table, value] = self._read_numbers(table, value)
             return self._numbers[table, value][rows.order]
-        codes, distinct = factorize(self.tables.column(*value.column))
-        texts = [None if text in MISSING_MARKS else text for text in spellings(distinct)]
-        codes = spread(pd.factorize(np.array(texts, object))[0], codes, -1)
-        codes = self._for_children(codes, value.column.table, table, -1)[rows.order]
-        is_repeat = pd.Index(rows.keys * (len(distinct) + 1) + codes).duplicated()
+        positions, texts = spelled(self.tables.column(*value.column))
+        distinct: dict[str, int] = dict.fromkeys(MISSING_MARKS, -1)
+        codes = np.array([*(distinct.setdefault(text, len(distinct)) for text in texts), -1])
+        codes = self._for_children(codes[positions], value.column.table, table, -1)[rows.order]
+        is_repeat = pd.Index(rows.keys * (len(distinct) + 1) + codes + 1).duplicated()
         return (~is_repeat & (codes >= 0)).astype(float)
 
     def _read_numbers(self, table: str, value: Column | Aggregate) -> np.ndarray:

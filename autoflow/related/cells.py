@@ -7,17 +7,20 @@ import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
-from autoflow.manager.codebook import Codebook, factorize, spellings
-from autoflow.manager.conversions import read_column
+from autoflow.manager.cells import finite
+from autoflow.manager.codebook import Codebook, factorize
+from autoflow.manager.conversions import read_column, takes_numbers_as_they_are
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.records import record
+from autoflow.related.arrays import Cells, cells_of, is_plain, spelled
 from autoflow.related.links import MAIN, naming_table, owner_of
 from autoflow.related.tables import LinkedTables
 from autoflow.related.times import TimeColumn
@@ -56,7 +59,7 @@ class CellReader:
         for label in frame.columns:
             if label in used:
                 continue
-            sample = tables.column(name, label, rows=rows)
+            sample = pd.Series(tables.column(name, label, rows=rows), name=label)
             # Unreadable cells are reported when the whole column is read.
             with naming_table(name), silenced(".*cannot be read so"):
                 profile = profile_column(sample.rename(f"{name}.{label}"), str(label))
@@ -84,11 +87,17 @@ class CellReader:
         extended = replace(codebook, levels=[*codebook.levels, level])
         return replace(self, categories=self.categories | {label: extended})
 
-    def numbers(self, series: pd.Series, label: Hashable) -> np.ndarray:
+    def numbers(self, cells: Cells, label: Hashable) -> np.ndarray:
         profile = self.profiles[label]
         if profile.style is None:
             raise ValueError(f"Related table {self.table!r}: column {label!r} must hold numbers.")
-        numbers, unreadable = read_column(series, profile)
+        if (
+            is_plain(cells, "biuf")
+            and takes_numbers_as_they_are(profile)
+            and not profile.missing_codes
+        ):
+            return finite(cells.astype(float, copy=False))
+        numbers, unreadable = read_column(pd.Series(cells), profile)
         if unreadable:
             warnings.warn(
                 f"Related table {self.table!r}: column {label!r} holds numbers, so cells such as "
@@ -98,9 +107,9 @@ class CellReader:
             )
         return numbers
 
-    def codes(self, series: pd.Series, label: Hashable) -> np.ndarray:
+    def codes(self, cells: Cells, label: Hashable) -> np.ndarray:
         """Each cell's position among the column's common levels, or -1."""
-        return _codes(series, self.categories[label])
+        return _codes(cells, self.categories[label])
 
 
 def is_identifier(profile: Profile) -> bool:
@@ -120,10 +129,10 @@ def _sample(tables: LinkedTables, name: str, base: str) -> tuple[np.ndarray, np.
     return rows[some], tables.keys(base)[some]
 
 
-def _codes(series: pd.Series, codebook: Codebook) -> np.ndarray:
+def _codes(cells: Cells, codebook: Codebook) -> np.ndarray:
     """Only the spellings that the codebook lists match, as in the SQL."""
-    positions, distinct = factorize(series)
-    codes = [codebook.codes.get(spelling, -1) for spelling in spellings(distinct)]
+    positions, texts = spelled(cells)
+    codes = list(map(codebook.codes.get, texts, repeat(-1)))
     return np.array([*codes, -1], np.int32)[positions]
 
 
@@ -132,7 +141,7 @@ def _common_levels(sample: pd.Series, keys: np.ndarray) -> Codebook:
     positions = factorize(sample)[0] + 1
     is_frequent = np.bincount(positions)[positions] >= _FEWEST_ROWS_OF_A_LEVEL
     codebook = Codebook.learn_for_model(sample[is_frequent], is_text=False)
-    cells = pd.DataFrame({"code": _codes(sample, codebook), "key": keys})
+    cells = pd.DataFrame({"code": _codes(cells_of(sample), codebook), "key": keys})
     counts = cells[cells.code >= 0].groupby("code").key.agg(["size", "nunique"])
     fewest_keys = min(_FEWEST_KEYS_OF_A_LEVEL, cells.key.nunique() / 2)
     sizes = counts["size"][counts["nunique"] >= fewest_keys]

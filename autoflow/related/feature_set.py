@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autoflow.records import record
 from autoflow.related.aggregation import Aggregation, rounded
+from autoflow.related.arrays import Cells
 from autoflow.related.cells import CellReader
 from autoflow.related.features import (
     STATISTICS,
@@ -68,27 +70,41 @@ class RelatedFeatures:
 
     def compute(self, main: pd.DataFrame, related: Any) -> pd.DataFrame:
         """The features of the rows of `main`, under its index."""
-        tables = LinkedTables({MAIN: main} | self._frames(related), self.needed_links, self.cutoff)
-        tables.warn_of_unmatched_keys()
-        return self.from_tables(tables)
+        return self.from_tables(self._linked(main, related))
+
+    def compute_row(self, main: pd.DataFrame, related: Any) -> dict[str, Any]:
+        """The features of a table of one row, without the cost of a DataFrame."""
+        looked_up, aggregates = self._values(self._linked(main, related))
+        row = {name: cells[0] for name, cells in looked_up.items()}
+        return row | dict(zip(self._by_kind[0], aggregates[:, 0].tolist()))
 
     def from_tables(self, tables: LinkedTables) -> pd.DataFrame:
+        looked_up, aggregates = self._values(tables)
+        frame = pd.DataFrame(aggregates.T, columns=self._by_kind[0], copy=False)
+        if looked_up:
+            frame = pd.concat([pd.DataFrame(looked_up), frame], axis=1)
+        frame.index = tables.frames[MAIN].index
+        return frame
+
+    def _linked(self, main: pd.DataFrame, related: Any) -> LinkedTables:
+        tables = LinkedTables({MAIN: main} | self._frames(related), self.needed_links, self.cutoff)
+        tables.warn_of_unmatched_keys()
+        return tables
+
+    def _values(self, tables: LinkedTables) -> tuple[dict[str, Cells], np.ndarray]:
+        """The looked-up columns by name, and the aggregates in the shape (features, rows)."""
         aggregation = Aggregation(tables, self.readers, self.in_dates)
-        names, aggregates, others = self._by_kind
+        _, aggregates, others = self._by_kind
         values = aggregation.aggregates(aggregates)
         # A few features at a time, so that a large table is not copied.
         step = max(1, 100_000 // max(1, values.shape[1]))
         for start in range(0, len(values), step):
             values[start : start + step] = rounded(values[start : start + step])
-        frame = pd.DataFrame(values.T, columns=names, copy=False)
-        if others:
-            columns = {
-                name: aggregation.age(f) if isinstance(f, Age) else aggregation.looked_up(f)
-                for name, f in others.items()
-            }
-            frame = pd.concat([pd.DataFrame(columns), frame], axis=1)
-        frame.index = tables.frames[MAIN].index
-        return frame
+        looked_up = {
+            name: aggregation.age(f) if isinstance(f, Age) else aggregation.looked_up(f)
+            for name, f in others.items()
+        }
+        return looked_up, values
 
     def check_saved(self) -> None:
         known = [MAIN]
@@ -112,11 +128,11 @@ class RelatedFeatures:
         return part.statistic in STATISTICS or callable(part.function)
 
     @cached_property
-    def _by_kind(self) -> tuple[pd.Index, list[Aggregate], dict[str, Column | Age]]:
+    def _by_kind(self) -> tuple[list[str], list[Aggregate], dict[str, Column | Age]]:
         """The aggregates' names, the aggregates, and the features that are looked up."""
         aggregates = {name: f for name, f in self.features.items() if isinstance(f, Aggregate)}
         others = {name: f for name, f in self.features.items() if not isinstance(f, Aggregate)}
-        return pd.Index(list(aggregates), dtype=object), list(aggregates.values()), others
+        return list(aggregates), list(aggregates.values()), others
 
     def _frames(self, related: Any) -> dict[str, pd.DataFrame]:
         if isinstance(related, Mapping):
@@ -136,8 +152,12 @@ class RelatedFeatures:
             _check_same_link(table, link)
             table = table.table
         # An empty list of records names no column.
-        if isinstance(table, list | pd.DataFrame) and not len(table):
-            return pd.DataFrame(columns=list(schema.labels))
+        if (
+            isinstance(table, list | pd.DataFrame)
+            and not len(table)
+            and not len(getattr(table, "columns", ()))
+        ):
+            return pd.DataFrame(np.empty((0, len(schema.labels))), columns=list(schema.labels))
         return schema.frame(table)
 
 

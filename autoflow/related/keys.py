@@ -12,8 +12,9 @@ import pandas as pd
 
 from autoflow.io.numbers import MISSING_MARKS
 from autoflow.manager.cells import to_numbers
-from autoflow.manager.codebook import factorize, spellings
+from autoflow.manager.codebook import factorize
 from autoflow.manager.dates import DateStyle
+from autoflow.related.arrays import Cells, is_plain, spelled
 
 NUMBER, TEXT, DATE = "number", "text", "date"
 # The spellings of a whole number, by the kind of key. Between two texts, "007" is not "7".
@@ -29,26 +30,24 @@ class Match(NamedTuple):
     n_keys: int
 
 
-def kind_of(series: pd.Series) -> str:
+def kind_of(cells: Cells) -> str:
     """What one key column holds."""
-    if series.dtype.kind in "iuf":
+    if cells.dtype.kind in "iuf":
         return NUMBER
-    cell = series.iloc[0] if len(series) else None
-    if series.dtype.kind == "M" or isinstance(cell, datetime.date):
+    cell = cells[0] if len(cells) else None
+    if cells.dtype.kind == "M" or isinstance(cell, datetime.date):
         return DATE
     is_number = isinstance(cell, int | float | np.number) and not isinstance(cell, bool)
     return NUMBER if is_number and cell == cell else TEXT
 
 
-def common_kind(parent: pd.Series, child: pd.Series) -> str:
+def common_kind(parent: Cells, child: Cells) -> str:
     """How two key columns are compared: as dates or as numbers if either holds those."""
     kinds = {kind_of(parent), kind_of(child)}
     return next(kind for kind in (DATE, NUMBER, TEXT) if kind in kinds)
 
 
-def match(
-    parents: Sequence[pd.Series], children: Sequence[pd.Series], kinds: Sequence[str]
-) -> Match:
+def match(parents: Sequence[Cells], children: Sequence[Cells], kinds: Sequence[str]) -> Match:
     """Match on all columns of a key. A missing value matches nothing."""
     found, *others = map(_match_column, parents, children, kinds)
     for other in others:
@@ -58,12 +57,12 @@ def match(
     return found
 
 
-def why_no_match(parent: pd.Series, child: pd.Series, kind: str) -> str:
+def why_no_match(parent: Cells, child: Cells, kind: str) -> str:
     """Say how the columns differ in type, or return "" if they could have matched."""
     if kind == TEXT:
         return ""
     for own in (parent, child):
-        sample = own.dropna().iloc[:1_000]
+        sample = pd.Series(own).dropna().iloc[:1_000]
         if not len(sample) or kind_of(own) == kind:
             continue
         if kind == DATE:
@@ -73,15 +72,15 @@ def why_no_match(parent: pd.Series, child: pd.Series, kind: str) -> str:
         if not is_readable.any():
             side = "the parent" if own is parent else "this table"
             return (
-                f"the key {own.name!r} is of another type on each side: {side} has values such as "
+                f"is of another type on each side: {side} has values such as "
                 f"{sample.tolist()[0]!r}, and the other has {kind}s. Convert one of them."
             )
     return ""
 
 
-def _match_column(parent: pd.Series, child: pd.Series, kind: str) -> Match:
-    if all(isinstance(s.dtype, np.dtype) and s.dtype.kind == "i" for s in (parent, child)):
-        return _match_integers(parent.to_numpy(), child.to_numpy())
+def _match_column(parent: Cells, child: Cells, kind: str) -> Match:
+    if is_plain(parent, "i") and is_plain(child, "i"):
+        return _match_integers(parent, child)
     parent_codes, parent_values = _distinct_values(parent, kind)
     child_codes, child_values = _distinct_values(child, kind)
     # Code 0 is for parents whose key is missing, and no child gets it.
@@ -102,12 +101,12 @@ def _match_integers(parents: np.ndarray, children: np.ndarray) -> Match:
     return Match(codes, pd.Index(distinct).get_indexer(children), len(distinct))
 
 
-def _distinct_values(series: pd.Series, kind: str) -> tuple[np.ndarray, Sequence[object]]:
+def _distinct_values(cells: Cells, kind: str) -> tuple[np.ndarray, Sequence[object]]:
     """Each row's position among the values, or -1. A value that marks a missing one is None."""
     if kind == DATE:
-        return factorize(pd.Series(to_numbers(series, DateStyle())[0]))
-    codes, distinct = factorize(series)
-    return codes, [_spelling(text, kind) for text in spellings(distinct)]
+        return factorize(pd.Series(to_numbers(pd.Series(cells), DateStyle())[0]))
+    positions, texts = spelled(cells)
+    return positions, [_spelling(text, kind) for text in texts]
 
 
 def _spelling(text: str, kind: str) -> str | None:

@@ -12,6 +12,7 @@ import pandas as pd
 from autoflow.exceptions import DataWarning
 from autoflow.manager.frames import as_frame
 from autoflow.related import keys
+from autoflow.related.arrays import cells_of
 from autoflow.related.cells import CellReader
 from autoflow.related.links import MAIN, Key, Link, Related, column_of, naming_table, parents_first
 from autoflow.related.tables import LinkedTables
@@ -63,10 +64,11 @@ def _link(
         column_of(frames[parent], own, parent, f"the key of {name!r}") for own, _ in table._keys
     ]
     children = [column_of(frame, own, name, "its key") for _, own in table._keys]
-    kinds = list(map(keys.common_kind, parents, children))
+    cells = list(map(cells_of, children))
+    kinds = list(map(keys.common_kind, map(cells_of, parents), cells))
     key = tuple(Key(p.name, c.name, kind) for p, c, kind in zip(parents, children, kinds))
     if table.time is None:
-        codes = keys.match(children, children, kinds).children
+        codes = keys.match(cells, cells, kinds).children
         is_unique = np.bincount(codes[codes >= 0], minlength=1).max() <= 1
         return Link(parent, key, None, bool(is_unique))
     if cutoff is None:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.manager.frames import as_row
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.related.feature_set import RelatedFeatures
 
-_CELLS_FOR_A_LEARNER = 1_500_000
+_CELLS_FOR_A_LEARNER, _MOST_FEATURES = 1_500_000, 360
 _FEATURES_PER_TABLE = (20, 250)
 
 
@@ -30,7 +31,8 @@ def features_per_table(n_rows: int, n_tables: int) -> int:
 
     With few rows, picking costs accuracy and saves no time. With many, it is the other way round.
     """
-    return int(np.clip(_CELLS_FOR_A_LEARNER / n_rows / max(1, n_tables), *_FEATURES_PER_TABLE))
+    in_all = min(_CELLS_FOR_A_LEARNER / n_rows, _MOST_FEATURES)
+    return int(np.clip(in_all / max(1, n_tables), *_FEATURES_PER_TABLE))
 
 
 def usual_profiles(schema: Schema) -> Sequence[Profile]:
@@ -73,10 +75,11 @@ def main_labels(schema: Schema) -> list[Hashable]:
     return [label for label in schema.labels if made is None or label not in made.features]
 
 
-def with_features(schema: Schema, X: Any, related: Any) -> Any:
+def with_features(schema: Schema, X: Any, related: Any, row_as_dict: bool = False) -> Any:
     """The rows `X`, with the features that the schema makes from the `related` tables.
 
     Rows that hold all those features already, as the result of `to_sql` does, need no tables.
+    With `row_as_dict`, a single row comes back as a dict, which is much quicker to make.
     """
     made: RelatedFeatures | None = schema.related
     if made is None:
@@ -87,6 +90,8 @@ def with_features(schema: Schema, X: Any, related: Any) -> Any:
     present = made.features.keys() & frame.columns.tolist()
     if related is None and len(present) == len(made.features):
         return frame
+    if row_as_dict and (row := as_row(frame)):
+        return dict(zip(*row)) | made.compute_row(frame, related)
     frame = frame.drop(columns=list(present)) if present else frame
     return beside(frame, made.compute(frame, related))
 

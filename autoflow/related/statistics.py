@@ -19,6 +19,8 @@ _LONG_RANGE_ROWS = 128
 # Ranges that cover fewer rows than this in all are quicker to read row by row.
 _FEW_ROWS = 100_000
 _BATCH_ROWS = 200_000
+# Ranges that are this long on average are quicker to slice one by one than to list row by row.
+_ROWS_WORTH_A_CALL = 500
 
 
 class RangeStatistics:
@@ -196,6 +198,10 @@ class _Segments:
         self, x: np.ndarray, y: np.ndarray, x_centers: np.ndarray, y_centers: np.ndarray
     ) -> np.ndarray:
         results = np.empty(len(self._order))
+        if self._ranges.lengths.sum() > _ROWS_WORTH_A_CALL * len(results):
+            for at, rows in enumerate(map(slice, *self._ranges)):
+                results[at] = ((x[rows] - x_centers[at]) * (y[rows] - y_centers[at])).sum()
+            return results
         for batch in self._ranges.batches(_BATCH_ROWS):
             ranges = Ranges(self._ranges.start[batch], self._ranges.stop[batch])
             rows, lengths = ranges.positions(), ranges.lengths

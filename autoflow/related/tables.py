@@ -12,6 +12,7 @@ import pandas as pd
 
 from autoflow.exceptions import DataWarning
 from autoflow.related import keys
+from autoflow.related.arrays import Cells, cells_of, spread
 from autoflow.related.keys import Match
 from autoflow.related.links import MAIN, Link, column_of, describe, owner_of
 from autoflow.related.ranges import SortedRows
@@ -75,6 +76,7 @@ class LinkedTables:
     ) -> None:
         """`frames` include the main table, and `links` come after their parents."""
         self.frames, self.links = frames, links
+        self._columns: dict[tuple[str, Hashable], Cells] = {}
         self.cutoffs = None if cutoff is None else self._read_cutoffs(cutoff)
         self.cutoff = cutoff
         everything = np.zeros(len(frames[MAIN]), int)
@@ -111,13 +113,20 @@ class LinkedTables:
         label: Hashable,
         role: str = "one that the model reads",
         rows: np.ndarray | None = None,
-    ) -> pd.Series:
+    ) -> Cells:
         """The cells of all visible rows, or of some `rows` among them."""
-        series = column_of(self.frames[table], label, table, role)
+        cells = self._cells(table, label, role)
         positions = self._visible[table].positions
         if rows is not None:
             positions = rows if positions is None else positions[rows]
-        return series if positions is None else series.take(positions)
+        return cells if positions is None else cells.take(positions)
+
+    def _cells(self, table: str, label: Hashable, role: str) -> Cells:
+        if (table, label) not in self._columns:
+            self._columns[table, label] = cells_of(
+                column_of(self.frames[table], label, table, role)
+            )
+        return self._columns[table, label]
 
     def looked_up(self, table: str, base: str) -> np.ndarray | None:
         """For each row of `base`, its row in the lookup `table`, or -1. None for itself."""
@@ -187,15 +196,16 @@ class LinkedTables:
         link, frame = self.links[name], self.frames[name]
         role = f"the key of {name!r}"
         parents = [self.column(link.parent, key.parent_label, role) for key in link.keys]
-        children = [column_of(frame, key.label, name, "its key") for key in link.keys]
+        children = [self._cells(name, key.label, "its key") for key in link.keys]
         kinds = [
             keys.common_kind(parent, child) if key.kind == keys.TEXT else key.kind
             for key, parent, child in zip(link.keys, parents, children)
         ]
         match = keys.match(parents, children, kinds)
         if len(frame) and len(match.parents) and match.children.max() < 0:
-            for cause in filter(None, map(keys.why_no_match, parents, children, kinds)):
-                raise ValueError(f"Related table {name!r}: {cause}")
+            for key, *columns in zip(link.keys, parents, children, kinds):
+                if cause := keys.why_no_match(*columns):
+                    raise ValueError(f"Related table {name!r}: the key {key.label!r} {cause}")
             self.unmatched[name] = (
                 f"Related table {name!r}: its key {_key_names(link)} matches nothing in "
                 f"{describe(link.parent)}. It starts with {_first(children)}, and the parent's "
@@ -204,8 +214,8 @@ class LinkedTables:
         return match
 
     def _read_cutoffs(self, cutoff: TimeColumn) -> np.ndarray:
-        self._cutoff_series = column_of(self.frames[MAIN], cutoff.label, MAIN, "the cut-off")
-        times = cutoff.read(self._cutoff_series)
+        cells = self._cells(MAIN, cutoff.label, "the cut-off")
+        times, self._cutoff_has_zone = cutoff.read(cells), carries_zone(cells, cutoff.style)
         if missing := int(np.isnan(times).sum()):
             raise ValueError(
                 f"The cut-off {cutoff.label!r} is missing or unreadable in {missing:,} rows, so it "
@@ -215,11 +225,8 @@ class LinkedTables:
 
     def _read_times(self, name: str, time: TimeColumn, rows: np.ndarray | None) -> np.ndarray:
         assert self.cutoff is not None
-        series = column_of(self.frames[name], time.label, name, "its time")
-        own, main = (
-            carries_zone(series, time.style),
-            carries_zone(self._cutoff_series, self.cutoff.style),
-        )
+        cells = self._cells(name, time.label, "its time")
+        own, main = carries_zone(cells, time.style), self._cutoff_has_zone
         if {own, main} == {True, False}:
             pair = f"its time {time.label!r}", f"the cut-off {self.cutoff.label!r}"
             with_zone, without = pair if own else pair[::-1]
@@ -227,7 +234,7 @@ class LinkedTables:
                 f"Related table {name!r}: {with_zone} has a time zone and {without} has none, so "
                 "they cannot be compared. Give both a zone, with .dt.tz_localize, or neither."
             )
-        times = time.read(series if rows is None else series.take(rows))
+        times = time.read(cells if rows is None else cells.take(rows))
         if missing := int(np.isnan(times).sum()):
             warnings.warn(
                 f"Related table {name!r}: {missing:,} rows have a missing or unreadable "
@@ -238,14 +245,9 @@ class LinkedTables:
         return times
 
 
-def spread(values: np.ndarray, rows: np.ndarray | None, missing: float) -> np.ndarray:
-    """`values[rows]`, with `missing` where a row is -1. With None, all values."""
-    return values if rows is None else np.append(values, missing)[rows]
-
-
 def _key_names(link: Link) -> str:
     return " and ".join(repr(key.label) for key in link.keys)
 
 
-def _first(columns: list[pd.Series]) -> str:
-    return ", ".join(repr(column.iloc[:1].tolist()[0]) for column in columns)
+def _first(columns: list[Cells]) -> str:
+    return ", ".join(repr(pd.Series(column[:1]).tolist()[0]) for column in columns)

@@ -15,11 +15,12 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.styles import Style
 from autoflow.records import record
+from autoflow.related.arrays import Cells, cells_of, is_plain
 
 SECONDS_IN_A_DAY = 86_400.0
 _SAMPLE_ROWS = 50_000
 # Up to this many texts are quicker to parse one by one than as an array.
-_FEW_TEXTS = 100
+_FEW_TEXTS = 300
 _ANOTHER_ZONE = "Etc/GMT-5"
 
 
@@ -47,7 +48,7 @@ class TimeColumn:
             style = replace(style, zone="UTC")
         # The reason may quote cells.
         profile = replace(profile, style=style, reason="")
-        return cls(profile, bool(carries_zone(series, style)))
+        return cls(profile, bool(carries_zone(cells_of(series), style)))
 
     @property
     def label(self) -> Hashable:
@@ -61,13 +62,15 @@ class TimeColumn:
     def holds_dates(self) -> bool:
         return isinstance(self.style, DateStyle)
 
-    def read(self, series: pd.Series) -> np.ndarray:
+    def read(self, cells: Cells) -> np.ndarray:
         """Seconds since 1970 for dates, and NaN where a time is missing or unreadable."""
-        if series.dtype.kind == "O" and len(series) <= _FEW_TEXTS:
-            times = list(map(self._plain, series.tolist()))
+        if is_plain(cells, "M") and isinstance(self.style, DateStyle):
+            return self.style.seconds(pd.DatetimeIndex(cells))
+        if cells.dtype.kind in "OU" and len(cells) <= _FEW_TEXTS:
+            times = list(map(self._plain, cells.tolist()))
             if None not in times:
                 return np.array(times, float)
-        return read_column(series, self.profile)[0]
+        return read_column(pd.Series(cells), self.profile)[0]
 
     def _plain(self, cell: object) -> float | None:
         if isinstance(cell, str) and isinstance(self.style, DateStyle):
@@ -75,13 +78,13 @@ class TimeColumn:
         return None
 
 
-def carries_zone(series: pd.Series, style: Style | None) -> bool | None:
+def carries_zone(cells: Cells, style: Style | None) -> bool | None:
     """Whether the column's first time has a time zone, or None if it has no time."""
     if not isinstance(style, DateStyle):
         return False
-    cell = series.iloc[0] if len(series) else None
+    cell = cells[0] if len(cells) else None
     if pd.isna(cell):
-        cell = next(iter(series.dropna().iloc[:1]), None)
+        cell = next(iter(pd.Series(cells).dropna().iloc[:1]), None)
     if cell is None:
         return None
     if not isinstance(cell, str):
