@@ -122,7 +122,7 @@ class Aggregation:
         own_keys = keys
         if batch.category is not None:
             codes = self._readers[batch.category.table].categories[batch.category.label].codes
-            offsets = np.array([codes[level] for level in batch.levels]) * children.n_keys
+            offsets = np.array([codes[str(level)] for level in batch.levels]) * children.n_keys
             own_keys = keys + offsets[:, None]
         ranges = rows.ranges(own_keys, cutoffs, batch.windows[:, None])
         # The columns are put end to end, so that one call serves them all.

@@ -70,7 +70,7 @@ class AddFeatures(PickledAsData, TransformerMixin, BaseEstimator):
         check_tables_are_given(given, list(self.links))
         frame, related = as_frame(X), {}
         for name, link in self.links.items():
-            table = given[name]
+            table = (given or {})[name]
             related[name] = Related(table.table if isinstance(table, Related) else table, **link)
         tables, readers = link_tables(frame, related, self.time_column)
         # A level that was common in the search's rows may be rare in these.

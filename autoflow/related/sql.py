@@ -33,7 +33,7 @@ class _Query:
             _NUMBERED, f"SELECT *, row_number() OVER () AS {_ROW} FROM {MAIN}", "MATERIALIZED "
         )
         joins = [f"FROM {_NUMBERED} AS {identifier(MAIN)}", *self._lookup_joins(MAIN)]
-        source, results = "\n".join(joins), {}
+        source, results = "\n".join(joins), dict[Aggregate, str]()
         aggregates = [f for f in self._made.features.values() if isinstance(f, Aggregate)]
         for table, features in _by_table(aggregates).items():
             name = self._add_for_main_rows(table, features, source)
@@ -98,8 +98,8 @@ class _Query:
         inner_results = {}
         for child, aggregates in _by_table(inner).items():
             name = self._add_for_each_key(child, aggregates)
-            keys = enumerate(self._keys(child, of_parent=True))
-            on = " AND ".join(f"{name}.key_{at} = {key}" for at, key in keys)
+            own_keys = enumerate(self._keys(child, of_parent=True))
+            on = " AND ".join(f"{name}.key_{at} = {key}" for at, key in own_keys)
             joins.append(f"LEFT JOIN {name} ON {on}")
             for at, aggregate in enumerate(aggregates):
                 result = f"{name}.feature_{at}"

@@ -199,8 +199,8 @@ class _Segments:
     ) -> np.ndarray:
         results = np.empty(len(self._order))
         if self._ranges.lengths.sum() > _ROWS_WORTH_A_CALL * len(results):
-            for at, rows in enumerate(map(slice, *self._ranges)):
-                results[at] = ((x[rows] - x_centers[at]) * (y[rows] - y_centers[at])).sum()
+            for at, own in enumerate(map(slice, *self._ranges)):
+                results[at] = ((x[own] - x_centers[at]) * (y[own] - y_centers[at])).sum()
             return results
         for batch in self._ranges.batches(_BATCH_ROWS):
             ranges = Ranges(self._ranges.start[batch], self._ranges.stop[batch])

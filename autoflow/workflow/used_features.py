@@ -9,6 +9,7 @@ from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.related.schema import without_features
 from autoflow.workflow.fitted import FoldModel
+from autoflow.workflow.plan import Ref
 
 
 def used_part(schema: Schema, models: Iterable[FoldModel]) -> Schema:
@@ -21,7 +22,7 @@ def used_part(schema: Schema, models: Iterable[FoldModel]) -> Schema:
         return schema
     groups = list(schema.groups.values())
     used = {profiles[0].name for profiles in groups}
-    read_whole = set()
+    read_whole: set[Ref] = set()
     for model in models:
         read_whole.update(model.learner_inputs)
         for node in model.nodes:
