@@ -46,8 +46,8 @@ class Column(NamedTuple):
 class Block(NamedTuple):
     """Columns of one kind.
 
-    A coded block holds positions in each column's `levels`, and GAP. A level keeps its code between
-    fit and predict, and unseen levels follow the known ones, so encoders need only look up by code.
+    A coded block holds positions in each column's `levels`, or MISSING. A level keeps its code from
+    fit to predict, and unseen levels follow the known ones, so encoders need only look up by code.
 
     A SPARSE block holds a SciPy CSR array, and one Column that stands for all its terms.
     """
@@ -73,7 +73,7 @@ class Block(NamedTuple):
         return Block(self.kind, columns, self.values[:, positions], levels)
 
     def texts(self, position: int) -> np.ndarray:
-        """One coded column's values, with NaN for gaps."""
+        """Return one coded column's values, with NaN for missing ones."""
         levels = np.append(np.asarray(self.levels[position], dtype=object), np.nan)
         return levels[self.values[:, position]]
 
@@ -123,7 +123,7 @@ class Table:
         return Table(tuple(block.take(rows) for block in self.blocks), len(rows))
 
     def matrix(self, dtype: type = float) -> Any:
-        """What a learner gets: an array, or a WideMatrix if any block is sparse."""
+        """Return what a learner gets: an array, or a WideMatrix if any block is sparse."""
         numbers = [block.numbers() for block in self.blocks if block.kind != SPARSE]
         terms = [block.values for block in self.blocks if block.kind == SPARSE]
         if not terms:
@@ -136,7 +136,7 @@ class Table:
         )
 
     def where(self, keep: Callable[[Block, Column], bool]) -> Selection:
-        """Decided at fit. Blocks are laid out alike at predict, so `select` only has to cut."""
+        """Choose columns at fit. Blocks are laid out alike at predict, so `select` only cuts."""
         selection = []
         for at, block in enumerate(self.blocks):
             kept = tuple(i for i, column in enumerate(block.columns) if keep(block, column))
@@ -150,13 +150,13 @@ class Table:
         return Table(tuple(cut), self.rows)
 
     def distinct(self) -> Selection:
-        """Keeps once a column that arrived twice unchanged."""
+        """Select each column once, though it may have arrived twice unchanged."""
         seen: set[str] = set()
 
         def is_new(_: Block, column: Column) -> bool:
-            before = len(seen)
+            was_seen = column.lineage in seen
             seen.add(column.lineage)
-            return len(seen) > before
+            return not was_seen
 
         return self.where(is_new)
 
@@ -173,7 +173,7 @@ def concatenate(tables: Sequence[Table], rows: int) -> Table:
 
 
 def merge(blocks: Sequence[Block]) -> Block:
-    """One block from blocks that are all numeric or all coded."""
+    """Return one block from blocks that are all numeric or all coded."""
     if len(blocks) == 1:
         return blocks[0]
     return Block(

@@ -88,6 +88,7 @@ def _as_before_ids_and_gaps(
         return dict(identity) | {
             part: {name: value for name, value in identity[part].items() if name not in ids}
             for part in _BY_COLUMN
+            if part in identity
         }
 
     return without_ids(stored) | {"gap": None}, without_ids(given) | {
