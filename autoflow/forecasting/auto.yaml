@@ -21,8 +21,9 @@ highC_cat->categories:
   - operate.drop
   - {_name: encode.native, _for: [boosting]}
 lags,windows,seasons,covariates,indicators,calendar,constants,categories->features:
-  - {_name: operate.keep_going, _for: [boosting, forests, real_mlp, seasonal_naive, window_average, ets, theta, chronos]}
-  # Zero is a scaled series' own level.
+  - {_name: operate.keep_going, _for: [boosting, forests, seasonal_naive, window_average, ets, theta, chronos]}
+  # Zero is a scaled series' own level. An indicator would tell a network how young a series is,
+  # and at predict all are older than any that it has seen.
   - _chain: [{_name: impute.fill_num, strategy: constant, add_indicator: false}, scale.standard]
     _for: [dense]
 # Rounds are searched, not found by early stopping, which would follow one period's level.
@@ -40,7 +41,7 @@ scaled,features->target:
     max_cat_to_onehot: 4
     max_bin: 63
   - _name: tabular_nn
-    n_rounds: {_type: int_loguniform, _value: [20, 900], _default: 200}
+    n_rounds: {_type: int_loguniform, _value: [20, 900], _default: 150}
     width: {_type: choice, _value: [64, 128, 256], _default: 128}
     depth: {_type: int_uniform, _value: [1, 3], _default: 2}
     learning_rate: {_type: loguniform, _value: [0.0007, 0.006], _default: 0.002}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -46,10 +46,11 @@ from autoflow.training.retraining import Trainer
 from autoflow.warning_filters import silenced
 from autoflow.workflow.fitted import FittedStep, Packed
 from autoflow.workflow.series_estimator import floor_of, floors
+from hdl.space import Space
 
 # The rows that final members train on: for each core second of the budget, at least and at most.
 _ROWS_A_CORE_SECOND, _FEWEST_ROWS, _MOST_ROWS = 900, 4_000, 300_000
-_TRIAL_SHARE = 0.3
+_TRIAL_SHARE, _REFIT_OVERRUN = 0.3, 1.4
 # A member must lower the error by this share, and by that for each time limit that it would add
 # to one forecast of all series.
 _PRICE_OF_A_MEMBER, _PRICE_OF_TIME = 0.0005, 0.04
@@ -99,29 +100,7 @@ def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: 
             core_seconds = _core_seconds(limits) if settings.store is None else UNTIMED_CORE_SECONDS
             most_rows = int(np.clip(_ROWS_A_CORE_SECOND * core_seconds, _FEWEST_ROWS, _MOST_ROWS))
             data = _TrainingData.of(history, most_rows, settings)
-            groups = {tail for edge in parsed.edges for tail in edge.tails}
-            schema = data.backtests.rows.learn_schema(data.problem.frame, groups)
-            scored = data.backtests.rows.pasts.take(data.backtests.validation.backtests[0][1])
-            fits = len(data.backtests.validation.backtests) + 1
-            seconds = _TRIAL_SHARE * _core_seconds(limits) / max(fits, limits.cores)
-            task = data.problem.target.task
-            space = spaces.bind_space(
-                parsed, schema, task, settings.levels_threshold, scored, seconds
-            )
-            rules = Rules(
-                trial_share=_TRIAL_SHARE,
-                refit_factor=data.backtests.refit_factor,
-                assembly_seconds=_ASSEMBLY_SECONDS,
-            )
-            table = data.backtests.rows.table(schema, data.problem.frame)
-            search.prepare(
-                data.problem,
-                space,
-                data.metric,
-                table,
-                portfolio=spaces.portfolio(space, scored),
-                rules=rules,
-            )
+            _prepare(search, parsed, data, settings)
         caveat = search.run()
         with noting_warnings(heard):
             if caveat:
@@ -129,10 +108,7 @@ def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: 
             context, shortlist = search.state.context, search.state.shortlist()
             rows_a_forecast = len(history.series) * given.horizon
             weights = _choose(shortlist, data, search, settings, rows_a_forecast)
-            # The slowest go first, so that the workers finish together.
-            for trial in sorted(weights, key=search.state.fold_seconds, reverse=True):
-                if trial.component.family != LOCAL:
-                    search.start_refit(trial)
+            _start_refits(weights, search, limits)
             calibration = _calibrate(weights, data, context.plan)
             scores = calibration.scored.scores(settings.metric)
             models = _latest_models(weights, search.refitted())
@@ -201,6 +177,34 @@ def _core_seconds(limits: Limits) -> float:
     return limits.time * limits.cores if limits.is_timed else UNTIMED_CORE_SECONDS
 
 
+def _prepare(search: Search, parsed: Space, data: _TrainingData, settings: EstimatorParams) -> None:
+    """Bind the space to the rows, and hand both to the search with a forecast's policy."""
+    rows, frame, limits = data.backtests.rows, data.problem.frame, settings.limits
+    schema = rows.learn_schema(frame, {tail for edge in parsed.edges for tail in edge.tails})
+    folds = data.backtests.validation.backtests
+    scored = rows.pasts.take(folds[0][1])
+    fold_seconds = _TRIAL_SHARE * _core_seconds(limits) / max(len(folds) + 1, limits.cores)
+    space = spaces.bind_space(
+        parsed, schema, data.problem.target.task, settings.levels_threshold, scored, fold_seconds
+    )
+    rules = Rules(
+        trial_share=_TRIAL_SHARE,
+        # A trial is begun only if it can finish, and leave time for its larger refit.
+        safe_share=0.6,
+        iterative_overrun=1.0,
+        refit_factor=1.1 * data.backtests.refit_factor,
+        assembly_seconds=_ASSEMBLY_SECONDS,
+    )
+    table, portfolio = rows.table(schema, frame), spaces.portfolio(space, scored)
+    search.prepare(data.problem, space, data.metric, table, portfolio=portfolio, rules=rules)
+
+
+def _can_be_refitted(trial: Trial, search: Search, limits: Limits) -> bool:
+    """Tell whether its refit would get through most of its rounds before the time is up."""
+    left = limits.time - search.executor.now()
+    return budget.refit_seconds(search.state, trial) < _REFIT_OVERRUN * left
+
+
 def _choose(
     trials: Sequence[Trial],
     data: _TrainingData,
@@ -210,6 +214,9 @@ def _choose(
 ) -> dict[Trial, float]:
     """Return the members and their weights, the heaviest first. A forecast has so many `rows`."""
     state, limits, metric = search.state, settings.limits, data.metric
+    affordable = [trial for trial in trials if _can_be_refitted(trial, search, limits)]
+    # A backtest's model is a better member than none that has learnt across the series.
+    trials = affordable if any(t.component.family != LOCAL for t in affordable) else trials
     trials = trials[:1] if settings.most_members == 1 else trials
     folds = sorted(trials[0].predicted)
     scored = state.context.plan.rows(folds)
@@ -235,6 +242,13 @@ def _choose(
             break
         del weights[max(weights, key=lambda trial: costs[trial] / weights[trial])]
     return {trial: float(weight / sum(weights.values())) for trial, weight in weights.items()}
+
+
+def _start_refits(members: Iterable[Trial], search: Search, limits: Limits) -> None:
+    # The slowest go first, so that the workers finish together.
+    for trial in sorted(members, key=search.state.fold_seconds, reverse=True):
+        if trial.component.family != LOCAL and _can_be_refitted(trial, search, limits):
+            search.start_refit(trial)
 
 
 def _latest_models(weights: Mapping[Trial, float], refitted: Mapping[int, Packed]) -> list[Packed]:

@@ -25,13 +25,17 @@ Features = Iterator[tuple[str, np.ndarray]]
 
 # Scaled values are cut off here, so that one outlier cannot throw a network or a linear model.
 _LIMIT = 30.0
+_RARE = 0.03
 _MOST_LAGS = 1_000
 _DAY_SECONDS = 86_400
 _FROM_PASTS = {"takes": pasts, "emits": NUMBER, "portable": False}
 
 
 class _SeriesFeatures(TableStep):
-    learnt = {"columns_": "the columns that it makes"}
+    learnt = {
+        "kept_": "the positions of the features that there was something to learn from",
+        "columns_": "the columns that it makes",
+    }
 
     def _features(self, rows: Pasts, scaling: Scaling) -> Features:
         raise NotImplementedError
@@ -44,20 +48,28 @@ class _SeriesFeatures(TableStep):
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         names, values = self._compute(table)
-        self.columns_ = tuple(self._made(name, *table.columns) for name in names)
-        return [Block(UNIT, self.columns_, values)]
+        # A lag that few training rows reach is there for every forecast, with an unlearnt effect.
+        is_common = np.mean(np.isnan(values), axis=1) < 1 - _RARE
+        varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+        self.kept_ = np.flatnonzero(is_common & varies)
+        self.columns_ = tuple(self._made(names[at], *table.columns) for at in self.kept_)
+        return self._blocks(values)
 
     def _apply(self, table: Table) -> Sequence[Block]:
-        return [Block(UNIT, self.columns_, self._compute(table)[1])]
+        return self._blocks(self._compute(table)[1])
+
+    def _blocks(self, values: np.ndarray) -> Sequence[Block]:
+        return [Block(UNIT, self.columns_, np.ascontiguousarray(values[self.kept_].T))]
 
     def _compute(self, table: Table) -> tuple[list[str], np.ndarray]:
+        """Return the features' names, and their values as (features, rows)."""
         rows = scaled_pasts(table)
         features = {
             name: np.clip(values, -_LIMIT, _LIMIT).astype(np.float32, copy=False)
             for name, values in self._features(rows, rows.scaling)
         }
         matrix = np.array(list(features.values()), np.float32).reshape(len(features), len(rows))
-        return list(features), np.ascontiguousarray(matrix.T)
+        return list(features), matrix
 
 
 def scaled_pasts(table: Table) -> Pasts:
