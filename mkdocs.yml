@@ -59,6 +59,7 @@ nav:
       - recipes.md
       - text.md
       - related.md
+      - forecasting.md
   - Using a model:
       - trust.md
       - serving.md

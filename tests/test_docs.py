@@ -53,7 +53,7 @@ def test_the_manuals_code_runs(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", ["command-line.md", "credit.md"])
+@pytest.mark.parametrize("name", ["command-line.md", "credit.md", "forecasting.md"])
 def test_the_manuals_commands_run(name):
     script = "".join(blocks(ROOT / "docs" / name, "sh")).replace("\\\n", "")
     for line in filter(None, script.splitlines()):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import options
+from autoflow.cli import forecasts, options
 from autoflow.cli.terminal import check_output, plain_messages, say, show
 
 if TYPE_CHECKING:
@@ -47,6 +47,10 @@ def evaluate(
         if output:
             check_output(output, [model, table], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted)
+        if forecasts.is_forecaster(loaded):
+            unused = {"--target": target, "--by": by, "--weight": weight}
+            forecasts.refuse_flags("is not for a forecast's scores", unused)
+            return forecasts.evaluate(loaded, flags.file(table), output)
         frame = flags.rows_for(loaded, table)
         segments = options.split_names(by, frame.columns) if by else None
         # Drift is shown below, in full.
@@ -89,6 +93,7 @@ def drift(
         if output:
             check_output(output, [model, table], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted)
+        forecasts.refuse_forecaster(loaded, "check of drift")
         frame = flags.rows_for(loaded, table)
         columns = loaded.drift(frame)
         _show_drift(loaded, frame, columns)

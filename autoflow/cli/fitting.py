@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import options
+from autoflow.cli import forecasts, options
 from autoflow.cli.summary import summarize_fit
 from autoflow.cli.terminal import check_output, plain_messages, say
 
@@ -76,6 +76,10 @@ def fit(
             help="As C grows the prediction never falls (1) or rises (-1). Categories: 'C=A<B'.",
         ),
     ] = None,
+    horizon: forecasts.Horizon = None,
+    series: forecasts.Series = None,
+    known: forecasts.Known = None,
+    frequency: forecasts.Frequency = None,
     cv: Annotated[
         int | None, typer.Option(metavar="N", help="Folds. By default chosen by the table's size.")
     ] = None,
@@ -125,13 +129,6 @@ def fit(
         seconds = options.seconds_or_none(time_limit)
         file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
-        is_classifier = _task(frame, target, task, quiet) == options.Task.classification
-        classes = _classes(frame, target) if is_classifier else None
-        for flag, value in (("--pos-label", pos_label), ("--costs", costs)):
-            if value is not None and classes is None:
-                raise ValueError(f"{flag} is about classes, and this is regression. See --task.")
-        if threshold is not None:
-            options.check_threshold(threshold, 0 if classes is None else len(classes))
         in_megabytes = memory_limit and memory_limit.replace(".", "", 1).isdigit()
         given: dict[str, Any] = {
             "max_trials": max_trials,
@@ -139,24 +136,49 @@ def fit(
             "metric": metric,
             "cv": cv,
             "monotonic_cst": options.directions(monotonic, frame.columns),
-            "pos_label": None if pos_label is None else _label(classes, pos_label),
-            "costs": options.costs_of(costs),
             "max_ensemble_size": max_ensemble_size,
             "max_predict_ms": max_predict_ms,
             "memory_limit": float(memory_limit or 0) if in_megabytes else memory_limit,
             "store": store,
         }
+        settings = {name: value for name, value in given.items() if value is not None} | {
+            "DAG_workflow": space,
+            "time_limit": seconds,
+            "n_jobs": n_jobs,
+            "random_state": seed,
+            "highR_nan_threshold": highr_nan_threshold,
+            "highC_cat_threshold": highc_cat_threshold,
+            "verbose": 0 if quiet else 1,
+        }
+        if horizon is not None:
+            unused: dict[str, Any] = {"--task": task, "--pos-label": pos_label, "--costs": costs}
+            unused |= {"--threshold": threshold, "--describe": described, "--gap": gap}
+            unused |= {"--id": ids, "--related": flags.related}
+            unused |= {"--groups": groups, "--weight": weight, "--start-from": start_from}
+            forecasts.refuse_flags("is not for a forecast", unused)
+            frame = frame.drop(columns=_labels(frame, descriptions["ignore"]))
+            model = forecasts.fit(
+                frame, target, time_column, series, known, frequency, horizon=horizon, **settings
+            )
+            model.save(output)
+            if not quiet:
+                forecasts.summarize_fit(model, output)
+            return
+        unused = {"--series": series, "--known": known, "--frequency": frequency}
+        forecasts.refuse_flags("is for a forecast, which needs --horizon", unused)
+        is_classifier = _task(frame, target, task, quiet) == options.Task.classification
+        classes = _classes(frame, target) if is_classifier else None
+        for flag, value in (("--pos-label", pos_label), ("--costs", costs)):
+            if value is not None and classes is None:
+                raise ValueError(f"{flag} is about classes, and this is regression. See --task.")
+        if threshold is not None:
+            options.check_threshold(threshold, 0 if classes is None else len(classes))
+        if pos_label is not None:
+            settings["pos_label"] = _label(classes, pos_label)
+        if costs is not None:
+            settings["costs"] = options.costs_of(costs)
         estimator = autoflow.AutoFlowClassifier if is_classifier else autoflow.AutoFlowRegressor
-        model: Any = estimator(
-            space,
-            time_limit=seconds,
-            n_jobs=n_jobs,
-            random_state=seed,
-            highR_nan_threshold=highr_nan_threshold,
-            highC_cat_threshold=highc_cat_threshold,
-            verbose=0 if quiet else 1,
-            **{name: value for name, value in given.items() if value is not None},
-        )
+        model = estimator(**settings)
         model.fit(
             frame,
             target,
@@ -229,6 +251,12 @@ def _read(
         file, {p: texts + options.split_names(texts, ()) for p, texts in listed.items()}
     )
     return frame, {p: options.split_names(texts, frame.columns) for p, texts in listed.items()}
+
+
+def _labels(frame: pd.DataFrame, names: list[str]) -> list[Any]:
+    from autoflow.manager.frames import find_label
+
+    return [find_label(frame, name, "--ignore") for name in names]
 
 
 def _task(frame: pd.DataFrame, target: str, given: options.Task | None, quiet: bool) -> str:

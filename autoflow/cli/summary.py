@@ -9,7 +9,16 @@ from autoflow.cli.terminal import say, show
 
 
 def summarize_fit(model: Any, output: Path) -> None:
-    board, metric = model.leaderboard_, model._searched.evidence.metric
+    show_members(model.leaderboard_, model._searched.evidence.metric)
+    say_validation_score(model)
+    say_threshold(model)
+    columns = model.data_manager_.describe()
+    for row in columns[columns.why.str.startswith("set aside")].head(10).itertuples():
+        say(f"Column {row.column!r} is {row.why}.")
+    say(f"Saved {output}. Next: autoflow report {output} --output report.html")
+
+
+def show_members(board: Any, metric: str) -> None:
     n_failed = int(board.error.notna().sum())
     failures = f" ({n_failed} failed)" if n_failed else ""
     members = board[board.weight > 0].sort_values("weight", ascending=False)
@@ -23,12 +32,6 @@ def summarize_fit(model: Any, output: Path) -> None:
             members.score.fillna(members.partial_score),
         ),
     )
-    say_validation_score(model)
-    say_threshold(model)
-    columns = model.data_manager_.describe()
-    for row in columns[columns.why.str.startswith("set aside")].head(10).itertuples():
-        say(f"Column {row.column!r} is {row.why}.")
-    say(f"Saved {output}. Next: autoflow report {output} --output report.html")
 
 
 def say_validation_score(model: Any) -> None:

@@ -34,6 +34,11 @@ _FLAGS = {
     "threshold_": "--threshold",
     "drift(X)": "autoflow drift",
     "refit(X, y)": "autoflow refit",
+    "refit(history)": "autoflow refit",
+    "`future`": "--future",
+    "`series`": "--series",
+    "`frequency`": "--frequency",
+    "frequency=1": "--frequency 1",
     "trusted=True": "--trusted",
 } | {
     name: "--" + name.lower().replace("_", "-")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import options
+from autoflow.cli import forecasts, options
 from autoflow.cli.summary import say_threshold, say_validation_score
 from autoflow.cli.terminal import check_output, plain_messages, say
 
@@ -36,6 +36,14 @@ def refit(
     """Train the model's workflows on a table, with no search."""
     with plain_messages():
         loaded = _load(model, table, output, threshold, trusted)
+        if forecasts.is_forecaster(loaded):
+            unused = {"--target": target, "--weight": weight, "--groups": groups}
+            forecasts.refuse_flags("is not for a forecast", unused)
+            loaded.refit(flags.file(table)).save(output)
+            if not quiet:
+                forecasts.say_score(loaded)
+                say(f"Saved {output}.")
+            return
         frame, related = (
             loaded._fitted.model.schema.frame(flags.file(table)),
             flags.related_tables(),
@@ -65,6 +73,7 @@ def calibrate(
     """Correct the model's probabilities or intervals on recent rows that it has not seen."""
     with plain_messages():
         loaded = _load(model, table, output, threshold, trusted)
+        forecasts.refuse_forecaster(loaded, "calibration but that of a refit")
         frame = flags.rows_for(loaded, table)
         loaded.calibrate(frame, target, sample_weight=weight).save(output)
         if not quiet:

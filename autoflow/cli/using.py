@@ -3,41 +3,54 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import autoflow
-from autoflow.cli import options
+from autoflow.cli import forecasts, options
 from autoflow.cli.terminal import check_output, plain_messages, say, show
 
 
 @options.with_file_flags
 def predict(
     model: options.Model,
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to predict.")],
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="The rows, or a forecast's history.")
+    ],
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     interval: Annotated[
         float | None,
         typer.Option(metavar="COVERAGE", help="Add bounds that hold this share, such as 0.9."),
     ] = None,
+    future: forecasts.Future = None,
+    quantiles: forecasts.Quantiles = None,
+    by: forecasts.Totals = None,
     output: options.TableOutput = None,
     trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
 ) -> None:
-    """Predict each row of a table, in order."""
+    """Predict each row of a table, in order, or forecast the series in it."""
     from autoflow.cli.predictions import prediction_table
     from autoflow.io.writing import SUFFIXES, write_table
 
     with plain_messages():
         if output:
-            check_output(output, [model, table], SUFFIXES)
+            check_output(output, [model, table, future], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted)
-        frame = flags.rows_for(loaded, table)
-        write_table(prediction_table(loaded, frame, proba, interval), output)
+        if forecasts.is_forecaster(loaded):
+            unused: dict[str, Any] = {"--proba": proba, "--interval": interval}
+            forecasts.refuse_flags("is not for a forecast. See --quantiles", unused)
+            ahead = future and flags.file(future)
+            predictions = forecasts.predict(loaded, flags.file(table), ahead, quantiles, by)
+        else:
+            unused = {"--future": future, "--quantiles": quantiles, "--by": by}
+            forecasts.refuse_flags("is for a model that was fitted with --horizon", unused)
+            predictions = prediction_table(loaded, flags.rows_for(loaded, table), proba, interval)
+        write_table(predictions, output)
         if output:
-            say(f"Wrote {len(frame):,} predictions to {output}.")
+            say(f"Wrote {len(predictions):,} predictions to {output}.")
 
 
 def leaderboard(
@@ -97,6 +110,7 @@ def explain(
         if output:
             check_output(output, [model, table, background], SUFFIXES)
         loaded = autoflow.load(model, trusted=trusted).set_params(verbose=0 if quiet else 1)
+        forecasts.refuse_forecaster(loaded, "explanations")
         frame = flags.rows_for(loaded, table)
         others = flags.rows_for(loaded, background) if background else None
         write_table(contribution_table(loaded, frame, label, others, reasons), output)
@@ -121,6 +135,7 @@ def export(
     with plain_messages():
         check_output(output, [model], (".onnx", ".py", ".sql"))
         loaded = autoflow.load(model, trusted=trusted)
+        forecasts.refuse_forecaster(loaded, "export")
         if output.name.lower().endswith(".onnx"):
             loaded.to_onnx(output)
         elif output.name.lower().endswith(".sql"):
@@ -145,6 +160,7 @@ def draw(
             raise ValueError("--space and --ensemble are two pictures. Give one.")
         check_output(output, [model], (".svg", ".png", ".pdf", ".dot"))
         loaded = autoflow.load(model, trusted=trusted)
+        ensemble = ensemble or forecasts.is_forecaster(loaded)
         drawn = loaded.workflow_space_ if space else loaded if ensemble else loaded.best_workflow_
         drawn.draw().save(output)
         say(f"Wrote {output}.")
@@ -168,5 +184,8 @@ def report(
     with plain_messages():
         check_output(output, [model, table], (".html", ".htm"))
         loaded = autoflow.load(model, trusted=trusted)
-        loaded.report(output, flags.rows_for(loaded, table) if table else None)
+        if forecasts.is_forecaster(loaded):
+            loaded.report(output, table and flags.file(table))
+        else:
+            loaded.report(output, flags.rows_for(loaded, table) if table else None)
         say(f"Wrote {output}.")

@@ -187,7 +187,7 @@ def _of_whole_days(times: pd.DatetimeIndex, days: np.ndarray, months: np.ndarray
     for pair in _HALF_MONTHS:
         if set(day.tolist()) == set(pair) and len(days) > 2:
             return Frequency(MONTH, days=pair)
-    step, present = _step_of(days), np.isin(np.arange(7), times.dayofweek)
+    step, present = _step_of(days), np.isin(np.arange(7), times.day_of_week)
     weekdays = "".join(map(str, present.astype(int)))
     # A few rows may lack a weekday by chance.
     is_certain = len(days) >= (5 if weekdays == BUSINESS_DAYS else 28)

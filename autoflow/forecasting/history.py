@@ -135,10 +135,14 @@ def add_future(history: History, table: Any) -> None:
     known = history.layout.columns.of_role(KNOWN)
     if not known:
         return
-    remedy = "future_rows(history) gives the rows that it must have."
+    start = history.describe(0, history.panel.histories.stop[0])
+    remedy = (
+        f"It needs the next {history.layout.horizon} periods of each series, such as {start}. "
+        "In Python, future_rows(history) lists them."
+    )
     if table is None:
         names = [covariate.label for covariate in known]
-        raise ValueError(f"The model needs the future values of {names}. Pass `future`: {remedy}")
+        raise ValueError(f"The model needs the future values of {names}. Pass `future`. {remedy}")
     frame = as_frame(table)
     rows, slots = _future_slots_of(frame, history)
     series, wanted = history.future_slots()

@@ -192,6 +192,9 @@ def _prepare(search: Search, parsed: Space, data: _TrainingData, settings: Estim
         # A trial is begun only if it can finish, and leave time for its larger refit.
         safe_share=0.6,
         iterative_overrun=1.0,
+        # One period of few series says too little to prune a trial by.
+        screening_rows=5_000,
+        screening_share=1.0,
         refit_factor=1.1 * data.backtests.refit_factor,
         assembly_seconds=_ASSEMBLY_SECONDS,
     )

@@ -327,9 +327,9 @@ class Calendar(TableStep):
         times = pd.DatetimeIndex(np.round(seconds).astype(np.int64).astype("datetime64[s]"))
         phases = {
             "hour": seconds % _DAY_SECONDS / _DAY_SECONDS,
-            "weekday": times.dayofweek.to_numpy() / 7,
+            "weekday": times.day_of_week.to_numpy() / 7,
             "day": (times.day.to_numpy() - 1) / 31,
-            "day of year": (times.dayofyear.to_numpy() - 1) / 366,
+            "day of year": (times.day_of_year.to_numpy() - 1) / 366,
         }
         forms = (lambda angle: angle / np.pi - 1, np.sin, np.cos)
         columns = [form(2 * np.pi * phases[part]) for part in self.parts_ for form in forms]
