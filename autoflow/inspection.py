@@ -23,6 +23,7 @@ from autoflow.fitted_state import FittedState
 from autoflow.manager.frames import locate
 from autoflow.manager.table import Table
 from autoflow.manager.target import read_target_as
+from autoflow.model.identity import model_id
 from autoflow.model.validation_summary import score_of
 from autoflow.search.limits import positive
 from autoflow.task.scorers import LOG_LOSS
@@ -39,29 +40,62 @@ class Inspection(FittedState):
 
         return ensemble_picture(self._searched, self._fitted)
 
-    def report(
-        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, *, related: Any = None
-    ) -> None:
-        """Write one HTML file with the model's scores, its important columns and any warnings.
+    @property
+    def model_id_(self) -> str:
+        """Sixteen hexadecimal digits that name the model in its report, file and ONNX file.
 
-        With rows that it has not seen, the page also shows their drift; and with their target,
-        as `y` or as a column, their scores and each column's importance.
+        They survive `save` and `load`, and change with a refit, a calibration or a threshold.
+        """
+        return model_id(self._fitted.model)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        X: Any = None,
+        y: Any = None,
+        by: Any = None,
+        *,
+        sample_weight: Any = None,
+        related: Any = None,
+    ) -> None:
+        """Write one HTML page for whoever signs the model off. It opens offline.
+
+        It has the scores, deciles, cut-offs, constraints, important columns and any warnings.
+
+        Parameters
+        ----------
+        path : str or path
+        X : table, optional
+            Rows that the model has not seen. They add their drift and, if their target is known,
+            each figure beside that from validation.
+        y, sample_weight : array of shape (n_rows,) or column name, optional
+            By default, the columns that held them at fit.
+        by : column name, list of names or array of shape (n_rows,), optional
+            Adds a table with a line for each segment of `X`, as in `evaluate`.
+        related : dict, optional
+            The related tables, if the model was fitted with any.
         """
         from autoflow.diagnostics.report.page import write_report
-        from autoflow.diagnostics.report.rows import NewRows
+        from autoflow.diagnostics.report.rows import NewRows, Segments, with_entities
 
-        rows = None
-        if X is not None:
-            frame = self._frame(X, related)
-            has_target = y is not None or locate(frame, [self._searched.target_name]) != [None]
+        record, rows = self._searched, None
+        if X is None:
+            for name, value in {"y": y, "by": by, "sample_weight": sample_weight}.items():
+                if value is not None:
+                    raise ValueError(f"report was given {name} without X. Pass the rows too.")
+        else:
+            frame, metric = self._frame(X, related), None
+            has_target = y is not None or locate(frame, [record.target_name]) != [None]
+            if has_target or sample_weight is not None:
+                target = with_entities(self._target_of(frame, y, sample_weight), frame, record)
+                metric = self._metric_for(target, frame)
             rows = NewRows(
                 self._fitted.model.schema.read(frame),
-                self._metric_for(self._target_of(frame, y, None), frame) if has_target else None,
-                self.drift(frame) if self._searched.summary else None,
+                metric,
+                self.drift(frame) if record.summary else None,
+                None if by is None else Segments.of(frame, by),
             )
-        elif y is not None:
-            raise ValueError("report was given y without X. Pass the rows too.")
-        write_report(path, self._searched, self._fitted, self._run, rows, self._scored_label)
+        write_report(path, record, self._fitted, self._run, rows, self._scored_label)
 
     def features(self, X: Any, *, related: Any = None) -> pd.DataFrame:
         """Return the columns that the model makes from the related tables, for these rows.
@@ -73,7 +107,14 @@ class Inspection(FittedState):
         return frame[list(schema.related.features) if schema.related else []]
 
     def edge_worth(self) -> pd.DataFrame:
-        """Return, for each edge of the best workflow, its gain in score over another choice."""
+        """Return how much each choice of the best workflow gained over the best other that ran.
+
+        Returns
+        -------
+        DataFrame with a row for each `edge`: the `chosen` candidate, its `alternative`, the `worth`
+        in score with its `std_error`, and a `verdict`. An edge is left out unless two trials
+        differ only there. The learner is compared together with its own steps.
+        """
         return edges.edge_worth(self._searched)
 
     def evaluate(

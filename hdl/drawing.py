@@ -8,22 +8,21 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
-from hdl.candidates import Candidate, Step
+from hdl.candidates import Step
 from hdl.edges import SOURCE, TARGET, Edge, group_graph
 from hdl.picture import Picture
 
-LINE_WIDTH = 46
+LINE_WIDTH = 50
 SHOWN_COLUMNS = 6
 SHOWN_PARAMETERS = 4
 END_STYLE = {"fillcolor": "#fdf0d5", "color": "#c99a2e"}
-_JUNCTION_STYLE = {"shape": "point", "width": "0.08", "height": "0.08"}
 
 
 class Titles(NamedTuple):
     """Gives the plain words that stand beside HDL names. An empty title shows the name alone."""
 
     of_group: Callable[[str], str]
-    of_candidate: Callable[[Candidate], str]
+    of_candidate: Callable[[str], str]
 
 
 def titled(title: str, name: str) -> str:
@@ -69,35 +68,20 @@ def draw(
     for group, names in columns.items():
         picture.box(group, group_lines(group, names, titles))
     picture.box(TARGET, group_lines(TARGET, [], titles), **END_STYLE)
-    looped = {edge.heads[0] for edge in edges if edge.in_place}
-
-    def arrow(tail: str, head: str, lines: Sequence[str] = (), **style: str) -> None:
-        # Graphviz puts a loop and its label on the right, and would run other arrows through them.
-        if tail != head:
-            style |= {"tailport": "s"} if tail in looped else {}
-            style |= {"headport": "n"} if head in looped else {}
-        picture.arrow(tail, head, lines, **style)
-
     for group in first_groups:
-        arrow(SOURCE, group)
+        picture.arrow(SOURCE, group)
     drawn = {*columns, TARGET}
     for edge in edges:
-        tails = [tail for tail in edge.tails if tail in drawn]
-        if len(tails) > 1:
-            picture.box(edge.key, [], **_JUNCTION_STYLE)
-            for tail in tails:
-                arrow(tail, edge.key, arrowhead="none")
-            tails = [edge.key]
+        # The label is a node of its own, since Graphviz runs other arrows through an edge's label.
         lines = [*_candidate_lines(edge, titles), *(notes or {}).get(edge.key, ())]
-        heads = [head for head in edge.heads if head in drawn]
-        if len(heads) > 1:
-            # A split is named once, before its arrows part.
-            fork = f"{edge.key} fork"
-            picture.box(fork, [], **_JUNCTION_STYLE)
-            arrow(tails[0], fork, lines, arrowhead="none")
-            tails, lines = [fork], []
-        for head in heads:
-            arrow(tails[0], head, lines)
+        picture.caption(edge.key, lines)
+        if edge.in_place:
+            picture.arrow(edge.heads[0], edge.key, dir="both", minlen="0", style="dashed")
+            continue
+        for tail in filter(drawn.__contains__, edge.tails):
+            picture.arrow(tail, edge.key, arrowhead="none")
+        for head in filter(drawn.__contains__, edge.heads):
+            picture.arrow(edge.key, head)
     return picture
 
 
@@ -108,13 +92,13 @@ def group_lines(group: str, columns: Sequence[str], titles: Titles) -> list[str]
 
 def _candidate_lines(edge: Edge, titles: Titles) -> list[str]:
     """Return a wrapped line for each candidate. Several candidates become a list."""
-    title_by_name = {each.name: titles.of_candidate(each) for each in edge.candidates}
-    is_choice = len(title_by_name) > 1
+    names = dict.fromkeys(candidate.name for candidate in edge.candidates)
+    is_choice = len(names) > 1
     lines = ["one of:"] if is_choice else []
-    for name, title in title_by_name.items():
+    for name in names:
         first, others = ("• ", "   ") if is_choice else ("", "")
         # A long chain may break between its steps.
-        text = titled(title, name.replace("|", " | "))
+        text = titled(titles.of_candidate(name), name.replace("|", " | "))
         lines += textwrap.wrap(
             text, LINE_WIDTH, initial_indent=first, subsequent_indent=others, break_long_words=False
         )
@@ -125,7 +109,7 @@ def parameter_lines(steps: Sequence[Step]) -> list[str]:
     """Return the first few parameters of a chosen candidate, as wrapped lines."""
     values = [f"{key}={_short(value)}" for step in steps for key, value in step.parameters.items()]
     more = ["…"] if len(values) > SHOWN_PARAMETERS else []
-    return textwrap.wrap(", ".join(values[:SHOWN_PARAMETERS] + more), LINE_WIDTH - 8)
+    return textwrap.wrap(", ".join(values[:SHOWN_PARAMETERS] + more), LINE_WIDTH - 10)
 
 
 def _short(value: Any) -> str:

@@ -29,6 +29,11 @@ class Picture(graphviz.Digraph):
     def box(self, name: str, lines: Iterable[str], **style: str) -> None:
         self.node(self._id(name), _label(lines, r"\n"), **style)
 
+    def caption(self, name: str, lines: Iterable[str]) -> None:
+        """Add a pale box of left-aligned text, which arrows can lead through."""
+        style = {"fontsize": "11", "style": "filled", "color": "#d5d5d5", "fillcolor": "#fafafa"}
+        self.node(self._id(name), _label(lines, r"\l"), **style)
+
     def arrow(self, tail: str, head: str, lines: Iterable[str] = (), **style: str) -> None:
         self.edge(self._id(tail), self._id(head), _label(lines, r"\l") or None, **style)
 

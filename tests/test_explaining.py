@@ -38,6 +38,20 @@ def test_edge_worth_finds_the_edge_that_matters(table):
     assert row.worth == pytest.approx(np.ptp(model.leaderboard_.score))
 
 
+def test_an_edge_is_compared_with_its_best_alternative(table):
+    X, y = table
+    space = {
+        "cat->num": ["operate.drop", "encode.one_hot", "encode.label"],
+        "num->target": {"_name": "linear", "_vanilla": True},
+    }
+    # The colour that matters sorts between the others, so numbering them helps only a little.
+    X = X[["size"]].assign(colour=X.colour.replace({"green": "white"}))
+    model = quick(space, regression=True, max_trials=3).fit(X, y + (X.colour == "white"))
+    (row,), board = model.edge_worth().itertuples(), model.leaderboard_
+    assert (row.chosen, row.alternative) == ("encode.one_hot", "encode.label")
+    assert row.worth == pytest.approx(board.score[0] - board.score[1])
+
+
 def test_an_edge_gets_no_credit_for_a_change_of_learner(table):
     X, y = table
     space = {

@@ -16,9 +16,9 @@ _MIN_ROWS_PER_DECILE = 5
 # A comparison of any number of parts raises a false alarm this often, as three standard errors do.
 _FALSE_ALARM_RATE = 0.003
 _MIN_ROWS_FOR_ALARM = 20
-# A difference matters from this share of the prediction. Two rates may also differ by so many
-# points, and two means by this share of the target's standard deviation.
-_LARGE_SHARE, _LARGE_POINTS, _LARGE_STANDARD_SHIFT = 0.15, 0.05, 0.1
+# A difference matters from this share of a rate or a mean. So does one of this many points between
+# two rates, or of this many standard deviations of the target between two means.
+_LARGE_SHARE, _LARGE_POINTS, _LARGE_STANDARD_SHIFT = 0.15, 0.05, 0.2
 _SMALLEST_POINTS = 0.001
 
 
@@ -105,7 +105,7 @@ def rates_by_part(
         relative = _LARGE_SHARE * np.minimum(mean, 1 - mean)
         tolerance = np.clip(relative, _SMALLEST_POINTS, _LARGE_POINTS)
     else:
-        tolerance = _tolerance_of_means(mean, target)
+        tolerance = np.full(len(mean), _tolerance_of_means(target))
     return Rates(rows, weight, observed, mean, np.sqrt(variance) / divisor, tolerance)
 
 
@@ -126,11 +126,11 @@ def _variance_of_sums(deviations: np.ndarray, parts: np.ndarray, target: Target)
     return np.maximum(independent, clustered)
 
 
-def _tolerance_of_means(means: np.ndarray, target: Target) -> np.ndarray:
+def _tolerance_of_means(target: Target) -> float:
     if not target.task.loss.is_mean:
         # A model of a median or another quantile is not meant to match the mean.
-        return np.full(len(means), np.inf)
-    tolerance = np.full(len(means), _LARGE_STANDARD_SHIFT * target.values.std())
-    if target.values.min() >= 0:
-        return np.minimum(tolerance, _LARGE_SHARE * np.abs(means))
-    return tolerance
+        return np.inf
+    y = target.values
+    tolerance = _LARGE_STANDARD_SHIFT * y.std()
+    # An amount with a long tail has a large spread, beside which any bias would look small.
+    return min(tolerance, _LARGE_SHARE * y.mean()) if y.min() >= 0 else tolerance

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hdl.candidates import Candidate
+from autoflow.components.catalogue import ALIASES, BUILT_IN
 from hdl.drawing import Titles
 from hdl.edges import SOURCE, TARGET
 
@@ -28,11 +28,16 @@ def group_title(group: str) -> str:
     return _GROUP_TITLES.get(group, "")
 
 
-def candidate_title(candidate: Candidate) -> str:
-    """Return the titles of a candidate's steps in order. A user's step goes by its name."""
-    if not any(step.component.title for step in candidate.steps):
+def candidate_title(label: str) -> str:
+    """Return the titles of a candidate's steps in order. A user's step goes by its name.
+
+    >>> candidate_title("impute.fill_num|scale.standard #2")
+    'fill missing numbers, then standardise'
+    """
+    names = [ALIASES.get(name, name) for name in label.partition(" #")[0].split("|")]
+    if not BUILT_IN.keys() & names:
         return ""
-    return ", then ".join(step.component.title or step.name for step in candidate.steps)
+    return ", then ".join(BUILT_IN[name].title if name in BUILT_IN else name for name in names)
 
 
 TITLES = Titles(group_title, candidate_title)

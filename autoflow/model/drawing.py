@@ -9,6 +9,7 @@ from graphviz import Digraph
 
 from autoflow.components.base.component import SPLIT
 from autoflow.hdl.titles import TITLES
+from autoflow.hdl.workflow_space import marked
 from autoflow.model.model import Member, Model
 from autoflow.workflow.plan import Plan, plan_of
 from hdl.candidates import Step
@@ -34,9 +35,11 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
     picture.box(SOURCE, group_lines(SOURCE, [], TITLES), **END_STYLE)
     groups = []
-    for group, profiles in model.schema.groups.items():
-        box, names = f"group {group}", [profile.name for profile in profiles]
-        picture.box(box, group_lines(group, names, TITLES))
+    columns = {group: [p.name for p in profiles] for group, profiles in model.schema.groups.items()}
+    shown = marked(columns, model.task.monotonic_cst)
+    for group, names in columns.items():
+        box = f"group {group}"
+        picture.box(box, group_lines(group, shown[group], TITLES))
         picture.arrow(SOURCE, box)
         groups.append(_Output([box], set(names)))
 
@@ -89,7 +92,7 @@ class _SharedSteps:
         for key, trials in self._trials.items():
             title, name, _ = key
             lines = [title, f"({name})"] if title else [name]
-            lines += [f"in {len(trials)} members"] if len(trials) > 1 else []
+            lines += [f"in {len(trials)} workflows"] if len(trials) > 1 else []
             picture.box(repr(key), lines, **_STEP_STYLE)
         for tail, head in dict.fromkeys(self._arrows):
             picture.arrow(tail, head, color="#b5b5b5")

@@ -19,6 +19,7 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
 from autoflow.model import onnx_inputs
+from autoflow.model.identity import model_id
 from autoflow.model.model import Model
 from autoflow.model.tracing import member_means, name_of
 from autoflow.workflow.fitted import FoldModel
@@ -45,7 +46,8 @@ def to_onnx(model: Model) -> bytes:
 
 
 def _export(model: Model) -> tuple[bytes, dict[str, Any]]:
-    return export(model, partial(_outputs, model), describe_decision(model))
+    about = {"model_id": model_id(model), **describe_decision(model)}
+    return export(model, partial(_outputs, model), about)
 
 
 def export(

@@ -62,9 +62,9 @@ def edge_worth(record: SearchResult) -> pd.DataFrame:
 def remarks(worth: pd.DataFrame) -> dict[str, str]:
     """Return, by edge, the line that the workflow's picture shows under the chosen step."""
     return {
-        row.edge: f"score {_rounded(row.worth, sign=True)}"
+        row.edge: f"gain {_rounded(row.worth, sign=True)}"
         + ("" if math.isnan(row.std_error) else f" ± {_rounded(row.std_error)}")
-        + " against the best other tried"
+        + " over the best other tried"
         for row in worth.itertuples()
     }
 

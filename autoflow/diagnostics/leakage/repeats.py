@@ -69,14 +69,14 @@ def find_repeats(
 ) -> Repeats:
     """`unused` are the columns of `frame` that are no features."""
     if target.times is not None:
-        return Repeats("Repeated rows and entities were not looked for: the folds run forward.")
+        return Repeats("Duplicate rows were not looked for, since validation was on later rows.")
     if target.validation.entities is not None:
-        return Repeats("How much a repeated entity flatters the score: new ones were scored apart.")
+        return Repeats("Whether a repeated entity flatters the score: new ones were scored apart.")
     if table.rows < FEWEST_ROWS:
         return Repeats("There were too few rows to check for repeated rows and entities.")
     checked = (
-        "Whether duplicates, near duplicates, or rows that share an id lie on both sides of the "
-        "folds and flatter the score."
+        "Whether duplicates, near duplicates, or rows that share an id were both learnt from and "
+        "validated on, which would flatter the score."
     )
     for suspect in suspects(table, target, frame, unused):
         flattery = measure_flattery(table, target, suspect, cuts)

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from autoflow.components.catalogue import BUILT_IN
 from autoflow.diagnostics import wording
 from autoflow.diagnostics.cutoffs import Cutoffs
 from autoflow.diagnostics.explanations.edges import edge_worth, remarks
@@ -31,7 +30,6 @@ from autoflow.model.validation_summary import ValidationSummary
 from autoflow.outcome import Fitted, SearchResult, now
 from autoflow.search.leaderboard import leaderboard
 from autoflow.task.building import positive_class
-from hdl.drawing import titled
 from hdl.picture import Picture
 from hdl.writing import write_bytes
 
@@ -132,16 +130,15 @@ def ensemble_picture(record: SearchResult, fitted: Fitted) -> Picture:
 def top_trials(board: pd.DataFrame, count: int, metric: str = "score") -> pd.DataFrame:
     """Return the leaderboard's best `count` trials, and any members of the model below them."""
     board, words = board[(board.index < count) | (board.weight > 0)], words_for(metric)
-    steps = [
-        ", ".join(dict.fromkeys(s for s in row if pd.notna(s) and not s.startswith("operate.")))
-        for row in board.filter(like="->").to_numpy()
-    ]
-    learners = [titled(BUILT_IN[n].title if n in BUILT_IN else "", n) for n in board.learner]
+    steps = []
+    for chosen in board.filter(like="->").to_numpy():
+        labels = (label for label in chosen if pd.notna(label) and not label.startswith("operate."))
+        steps.append("; ".join(map(tables.titled_candidate, dict.fromkeys(labels))))
     columns = {
         "trial": board.trial,
         words.title: words.shown(board.score),
         "weight": [f"{weight:.0%}" if weight else "" for weight in board.weight],
-        "learner": learners,
+        "learner": board.learner.map(tables.titled_candidate),
         "status": board.status,
         "seconds": [f"{seconds:,.2f}" for seconds in board.fit_time],
         "steps": steps,
@@ -191,7 +188,7 @@ def _about_the_search(record: SearchResult, fitted: Fitted) -> dict[str, Any]:
         "space": inline(record.space.draw()),
         "workflow": inline(fitted.best_workflow._draw(remarks(worth))),
         "ensemble": inline(ensemble_picture(record, fitted)),
-        "worth": tables.worth_table(worth, record),
+        "worth": tables.worth_table(worth, record.trials[record.best].workflow),
         "board": top_trials(board, _SHOWN_TRIALS, record.evidence.metric),
         "failures": board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
     }

@@ -133,7 +133,8 @@ def score_over_time(trials: Sequence[Trial], metric: str) -> Figure:
 
 def _calibration(summaries: Summaries, labels: Sequence[str], positive: int | None) -> Figure:
     about = "the likeliest class" if positive is None else labels[positive]
-    figure, axes = new_axes(f"predicted probability of {about}", "observed rate", "Calibration")
+    observed = "share that are of it" if positive is None else "observed rate"
+    figure, axes = new_axes(f"predicted probability of {about}", observed, "Calibration")
     for source, summary in summaries.items():
         if summary.deciles:
             curve = np.array([summary.deciles.predicted, summary.deciles.observed])

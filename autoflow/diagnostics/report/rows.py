@@ -46,10 +46,18 @@ class Segments(NamedTuple):
         keys = sizes.index.to_frame().astype(object).iloc[shown].itertuples(index=False)
         return cls(
             by=" and ".join(str(name) for name in sizes.index.names if name is not None),
-            labels=[", ".join("(missing)" if pd.isna(v) else str(v) for v in key) for key in keys],
+            labels=[", ".join(map(_segment_label, key)) for key in keys],
             rows=[np.flatnonzero(codes == code) for code in shown],
             n_hidden=len(sizes) - len(shown),
         )
+
+
+def _segment_label(value: Any) -> str:
+    if pd.isna(value):
+        return "(missing)"
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
 
 
 class NewRows(NamedTuple):

@@ -17,12 +17,14 @@ from autoflow.model.model import Model
 from autoflow.model.validation_summary import ValidationSummary
 from autoflow.outcome import SearchResult
 from hdl.drawing import titled
+from hdl.space import Space
 
 _SHOWN_CLASSES = 32
 _ROUND_CUTOFFS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
 # A round cut-off is listed if it flags a share of the rows between these.
 _USEFUL_FLAGGED = 0.002, 0.8
 _SEGMENT_METRICS = ("neg_cost", "roc_auc", "precision", "recall", "accuracy")
+_ROLES = {"sample_weight": "the rows' weights", "groups": "names the rows that belong together"}
 _KINDS = {"num": "numbers", "cat": "categories", "date": "dates", "text": "free text"}
 
 
@@ -125,9 +127,8 @@ def situation_table(evidence: ValidationSummary) -> pd.DataFrame:
     words = words_for(evidence.metric)
     lines = []
     for situation in evidence.situations:
-        score, spread, baseline = _aligned(
-            [words.shown(situation.score), situation.std, words.shown(situation.baseline)]
-        )
+        figures = [words.shown(situation.score), situation.std, words.shown(situation.baseline)]
+        score, spread, baseline = _aligned(figures, like=[evidence.score])
         shown = f"{score} ± {spread}" if spread else score or "not measured"
         lines.append((situation.name, shown, baseline, situation.rows))
     return pd.DataFrame(lines, columns=["validated on", words.title, "baseline", "rows"])
@@ -151,29 +152,28 @@ def column_table(record: SearchResult) -> pd.DataFrame:
         " → ".join(titled(group_title(name), name) for name in [first, *later.split(" > ")] if name)
         for first, later in zip(described.group, described.after_splits)
     ]
-    return pd.DataFrame(columns | {"why": described.why})
+    roles = {label: _ROLES[role] for role, label in (record.named or {}).items() if role in _ROLES}
+    if record.task and record.task.time_column:
+        labels = {profile.name: profile.label for profile in record.manager._profiles}
+        roles[labels[record.task.time_column]] = "the time column"
+    columns["why"] = [roles.get(label, why) for label, why in zip(described.column, described.why)]
+    return pd.DataFrame(columns)
 
 
-def drift_table(drift: pd.DataFrame) -> MarkedTable:
+def drift_table(drift: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns that drifted, the worst first."""
+    drifted = drift[drift.drifted]
     columns = {
-        "column": list(map(str, drift.index)),
-        "drifted": np.where(drift.drifted, "yes", ""),
-        "rows touched": _percentages(drift["size"]),
-        "largest change": drift.why.to_numpy(),
+        "column": list(map(str, drifted.index)),
+        "rows touched": _percentages(drifted["size"]),
+        "change": drifted.why.to_numpy(),
     }
-    return MarkedTable(pd.DataFrame(columns), drift.drifted.tolist())
+    return pd.DataFrame(columns)
 
 
-def worth_table(worth: pd.DataFrame, record: SearchResult) -> pd.DataFrame:
-    """Return `edge_worth` with groups and steps in plain words."""
-    edges = {edge.key: edge for trial in record.trials for edge in trial.workflow.edges}
-    steps = {
-        (edge.key, candidate.label): titled(candidate_title(candidate), candidate.label)
-        for trial in record.trials
-        for edge in trial.workflow.edges
-        for candidate in edge.candidates
-    }
-    lines = []
+def worth_table(worth: pd.DataFrame, best: Space) -> pd.DataFrame:
+    """Return `edge_worth` for the best workflow, with groups and steps in plain words."""
+    edges, lines = {edge.key: edge for edge in best.edges}, []
     for row in worth.itertuples():
         edge = edges[row.edge]
         tails = "; ".join(group_title(group) or group for group in edge.tails)
@@ -181,14 +181,18 @@ def worth_table(worth: pd.DataFrame, record: SearchResult) -> pd.DataFrame:
         lines.append(
             {
                 "choice for": titled("The learner" if edge.is_learner else tails, row.edge),
-                "chosen": steps[row.edge, row.chosen],
-                "best other tried": steps[row.edge, row.alternative],
+                "chosen": titled_candidate(row.chosen),
+                "best other tried": titled_candidate(row.alternative),
                 "gain": f"{gain} ± {spread}" if spread else gain,
                 "folds": row.folds,
                 "verdict": row.verdict,
             }
         )
     return pd.DataFrame(lines)
+
+
+def titled_candidate(label: str) -> str:
+    return titled(candidate_title(label), label)
 
 
 def _rate_columns(rates: Rates, of_classes: bool) -> dict[str, list[str]]:
@@ -216,9 +220,9 @@ def _percentages(shares: Iterable[float]) -> list[str]:
     return list(map(percentage, shares))
 
 
-def _aligned(values: Iterable[float]) -> list[str]:
-    """Format numbers with equally many decimals, so that the largest has three digits or more."""
-    numbers = np.array(list(values), float)
-    largest = np.abs(numbers[np.isfinite(numbers)]).max(initial=0) or 1
+def _aligned(values: Iterable[float], like: Sequence[float] = ()) -> list[str]:
+    """Use for all the decimals that give the largest of them, or of `like`, three digits."""
+    numbers = list(values)
+    largest = max(map(abs, filter(np.isfinite, like or numbers)), default=0) or 1
     decimals = max(0, 2 - int(np.floor(np.log10(largest))))
     return [f"{number:z,.{decimals}f}" if np.isfinite(number) else "" for number in numbers]

@@ -20,7 +20,7 @@ from autoflow.outcome import SearchResult
 from autoflow.task.situations import LATER
 
 _SHOWN_COLUMNS = 4
-_SHOWN_PARTS = 3
+_SHOWN_PARTS = 2
 _FEW_ROWS = 100
 _FEW_ROWS_OF_A_CLASS = 20
 # Two errors differ if one is this many times the other, and by this many standard errors.
@@ -30,7 +30,6 @@ _TIMES_THE_EARLY_ERROR = 1.5
 _MIN_PERIODS = 6
 _HARDLY_BETTER = {"roc_auc": 0.55, "roc_auc_ovr": 0.55, "r2": 0.02}
 _TOO_GOOD = {"roc_auc": 0.9995, "r2": 0.9995}
-_RATES_DIFFER = "Predicted and observed differ"
 
 
 class ReportWarning(NamedTuple):
@@ -88,26 +87,24 @@ def checks_run(record: SearchResult, model: Model, new: NewRows | None) -> list[
 def _of_rates(
     evidence: ValidationSummary, model: Model, positive: int | None, are_new: bool
 ) -> Iterator[ReportWarning]:
-    """Warn of the whole or of each class, and else of the deciles."""
+    """Warn of all rows or of each class. If those agree, warn more mildly of the deciles."""
     rates, deciles, task = evidence.rates, evidence.deciles, model.task
     labels = [] if model.classes is None else model.classes.tolist()
-    if rates is None:
-        return
-    if rates.disagrees.any():
+    where = "On the new rows" if are_new else "In validation"
+    if rates is not None and rates.disagrees.any():
         names = [f"the share of {label!r}" for label in labels] or ["the mean"]
         names = names if positive is None else [f"the rate of {labels[positive]!r}"]
-        comparison = _disagreements(rates, names, bool(labels))
+        text = f"{where}, {_disagreements(rates, names, bool(labels))}."
+        if are_new:
+            text += task.pick(
+                " Calibrate the model on recent rows, or refit it.", " Refit the model."
+            )
+        yield ReportWarning("Predicted and observed differ", text, is_serious=are_new)
     elif deciles is not None and deciles.disagrees.any():
         subject = task.pick("rate", "mean")
         names = [f"the {subject} in decile {at + 1}" for at in range(len(deciles.rows))]
-        comparison = _disagreements(deciles, names, bool(labels))
-    else:
-        return
-    if are_new:
-        remedy = task.pick("Calibrate the model on recent rows, or refit it.", "Refit the model.")
-        yield ReportWarning(_RATES_DIFFER, f"On the new rows, {comparison}. {remedy}", True)
-    else:
-        yield ReportWarning(_RATES_DIFFER, f"In validation, {comparison}.")
+        text = f"{where}, {_disagreements(deciles, names, bool(labels))}."
+        yield ReportWarning("Misjudged deciles", text)
 
 
 def _of_segments(new: NewRows, measured: Measured, model: Model) -> Iterator[ReportWarning]:
