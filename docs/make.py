@@ -25,6 +25,7 @@ One with no brackets is not searched. You can [override](hdl.md#candidates) any 
 | reads the target | it learns from the target, and so is fitted inside each fold |
 | keeps order | it can be used with [`monotonic_cst`](recipes.md#constraints) |
 | needs time | it works only with a [`time_column`](recipes.md#later-rows) |
+| holds rows | once fitted, it [keeps training rows](format.md#what-a-model-tells-of-its-training-rows) |
 | no ONNX form | `to_onnx` refuses it, and `"portable"` leaves it out |
 | extra | it needs that [extra](first-model.md#install). Without it, `"auto"` leaves it out |
 | kind | the kind of learner, for [`_for`](hdl.md#candidates) |
@@ -50,7 +51,7 @@ def reference() -> str:
     for name, about in sorted(BUILT_IN.items()):
         family = LEARNER if about.role == LEARNER else name.partition(".")[0]
         sections[FAMILIES[family]].append(_row(about))
-    header = "| name | what it does | notes | parameters |\n|---|---|---|---|\n"
+    header = "| name | in pictures | what it does | notes | parameters |\n|---|---|---|---|---|\n"
     return HEAD + "".join(
         f"\n## {title}\n\n{header}{''.join(rows)}" for title, rows in sections.items()
     )
@@ -62,6 +63,7 @@ def _row(about: Component) -> str:
         "reads the target": about.reads_target,
         "keeps order": about.keeps_order,
         "needs time": about.needs_time,
+        "holds rows": about.holds_rows,
         "no ONNX form": not about.portable,
         f"extra `{about.extra}`": about.extra,
     }
@@ -69,7 +71,7 @@ def _row(about: Component) -> str:
     parameters = [_searched(name, space) for name, space in about.space.items()]
     parameters += [f"`{k}={v!r}`" for k, v in defaults.items() if k not in about.space]
     does, noted = " ".join(about.factory.__doc__.split()), ", ".join(filter(notes.get, notes))
-    return f"| `{about.name}` | {does} | {noted} | {', '.join(parameters)} |\n"
+    return f"| `{about.name}` | {about.title} | {does} | {noted} | {', '.join(parameters)} |\n"
 
 
 def _searched(name: str, space: dict[str, Any]) -> str:
@@ -81,7 +83,7 @@ def draw_pictures() -> None:
     table, columns = DOCS.parent / "examples/data/titanic.csv", {"ignore": ["boat", "body"]}
     space = HDL_Constructor().build(DataManager(table, "survived", columns))
     space.draw().save(DOCS / "images/auto.svg")
-    model = AutoFlowClassifier(time_limit=None, max_trials=16, n_jobs=2)
+    model = AutoFlowClassifier(time_limit=None, max_trials=8, n_jobs=1)
     model.fit(table, "survived", column_descriptions=columns)
     model.best_workflow_.draw().save(DOCS / "images/workflow.svg")
 

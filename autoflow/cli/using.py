@@ -176,6 +176,12 @@ def report(
     output: Annotated[Path, typer.Option(metavar="FILE", help="An .html file.")] = Path(
         "report.html"
     ),
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Add a line for each value of this column of TABLE."),
+    ] = None,
+    target: options.RenamedTarget = None,
+    weight: options.RenamedWeight = None,
     trusted: options.Trusted = False,
     *,
     flags: options.FileFlags,
@@ -185,7 +191,15 @@ def report(
         check_output(output, [model, table], (".html", ".htm"))
         loaded = autoflow.load(model, trusted=trusted)
         if forecasts.is_forecaster(loaded):
+            if by or target or weight:
+                raise ValueError("A forecaster's report takes no --by, --target or --weight.")
             loaded.report(output, table and flags.file(table))
+        elif table:
+            frame = flags.rows_for(loaded, table)
+            segments = options.split_names(by, frame.columns) if by else None
+            loaded.report(output, frame, target, by=segments, sample_weight=weight)
+        elif by or target or weight:
+            raise ValueError("--by, --target and --weight name columns of a TABLE. Give one.")
         else:
-            loaded.report(output, flags.rows_for(loaded, table) if table else None)
+            loaded.report(output)
         say(f"Wrote {output}.")

@@ -58,7 +58,7 @@ def write_report(
         plots=shown,
         ensemble=page.inline(ensemble),
         space=page.inline(record.space.draw()),
-        board=page.top_trials(board, _SHOWN_TRIALS),
+        board=page.top_trials(board, _SHOWN_TRIALS, record.scores.metric),
         failures=board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
     )
     write_bytes(path, html.encode(errors="replace"))

@@ -57,6 +57,8 @@ def _trace(fold: FoldModel, table: Table, memo: dict[Any, Any], fallback: Fallba
 
     outputs = fold.outputs(table, memo, apply)
     try:
+        if not table.blocks:
+            raise onnx.NoOnnxForm("with no column, a graph cannot tell the number of rows")
         if fold.head.constant is None:
             given = gather(outputs, fold.learner_inputs, table.rows)
             for part in (*fold.head.target_steps, fold.head.learner):
