@@ -53,7 +53,7 @@ print(model.prediction_drift(in_cents)["why"]["share flagged"])
 print("\n5. Report, calibrate on the recent loans, and hand it over")
 output = Path("output")
 output.mkdir(exist_ok=True)
-model.report(output / "credit.html", test)
+model.report(output / "credit.html", test, by="purpose")
 model.calibrate(test)
 model.to_onnx(output / "credit.onnx")
 

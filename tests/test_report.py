@@ -17,8 +17,10 @@ from sklearn import metrics
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 from support import numbers, quick
+from typer.testing import CliRunner
 
 from autoflow import load
+from autoflow.cli import app
 from autoflow.diagnostics.report import facts, plots
 from autoflow.exceptions import LeakWarning
 
@@ -226,6 +228,25 @@ def test_a_model_of_the_last_release_gets_its_figures_from_new_rows(tmp_path, no
     assert len(tables_in(page, "rates")) == len(tables_in(page, "cutoff")) == 1
     model.save(tmp_path / "new")
     assert load(tmp_path / "new").model_id_ == model.model_id_
+
+
+def test_the_command_takes_segments(credit, tmp_path, monkeypatch, no_plots):
+    monkeypatch.chdir(tmp_path)
+    credit.save("model")
+    TEST.to_csv("test.csv", index=False)
+    assert CliRunner().invoke(app, "report model test.csv --by region").exit_code == 0
+    (segments,) = tables_in(Page((tmp_path / "report.html").read_text("utf-8")), "segments")
+    assert segments["north"][0] == str((TEST.region == "north").sum())
+    assert "Give one" in CliRunner().invoke(app, "report model --by region").output
+
+
+@pytest.mark.filterwarnings("ignore:No column is left")
+def test_a_model_with_no_column_predicts_the_base_rate_and_is_reported(tmp_path, no_plots):
+    X, y = numbers(90)
+    model = quick(LINEAR).fit(X * 0, y)
+    assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean(), abs=0.02)
+    page = report_of(model, tmp_path, X, y)
+    assert "No column moves" in section(page, "effects") and "Weak" in section(page, "worries")
 
 
 def test_a_notebook_shows_the_picture_and_the_leaderboard(classifier):

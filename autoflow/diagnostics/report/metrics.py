@@ -65,6 +65,8 @@ _KNOWN = {
         "mean relative error",
         "The mean of the absolute error divided by the true value. 0.1 is 10%.",
     ),
+    "neg_mase": ("MASE", "The mean absolute error, in units of each series' usual change."),
+    "neg_rmsse": ("RMSSE", "The root mean squared error, in units of each series' usual change."),
     "r2": (
         "R²",
         "The share of the target's variance that is explained. Its mean gives 0, and 1 is perfect.",
