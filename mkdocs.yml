@@ -18,6 +18,7 @@ theme:
   # The theme would otherwise fetch its fonts from Google.
   font: false
   features: [content.code.copy, navigation.footer, navigation.sections]
+extra_css: [site.css]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -61,6 +62,7 @@ nav:
       - related.md
       - forecasting.md
   - Using a model:
+      - validation.md
       - trust.md
       - serving.md
       - command-line.md

@@ -21,7 +21,7 @@ LEVELS = (2, 3, 4, 5, 8, 12, 20, 30, 50, 100, 300, 1_000, 5_000, 20_000)
 
 
 def table(rows: int) -> pd.DataFrame:
-    """30 real columns (5 with gaps), 5 of counts, 14 of strings and a date; a binary target."""
+    """30 real columns (5 with NaN), 5 of counts, 14 of strings and a date; a binary target."""
     random = np.random.default_rng(0)
     real, counts = random.normal(size=(30, rows)).round(3), random.poisson(4, (5, rows))
     hours = random.integers(0, 24 * 730, rows)

@@ -3,7 +3,7 @@
     python benchmarks/networks.py TABLES --only pol satimage
 
 Only training rows are read: 60% are learnt from, 15% choose the best epoch, and 25% are scored.
-Both get the same columns, with the commonest levels of each category and gaps in numbers filled.
+Both get the same columns, with the commonest levels of each category and missing numbers filled.
 pytabkit runs in an environment of its own, for as many epochs as fit the seconds that `real_mlp`
 took: as it comes, narrowed to the shape of `real_mlp`, and as it comes with `--longer` times those.
 """

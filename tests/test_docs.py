@@ -7,6 +7,7 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -190,6 +191,23 @@ def test_docstring_examples(name):
 def test_the_reference_is_up_to_date():
     written = (ROOT / "docs" / "components.md").read_text(encoding="utf-8")
     assert runpy.run_path(ROOT / "docs" / "make.py")["reference"]() == written, "run docs/make.py"
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\(docs/([\w-]+\.md)\)", PAGES[0].read_text(encoding="utf-8"))
+    assert set(linked) == {page.name for page in (ROOT / "docs").glob("*.md")}
+
+
+def test_the_architecture_shows_the_layers_that_are_enforced():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    enforced = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    page = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| (`.*?) \|", page.partition("## Layers")[2].partition("\n#")[0], re.M)
+    shown = [
+        {f"autoflow.{path}".replace("/", ".") for path in re.findall(r"`(\S+?)(?:/|\.py)`", row)}
+        for row in rows
+    ]
+    assert shown[::-1] == [set(layer.split(" | ")) for layer in enforced]
 
 
 def test_links_lead_somewhere():

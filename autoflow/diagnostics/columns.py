@@ -27,7 +27,7 @@ def labels_of(table: Table) -> pd.Index:
 
 
 def numbers_of(table: Table) -> np.ndarray:
-    """All columns side by side, with codes for strings and NaN for gaps."""
+    """All columns side by side, with codes for strings and NaN for missing values."""
     return np.hstack([np.empty((table.rows, 0)), *(block.numbers() for block in table.blocks)])
 
 

@@ -125,7 +125,7 @@ class Range:
     @classmethod
     def of(cls, X: np.ndarray) -> Range:
         low, high = np.nan_to_num(np.array([X.min(axis=0), X.max(axis=0)], float))
-        # Only the columns with gaps are copied, since X may be most of the worker's memory.
+        # Only the columns with NaN are copied, since X may be most of the worker's memory.
         for at in np.flatnonzero(np.isnan(X).any(axis=0)):
             filled = np.nan_to_num(X[:, at])
             low[at], high[at] = filled.min(), filled.max()
@@ -136,7 +136,7 @@ class Range:
             raise ValueError("A range needs a low and a high value for each column.")
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        """A gap becomes zero, or the nearest value in range."""
+        """A missing value becomes zero, or the nearest value in range."""
         return np.minimum(np.maximum(np.where(np.isnan(X), 0.0, X), self.low), self.high)
 
     def for_training(self, X: np.ndarray, dtype: type = float) -> np.ndarray:

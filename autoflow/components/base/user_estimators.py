@@ -136,7 +136,7 @@ class UserStep:
         return concatenate([table.select(self.passed), self._read(frame)], table.rows)
 
     def _calls(self, given: pd.DataFrame) -> list[tuple[Any, Any]]:
-        """Each estimator with its input. Vectorisers refuse gaps, and so get empty strings."""
+        """Pair each estimator with its input. Vectorisers get "" for a missing value."""
         if self.copies is None:
             return [(self.estimator, given)]
         columns = (own.fillna("") if own.dtype.kind == "O" else own for _, own in given.items())

@@ -15,7 +15,7 @@ from autoflow.task.target import Target
 
 
 class Runs(NamedTuple):
-    """A column in sorted order, as runs of equal values. The gaps are one run."""
+    """A column in sorted order, as runs of equal values. The missing values are one run."""
 
     order: np.ndarray
     # For each place in that order, where its run starts and how long it is.

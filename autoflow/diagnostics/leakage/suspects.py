@@ -89,7 +89,7 @@ def _likeliest_ids(
 ) -> list[Hashable]:
     ranked: list[tuple[float, bool, int]] = []
     for at, (_, values) in enumerate(columns):
-        # Rows with a gap belong to no entity.
+        # Rows with a missing value belong to no entity.
         present = ~np.isnan(values)
         if present.sum() >= FEWEST_ROWS:
             among = answers._replace(values=answers.values[present])
