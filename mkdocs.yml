@@ -64,6 +64,7 @@ nav:
   - Using a model:
       - validation.md
       - trust.md
+      - report.md
       - serving.md
       - command-line.md
   - The search:

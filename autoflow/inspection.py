@@ -35,7 +35,7 @@ class Inspection(FittedState):
     verbose: int
 
     def draw(self) -> Picture:
-        """Draw the members, their shared steps and their weights, as a `graphviz.Digraph`."""
+        """Draw the ensemble's workflows, with their weights, as a `graphviz.Digraph`."""
         from autoflow.diagnostics.report.page import ensemble_picture
 
         return ensemble_picture(self._searched, self._fitted)
@@ -60,20 +60,21 @@ class Inspection(FittedState):
     ) -> None:
         """Write one HTML page for whoever signs the model off. It opens offline.
 
-        It has the scores, deciles, cut-offs, constraints, important columns and any warnings.
+        It has the scores, deciles, thresholds, constraints, important columns and any warnings.
 
         Parameters
         ----------
         path : str or path
-        X : table, optional
-            Rows that the model has not seen. They add their drift and, if their target is known,
-            each figure beside that from validation.
-        y, sample_weight : array of shape (n_rows,) or column name, optional
-            By default, the columns that held them at fit.
-        by : column name, list of names or array of shape (n_rows,), optional
-            Adds a table with a line for each segment of `X`, as in `evaluate`.
+            The file to write.
+        X : table or path, optional
+            Rows that the model has not seen. The page then shows their drift and, if they come with
+            their target, their scores.
+        y, sample_weight : column name or array, optional
+            They default to the columns that held them at fit.
+        by : column name, list of names or array, optional
+            Adds the scores of each segment of `X`, as in `evaluate`.
         related : dict, optional
-            The related tables, if the model was fitted with any.
+            The related tables by name, if `fit` had any.
         """
         from autoflow.diagnostics.report.page import write_report
         from autoflow.diagnostics.report.rows import NewRows, Segments, with_entities
@@ -107,13 +108,13 @@ class Inspection(FittedState):
         return frame[list(schema.related.features) if schema.related else []]
 
     def edge_worth(self) -> pd.DataFrame:
-        """Return how much each choice of the best workflow gained over the best other that ran.
+        """Measure what each choice of the best workflow gained over the best other one that ran.
 
         Returns
         -------
-        DataFrame with a row for each `edge`: the `chosen` candidate, its `alternative`, the `worth`
-        in score with its `std_error`, and a `verdict`. An edge is left out unless two trials
-        differ only there. The learner is compared together with its own steps.
+        DataFrame
+            A row for each edge that the trials can judge. `worth` is the gain in score of `chosen`
+            over `alternative`. `std_error` and `verdict` say how sure that is.
         """
         return edges.edge_worth(self._searched)
 
@@ -128,20 +129,25 @@ class Inspection(FittedState):
     ) -> Any:
         """Score these rows: by the model's own metric first, and then by the task's usual ones.
 
-        The scores go by the names of scikit-learn's scorers, so higher is better. One that the rows
-        do not define is NaN. With `costs`, `neg_cost` is minus the mean cost of a row.
+        The scores have the names of scikit-learn's scorers, so higher is better. One that is
+        undefined on these rows is NaN. With `costs`, `neg_cost` is minus the mean cost of a row.
 
         Parameters
         ----------
-        y, sample_weight : array or column name, optional
-            By default, the columns that held them at fit.
+        X : table or path
+            Rows that the model has not seen.
+        y, sample_weight : column name or array, optional
+            They default to the columns that held them at fit.
         by : column name, list of names or array, optional
             Splits the rows into segments. The column need not be a feature.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
 
         Returns
         -------
-        Series, or with `by` a DataFrame with a row for each segment. That also has the segment's
-        `rows`, its observed and predicted mean, and for two classes its `share_flagged`.
+        Series or DataFrame
+            The scores by name. With `by`, a DataFrame with a row for each segment, which also has
+            its `rows`, its observed and predicted mean, and for two classes its `share_flagged`.
         """
         frame = self._frame(X, related)
         target, predicted = self._target_of(frame, y, sample_weight), self._predict(frame)
@@ -166,11 +172,14 @@ class Inspection(FittedState):
         return scores_by_segment(frame, by, score_rows, target, predicted, decided)
 
     def drift(self, X: Any, *, related: Any = None) -> pd.DataFrame:
-        """Compare each column of these rows with the training rows, and list the worst first.
+        """Compare each column of these rows with the training rows. It needs no target.
 
-        `drifted` is true for a change that is both large and beyond chance. `size` is about the
-        share of rows that it touches, and `why` says what changed. `prediction_drift` shows what
-        the changes do to the predictions.
+        Returns
+        -------
+        DataFrame
+            A row for each column, the worst first. `drifted` is true for a change that is large and
+            unlikely to be chance. `size` is roughly the share of rows that it affects, and `why`
+            says what changed.
         """
         schema, summary = self._fitted.model.schema, self._searched.summary
         if summary is None:
@@ -181,11 +190,14 @@ class Inspection(FittedState):
         return drift(summary, replace(schema, fills={}).read(self._frame(X, related)))
 
     def prediction_drift(self, X: Any, *, related: Any = None) -> pd.DataFrame:
-        """Compare the mean score and the share of rows flagged with those in validation.
+        """Compare the predictions for these rows with those in validation. It needs no target.
 
-        The score is the predicted number, or the positive class's probability. With more classes,
-        each class's share of the labels is compared. `drifted` is true for a change from `expected`
-        to `now` that is both large and beyond chance. It needs no target.
+        Returns
+        -------
+        DataFrame
+            A row for the mean predicted number or probability, and one for the share of rows that
+            are predicted positive. With more classes, a row for each class's share. `drifted` is
+            true if the change from `expected` to `now` is large and unlikely to be chance.
         """
         model, before = self._fitted.model, self._searched.evidence.predictions
         if before is None:
@@ -207,7 +219,25 @@ class Inspection(FittedState):
         sample_weight: Any = None,
         related: Any = None,
     ) -> pd.DataFrame:
-        """Return how far the score on unseen rows falls when each column is shuffled."""
+        """Measure how far the score falls when each column is shuffled.
+
+        Parameters
+        ----------
+        X : table or path
+            Rows that the model has not seen.
+        y, sample_weight : column name or array, optional
+            They default to the columns that held them at fit.
+        n_repeats : int
+            How often each column is shuffled.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column, the most important first, with its `importance` and the `std` of
+            that over the repeats.
+        """
         positive("n_repeats", n_repeats, whole=True)
         frame, blend = self._frame(X, related), self._fitted.model.blend
         target = self._target_of(frame, y, sample_weight)
@@ -233,7 +263,7 @@ class Inspection(FittedState):
         n_orders: int | None = None,
         related: Any = None,
     ) -> pd.DataFrame:
-        """Return each column's Shapley contribution to each prediction, as rows by columns.
+        """Explain many predictions by each column's Shapley contribution.
 
         A row's contributions and `attrs["baseline"]` add up to its prediction. A classifier's
         `time_column` is never a reason: it is left out, and the baseline is then a list that holds,
@@ -241,15 +271,24 @@ class Inspection(FittedState):
 
         Parameters
         ----------
+        X : table or path
+            The rows to explain.
         background : table, optional
             The rows that a row is compared with; pass all that you have. By default, they are
             made-up typical rows whose mean prediction is near the base rate.
-        label : optional
+        label : class label, optional
             The class whose probability is explained. By default it is the positive one of two.
             Among more, it is each row's predicted class, and then `attrs["class"]` and
             `attrs["baseline"]` are lists.
         n_orders : int, optional
-            How many orders of the columns are sampled. More are slower and more exact.
+            How many orderings of the columns are sampled. More are slower and more exact.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        DataFrame of shape (n_rows, n_columns)
+            The contributions, under the index of `X`.
         """
         orders = None if n_orders is None else int(positive("n_orders", n_orders, whole=True))
         model, frame = (
@@ -278,11 +317,25 @@ class Inspection(FittedState):
     def explain(
         self, row: Any, *, background: Any = None, label: Any = None, related: Any = None
     ) -> pd.DataFrame:
-        """Return each column's `value` and Shapley `contribution` for one row, largest first.
+        """Explain one row's prediction by each column's Shapley contribution.
 
-        They add up from `attrs["baseline"]` to `attrs["prediction"]`. A classifier explains the
-        probability of `label`: by default `pos_label` if that was given, and else the predicted
-        class. See `contributions`.
+        Parameters
+        ----------
+        row : dict, Series, or table of one row
+            The row to explain.
+        background : table, optional
+            As for `contributions`.
+        label : class label, optional
+            The class whose probability is explained. By default it is `pos_label` if that was
+            given, and otherwise the predicted class.
+        related : dict, optional
+            The related tables by name, if `fit` had any.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column, with its `value` and `contribution`, the largest first. They add
+            up from `attrs["baseline"]` to `attrs["prediction"]`.
         """
         model = self._fitted.model
         frame = model.schema.frame(self._with_features(row, related))

@@ -15,17 +15,17 @@ DOCS = Path(__file__).parent
 HEAD = """\
 # Components
 
-These are the built-in steps and learners, by the names that a [search space](hdl.md) uses. A parameter
-such as `num_leaves=24` (3 to 200, log) has the default 24, and is searched in that range on a log scale.
-One with no brackets is not searched. You can [override](hdl.md#candidates) any of them.
-`docs/make.py` generates this page from the code.
+These are the built-in steps and learners, by the names that a [search space](hdl.md) uses. A
+parameter such as `num_leaves=24` (3 to 200, log) has the default 24, and is searched in that range
+on a log scale. One with no brackets is not searched. You can [override](hdl.md#candidates) any of
+them. `docs/make.py` generates this page from the code.
 
 | note | meaning |
 |---|---|
 | reads the target | it learns from the target, and so is fitted inside each fold |
 | keeps order | it can be used with [`monotonic_cst`](recipes.md#constraints) |
 | needs time | it works only with a [`time_column`](recipes.md#later-rows) |
-| holds rows | once fitted, it [keeps training rows](format.md#what-a-model-tells-of-its-training-rows) |
+| holds rows | it [keeps training rows](format.md#what-a-model-tells-of-its-training-rows) |
 | no ONNX form | `to_onnx` refuses it, and `"portable"` leaves it out |
 | extra | it needs that [extra](first-model.md#install). Without it, `"auto"` leaves it out |
 | kind | the kind of learner, for [`_for`](hdl.md#candidates) |

@@ -139,6 +139,17 @@ def test_related_tables_improve_on_the_main_table_alone(run_example):
     assert with_related > max(alone + 0.1, 0.7)
 
 
+def test_forecast_beats_the_seasonal_naive_one_and_its_totals_add_up(run_example):
+    example = run_example("forecast")
+    errors = example.model.evaluate(example.history)
+    assert errors["model"]["rmsse"] < 0.9 * errors["seasonal_naive"]["rmsse"]
+    forecast, totals = example.forecast, example.totals
+    assert len(forecast) == len(example.planned)
+    assert forecast["prediction"].between(forecast["q0.1"], forecast["q0.9"]).all()
+    by_week = [table.groupby("week")["prediction"].sum().to_numpy() for table in (totals, forecast)]
+    assert by_week[0] == pytest.approx(by_week[1])
+
+
 def test_later_rows_beats_each_sectors_mean(run_example):
     example = run_example("later_rows")
     means = example.later["sector"].map(example.past.groupby("sector")["jobs"].mean())
