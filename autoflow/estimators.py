@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 from collections.abc import Mapping
@@ -16,9 +17,12 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.inspection import Inspection
 from autoflow.manager.data_manager import DataManager
+from autoflow.manager.frames import positions_among
 from autoflow.manager.problem import FitArguments
 from autoflow.model import export, onnx_inputs
 from autoflow.model.situations import situations_frame
+from autoflow.multioutput.columns import split_off_targets
+from autoflow.multioutput.dispatch import takes_several_targets
 from autoflow.outcome import Fitted, SearchResult
 from autoflow.related import sql
 from autoflow.related.links import Related
@@ -149,7 +153,9 @@ class _AutoFlow(Inspection, Saveable):
         X : table of shape (n_rows, n_columns), or the path of a CSV, TSV, Parquet or xlsx file
             The training rows. Strings, dates and missing values need no preparation.
         y : column name, or array of shape (n_rows,)
-            The target. Arrays are matched to the rows by position.
+            The target. Arrays are matched to the rows by position. Several targets are a list of
+            names, a DataFrame or an array of shape (n_rows, n_targets). Their values may be
+            missing, and each method then answers for every target.
         column_descriptions : dict, optional
             Columns that are not features, as in `{"id": "loan_id", "ignore": ["fee"]}`, and
             columns to put in a feature group, as in `{"cat": ["zip"]}`.
@@ -181,9 +187,16 @@ class _AutoFlow(Inspection, Saveable):
             X, y, column_descriptions, sample_weight, groups, time_column, related=related, gap=gap
         )
         with self._training():
-            self._record, self._parts = search_and_fit(
-                EstimatorParams.of(self, self._task), given, _winners_of(start_from), started
-            )
+            settings, earlier = EstimatorParams.of(self, self._task), _winners_of(start_from)
+            given, targets = split_off_targets(given)
+            if targets is None:
+                self._record, self._parts = search_and_fit(settings, given, earlier, started)
+            else:
+                from autoflow.multioutput.training import fit_targets
+
+                # By these records, `takes_several_targets` knows where to send later calls.
+                fitted: Any = fit_targets(settings, given, targets, earlier, started)
+                self._record, self._parts = fitted
         return self
 
     def refit(
@@ -277,6 +290,28 @@ class _AutoFlow(Inspection, Saveable):
         table's columns and the features, which together are the inputs of the `to_onnx` file.
         """
         return sql.to_sql(self._fitted.model.schema.related)
+
+    def for_target(self, name: Any) -> Self:
+        """Return the model of one of the targets, as a fitted estimator of its own.
+
+        Parameters
+        ----------
+        name : one of `target_names_`
+
+        Returns
+        -------
+        estimator
+            It shares the fitted members, so it costs nothing to make. What you change in it, such
+            as its `threshold_`, does not change this model.
+        """
+        if positions_among(self.target_names_, [name]) == [None]:
+            raise ValueError(f"The model's target is {self.target_names_[0]!r}, not {name!r}.")
+        return copy.copy(self)
+
+    @property
+    def target_names_(self) -> list[Any]:
+        """The targets' names, in the order of the columns of `predict` if there are several."""
+        return [self._searched.target_name]
 
     @property
     def leaderboard_(self) -> pd.DataFrame:
@@ -386,6 +421,7 @@ class _AutoFlow(Inspection, Saveable):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.target_tags.multi_output = True
         return tags
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
@@ -416,6 +452,7 @@ class _AutoFlow(Inspection, Saveable):
         dry_run(self._fitted)
 
 
+@takes_several_targets
 class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
     __doc__ = (
         "A classifier that searches for its preprocessing and learners, and blends the best."
@@ -505,7 +542,7 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,), or (n_rows, n_targets)
             Labels from `classes_`.
         """
         return self._labels(self.predict_proba(X, related=related))
@@ -523,15 +560,21 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            The columns are in the order of `classes_`.
+            The columns are in the order of `classes_`. Several targets give a list of these.
         """
         probabilities = self._predict(X, related)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     def _labels(self, probabilities: np.ndarray) -> np.ndarray:
         return self.classes_[self._fitted.model.blend.decide(probabilities)]
 
 
+@takes_several_targets
 class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
     __doc__ = (
         "A regressor that searches for its preprocessing and learners, and blends the best."
@@ -552,7 +595,7 @@ class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
 
         Returns
         -------
-        ndarray of shape (n_rows,)
+        ndarray of shape (n_rows,), or (n_rows, n_targets)
             The mean, or the median or quantile if the `metric` asks for that.
         """
         return self._predict(X, related)[:, 0]
@@ -571,7 +614,7 @@ class AutoFlowRegressor(RelatedScore, RegressorMixin, _AutoFlow):
 
         Returns
         -------
-        ndarray of shape (n_rows, 2)
+        ndarray of shape (n_rows, 2), or (n_rows, n_targets, 2)
             The lower and the upper bounds.
         """
         if not isinstance(coverage, Real) or not 0 < coverage < 1:
@@ -594,5 +637,6 @@ def _winners_of(start_from: Any) -> list[Trial]:
     model = load(start_from, fitted=False) if is_path else start_from
     if not isinstance(model, _AutoFlow):
         raise ValueError(f"start_from is a fitted AutoFlow model or its path, not {model!r}.")
-    record = model._searched
-    return [record.trials[number] for number in dict.fromkeys([*record.members, record.best])]
+    records = [model.for_target(name)._searched for name in model.target_names_]
+    winners = {n: record.trials[n] for record in records for n in [*record.members, record.best]}
+    return list(winners.values())

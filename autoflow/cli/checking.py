@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import forecasts, options
+from autoflow.cli import forecasts, options, targets
 from autoflow.cli.terminal import check_output, plain_messages, say, show
 
 if TYPE_CHECKING:
@@ -55,11 +55,16 @@ def evaluate(
         segments = options.split_names(by, frame.columns) if by else None
         # Drift is shown below, in full.
         with silenced("The rows to predict have drifted"):
-            scores = loaded.evaluate(frame, target, segments, sample_weight=weight)
-        positive = loaded._scored_label
+            y = targets.names_in(target, frame.columns)
+            scores = loaded.evaluate(frame, y, segments, sample_weight=weight)
+        positives = {own._scored_label for own in targets.each(loaded)}
+        positive = positives.pop() if len(positives) == 1 else None
         about = "" if positive is None else f"; the positive class is {positive!r}"
         say(f"Scores on {len(frame):,} rows (higher is better{about}):", "bold")
-        if segments:
+        if targets.has_several(loaded):
+            scores = scores.rename(columns=str).reset_index(allow_duplicates=True)
+            show(list(scores.columns), scores.itertuples(index=False))
+        elif segments:
             _show_segments(scores)
             scores = scores.reset_index(allow_duplicates=True)
         else:
@@ -116,9 +121,10 @@ def _show_drift(model: Any, frame: pd.DataFrame, columns: pd.DataFrame) -> None:
     else:
         say("Columns that drifted from the training rows:", "bold")
         show(["column", "size", "why"], zip(drifted.index, drifted["size"].round(2), drifted.why))
-    if model._searched.evidence.predictions is None:
+    if targets.first(model)._searched.evidence.predictions is None:
         say("The predictions were not compared: the model needs a refit or a calibration first.")
         return
     for name, line in model.prediction_drift(frame).iterrows():
+        name = f"{name[1]} of {name[0]!r}" if targets.has_several(model) else name
         verdict = "has drifted" if line.drifted else "shows no drift"
         say(f"The {name} {verdict}: {line.why}.", "bold" if line.drifted else None)

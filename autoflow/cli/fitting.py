@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import forecasts, options
+from autoflow.cli import forecasts, options, targets
 from autoflow.cli.summary import summarize_fit
 from autoflow.cli.terminal import check_output, plain_messages, say
 
@@ -166,8 +166,10 @@ def fit(
             return
         unused = {"--series": series, "--known": known, "--frequency": frequency}
         forecasts.refuse_flags("is for a forecast, which needs --horizon", unused)
-        is_classifier = _task(frame, target, task, quiet) == options.Task.classification
-        classes = _classes(frame, target) if is_classifier else None
+        y = targets.names_in(target, frame.columns)
+        names = y if isinstance(y, list) else [y]
+        is_classifier = _task(frame, names, task, quiet) == options.Task.classification
+        classes = _classes(frame, names) if is_classifier else None
         for flag, value in (("--pos-label", pos_label), ("--costs", costs)):
             if value is not None and classes is None:
                 raise ValueError(f"{flag} is about classes, and this is regression. See --task.")
@@ -181,7 +183,7 @@ def fit(
         model = estimator(**settings)
         model.fit(
             frame,
-            target,
+            y,
             column_descriptions=descriptions,
             sample_weight=weight,
             groups=groups,
@@ -222,13 +224,17 @@ def space(
     with plain_messages():
         file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
+        names = options.split_names([target], frame.columns)
+        kind = _task(frame, names, task, quiet=False)
+        # The space depends on the features, and no target is one.
+        target, frame = names[0], frame.drop(columns=_labels(frame, names[1:]))
         manager = autoflow.DataManager(
             frame,
             target,
             descriptions,
             highr_nan_threshold,
             highC_cat_threshold=highc_cat_threshold,
-            task=_task(frame, target, task, quiet=False),
+            task=kind,
         )
         description = autoflow.HDL_Constructor(space)._description()
         if related := flags.related_tables(needs_keys=True):
@@ -259,28 +265,38 @@ def _labels(frame: pd.DataFrame, names: list[str]) -> list[Any]:
     return [find_label(frame, name, "--ignore") for name in names]
 
 
-def _task(frame: pd.DataFrame, target: str, given: options.Task | None, quiet: bool) -> str:
+def _task(frame: pd.DataFrame, names: list[str], given: options.Task | None, quiet: bool) -> str:
     from autoflow.manager.frames import column_or_values
     from autoflow.manager.target import infer_task
 
-    values = column_or_values(frame, target, "--target")[0]
+    columns = {name: column_or_values(frame, name, "--target")[0] for name in names}
     if given:
         return given.value
-    task = infer_task(values)
+    tasks = {name: infer_task(values) for name, values in columns.items()}
+    # Whole numbers beside a quantity are taken for quantities too.
+    target = next((name for name in names if tasks[name] == "regression"), names[0])
+    task = tasks[target]
     if not quiet:
         say(
-            f"Inferred {task}: {target!r} has {values.nunique():,} distinct values. "
+            f"Inferred {task}: {target!r} has {columns[target].nunique():,} distinct values. "
             "--task overrides this.",
             aside=True,
         )
     return task
 
 
-def _classes(frame: pd.DataFrame, target: str) -> Any:
+def _classes(frame: pd.DataFrame, names: list[str]) -> Any:
+    """Return the classes of the target that has the most."""
+    import numpy as np
+
     from autoflow.manager.frames import column_or_values
     from autoflow.manager.target import read_target
+    from autoflow.multioutput.columns import known_rows
 
-    return read_target(column_or_values(frame, target, "--target")[0], "classification").classes
+    columns = [column_or_values(frame, name, "--target")[0] for name in names]
+    if len(columns) > 1:
+        columns = [values[known_rows(values, "classification")] for values in columns]
+    return max((read_target(values, "classification").classes for values in columns), key=np.size)
 
 
 def _label(classes: Any, text: str) -> Any:

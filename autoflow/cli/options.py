@@ -53,7 +53,9 @@ Threshold = Annotated[
     typer.Option(metavar="P", help="Predict the positive class above this probability."),
 ]
 
-Target = Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")]
+Target = Annotated[
+    str, typer.Option(metavar="COLUMN", help="The column to predict, or several: A,B.")
+]
 TaskOption = Annotated[Task | None, typer.Option(help="By default inferred from the target.")]
 Ids = Annotated[
     list[str] | None,
@@ -136,8 +138,9 @@ class FileFlags(NamedTuple):
 
     def rows_for(self, model: Any, path: Path) -> pd.DataFrame:
         """Read a file as the model read its training table, and add the related features."""
-        frame = model._fitted.model.schema.frame(self.file(path))
-        return model._with_features(frame, self.related_tables())
+        first = model.for_target(model.target_names_[0])
+        frame = first._fitted.model.schema.frame(self.file(path))
+        return first._with_features(frame, self.related_tables())
 
 
 def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.cli import targets
 from autoflow.manager.frames import locate
 from autoflow.manager.table import unique_names
 
@@ -25,16 +26,22 @@ def prediction_table(
         raise ValueError(
             "--interval is for regression, and this model predicts classes. Try --proba."
         )
-    name = str(model._searched.target_name)
-    if proba:
-        probabilities = model.predict_proba(frame)
-        columns = [(name, model._labels(probabilities))]
-        columns += zip([f"{name}_{label}" for label in model.classes_], probabilities.T)
+    shape = len(frame), len(model.target_names_)
+    if is_classifier:
+        predicted = model.predict_proba(frame)
+        predicted = predicted if targets.has_several(model) else [predicted]
     else:
-        columns = [(name, model.predict(frame))]
+        predicted = model.predict(frame).reshape(shape).T
     if coverage is not None:
-        bounds = model.predict_interval(frame, coverage)
-        columns += zip([f"{name}_lower", f"{name}_upper"], bounds.T)
+        bounds = model.predict_interval(frame, coverage).reshape(*shape, 2)
+    columns: list[tuple[str, Any]] = []
+    for at, (own, values) in enumerate(zip(targets.each(model), predicted)):
+        name = str(own._searched.target_name)
+        columns.append((name, own._labels(values) if is_classifier else values))
+        if proba:
+            columns += zip([f"{name}_{label}" for label in own.classes_], values.T)
+        if coverage is not None:
+            columns += zip([f"{name}_lower", f"{name}_upper"], bounds[:, at].T)
     return _beside_ids(model, frame, columns)
 
 
@@ -47,10 +54,20 @@ def contribution_table(
 ) -> pd.DataFrame:
     """Return each feature's contribution, and the baseline with which they add up to a prediction.
 
-    With `n_reasons`, the names of the largest contributions take the place of both.
+    With `n_reasons`, the names of the largest contributions take the place of both. Several
+    targets follow one another, and a column says which each row is about.
     """
     if label is not None and not hasattr(model, "classes_"):
         raise ValueError("--label names a class, and this model predicts numbers.")
+    if targets.has_several(model):
+        tables = [
+            contribution_table(own, frame, label, background, n_reasons)
+            for own in targets.each(model)
+        ]
+        joined = pd.concat(tables, ignore_index=True)
+        heading = unique_names([*joined.columns, "target"])[-1]
+        joined.insert(0, heading, np.repeat(list(map(str, model.target_names_)), len(frame)))
+        return joined
     parts = model.contributions(frame, background=background, label=label)
     if n_reasons is None:
         columns = [(str(name), values.to_numpy()) for name, values in parts.items()]
@@ -73,7 +90,7 @@ def _reason_codes(parts: pd.DataFrame, count: int) -> list[tuple[str, Any]]:
 
 
 def _beside_ids(model: Any, frame: pd.DataFrame, more: Iterable[tuple[str, Any]]) -> pd.DataFrame:
-    labels = model._searched.id_columns
+    labels = targets.first(model)._searched.id_columns
     found = zip(labels, locate(frame, labels))
     ids = [(str(label), _as_written(frame.iloc[:, at])) for label, at in found if at is not None]
     names, values = zip(*ids, *more)

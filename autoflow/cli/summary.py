@@ -5,11 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from autoflow.cli import targets
 from autoflow.cli.terminal import say, show
 
 
 def summarize_fit(model: Any, output: Path) -> None:
-    show_members(model.leaderboard_, model._searched.evidence.metric)
+    metric = targets.first(model)._searched.evidence.metric
+    show_members(model.leaderboard_, "mean score" if targets.has_several(model) else metric)
     say_validation_score(model)
     say_threshold(model)
     columns = model.data_manager_.describe()
@@ -35,6 +37,12 @@ def show_members(board: Any, metric: str) -> None:
 
 
 def say_validation_score(model: Any) -> None:
+    if targets.has_several(model):
+        each = [own._searched.evidence for own in targets.each(model)]
+        say(f"{each[0].metric} out of fold (higher is better):", "bold")
+        lines = ((name, own.score, own.baseline) for name, own in zip(model.target_names_, each))
+        show(["target", "score", "naive baseline"], lines)
+        return
     validation = model._searched.evidence
     say(
         f"{validation.metric} out of fold (higher is better): {validation.score:.5g}; "
@@ -44,8 +52,11 @@ def say_validation_score(model: Any) -> None:
 
 def say_threshold(model: Any) -> None:
     """Say how a model of two classes decides."""
-    task = model._fitted.model.task
-    if task.n_classes == 2:
-        say(
-            f"It predicts {task.pos_label!r} where its probability is above {model.threshold_:.3g}."
+    for name, own in zip(model.target_names_, targets.each(model)):
+        task, start = (
+            own._fitted.model.task,
+            f"For {name!r}, it" if targets.has_several(model) else "It",
         )
+        if task.n_classes == 2:
+            rule = f"where its probability is above {own.threshold_:.3g}"
+            say(f"{start} predicts {task.pos_label!r} {rule}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import forecasts, options
+from autoflow.cli import forecasts, options, targets
 from autoflow.cli.summary import say_threshold, say_validation_score
 from autoflow.cli.terminal import check_output, plain_messages, say
 
@@ -45,10 +45,11 @@ def refit(
                 say(f"Saved {output}.")
             return
         frame, related = (
-            loaded._fitted.model.schema.frame(flags.file(table)),
+            targets.first(loaded)._fitted.model.schema.frame(flags.file(table)),
             flags.related_tables(),
         )
-        loaded.refit(frame, target, sample_weight=weight, groups=groups, related=related)
+        y = targets.names_in(target, frame.columns)
+        loaded.refit(frame, y, sample_weight=weight, groups=groups, related=related)
         loaded.save(output)
         if not quiet:
             say(f"Trained the model on {len(frame):,} rows.")
@@ -75,11 +76,12 @@ def calibrate(
         loaded = _load(model, table, output, threshold, trusted)
         forecasts.refuse_forecaster(loaded, "calibration but that of a refit")
         frame = flags.rows_for(loaded, table)
-        loaded.calibrate(frame, target, sample_weight=weight).save(output)
+        y = targets.names_in(target, frame.columns)
+        loaded.calibrate(frame, y, sample_weight=weight).save(output)
         if not quiet:
-            task = loaded._fitted.model.task
+            task = targets.first(loaded)._fitted.model.task
             say(f"Calibrated the {task.pick('probabilities', 'intervals')} on {len(frame):,} rows.")
-            if task.n_classes == 2:
+            if task.n_classes == 2 and not targets.has_several(loaded):
                 mean = loaded._searched.evidence.predictions.mean
                 say(f"Their mean probability of {task.pos_label!r} is now {mean:.3g}.")
             say_threshold(loaded)
@@ -91,6 +93,7 @@ def _load(model: Path, table: Path, output: Path, threshold: float | None, trust
     check_output(output, [table])
     loaded = autoflow.load(model, trusted=trusted)
     if threshold is not None:
-        options.check_threshold(threshold, len(getattr(loaded, "classes_", ())))
+        for own in [loaded] if forecasts.is_forecaster(loaded) else targets.each(loaded):
+            options.check_threshold(threshold, len(getattr(own, "classes_", ())))
         loaded.threshold_ = threshold
     return loaded

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import autoflow
-from autoflow.cli import forecasts, options
+from autoflow.cli import forecasts, options, targets
 from autoflow.cli.terminal import check_output, plain_messages, say, show
 
 
@@ -161,6 +161,7 @@ def draw(
         check_output(output, [model], (".svg", ".png", ".pdf", ".dot"))
         loaded = autoflow.load(model, trusted=trusted)
         ensemble = ensemble or forecasts.is_forecaster(loaded)
+        ensemble = ensemble or targets.has_several(loaded)
         drawn = loaded.workflow_space_ if space else loaded if ensemble else loaded.best_workflow_
         drawn.draw().save(output)
         say(f"Wrote {output}.")
@@ -197,7 +198,8 @@ def report(
         elif table:
             frame = flags.rows_for(loaded, table)
             segments = options.split_names(by, frame.columns) if by else None
-            loaded.report(output, frame, target, by=segments, sample_weight=weight)
+            y = targets.names_in(target, frame.columns)
+            loaded.report(output, frame, y, by=segments, sample_weight=weight)
         elif by or target or weight:
             raise ValueError("--by, --target and --weight name columns of a TABLE. Give one.")
         else:

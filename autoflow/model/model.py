@@ -66,8 +66,10 @@ class Model:
         return self.task.bounded(self.blend.combine(means, shifts))
 
     def interval(self, table: Table, coverage: float, threads: int) -> np.ndarray:
+        return self.interval_around(self.predict(table, threads), table, coverage)
+
+    def interval_around(self, predicted: np.ndarray, table: Table, coverage: float) -> np.ndarray:
         assert self.intervals is not None
-        predicted = self.predict(table, threads)
         half_widths = self.intervals.half_widths(interval_features(table, predicted), coverage)
         return np.maximum(predicted + np.outer(half_widths, [-1, 1]), self.task.lowest_target)
 

@@ -117,7 +117,7 @@ class Search(ExitStack):
         A forecast brings its own `table`, and its own `rules` and `portfolio` for the policy.
         """
         config, limits, target = self._config, self._limits, problem.target
-        self.start_workers(problem.frame.size + _cells_of_text(space._schema), space)
+        self.start_workers(problem.frame.size + cells_of_text(space._schema), space)
         # A download does not count against the time.
         before, space = self.executor.now(), preparing.prepare(space)
         self.executor.started += self.executor.now() - before
@@ -282,6 +282,6 @@ class Search(ExitStack):
         state.update(trial)
 
 
-def _cells_of_text(schema: Schema) -> int:
+def cells_of_text(schema: Schema) -> int:
     characters = sum(p.rows * p.length for p in schema.profiles if p.kind == "text")
     return int(characters / _CHARACTERS_PER_CELL)

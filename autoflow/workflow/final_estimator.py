@@ -214,7 +214,7 @@ class FinalEstimator:
         rows = Rows(
             X,
             target,
-            _native_levels(table),
+            native_levels(table),
             _constraint_signs(table, self.task.monotonic),
             sample.key,
         )
@@ -260,7 +260,7 @@ def _refuse_strings(table: Table) -> None:
             raise ValueError(f"Columns {names} reach the learner as strings. Add an encoder.")
 
 
-def _native_levels(table: Table) -> dict[int, int]:
+def native_levels(table: Table) -> dict[int, int]:
     """Map each native categorical column's position in the matrix to its number of levels."""
     native: dict[int, int] = {}
     start = 0

@@ -30,9 +30,9 @@ from autoflow.components.learners.kernel.tuning import MetricTuner
 _METRIC_ROWS = 1_500
 _CALIBRATION_ROWS = 1_200
 _MAX_FULL_METRIC = 256
-_ROWS_PER_CENTER = 24
+ROWS_PER_CENTER = 24
 # The approximation works in double precision, so this many fewer centers cost about the same.
-_EXACT_ROWS_PER_CENTER = 5
+EXACT_ROWS_PER_CENTER = 5
 _CELLS_AT_ONCE = 60_000
 _MAX_METRIC_OUTPUTS = 32
 _TIMED_ROWS = 800
@@ -45,7 +45,7 @@ _TUNED_CELLS, _CELLS_A_ROW = 600_000, 32
 _MAX_NORM_IN_SINGLE = 1_500
 
 
-class _Kernel(Learner):
+class Kernel(Learner):
     """Kernel ridge regression under a metric that a subclass learns."""
 
     kernel: str = "laplace"
@@ -64,7 +64,7 @@ class _Kernel(Learner):
 
     def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         random = np.random.default_rng(budget.seed)
-        most = _ROWS_PER_CENTER * max(1, self.max_rows // _EXACT_ROWS_PER_CENTER)
+        most = ROWS_PER_CENTER * max(1, self.max_rows // EXACT_ROWS_PER_CENTER)
         train = train.take(random.permutation(len(train.X))[: max(most, self.max_rows)])
         self.range_, task = Range.of(train.X), train.target.task
         X, Y = self.range_.for_training(train.X), train.target.as_matrix()
@@ -85,8 +85,8 @@ class _Kernel(Learner):
             self.centers_ = Z.astype(np.float32)
             self.coefficients_, left_out = self._solve_exactly(Z, Y, weights)
         else:
-            self.centers_ = Z[: max(1, max_rows // _EXACT_ROWS_PER_CENTER)].astype(np.float32)
-            used = slice(_ROWS_PER_CENTER * len(self.centers_))
+            self.centers_ = Z[: max(1, max_rows // EXACT_ROWS_PER_CENTER)].astype(np.float32)
+            used = slice(ROWS_PER_CENTER * len(self.centers_))
             Z, Y, weights = Z[used], Y[used], weights[used]
             self.coefficients_, left_out = self._solve_on_centers(Z, Y, weights)
         norm = np.linalg.norm(self.coefficients_.astype(float))
@@ -226,7 +226,7 @@ class _Kernel(Learner):
         "max_rows": choice(3_000, 6_000, 12_000),
     },
 )
-class KernelRidge(_Kernel):
+class KernelRidge(Kernel):
     """Kernel ridge with a learnt metric. It keeps all rows up to `max_rows`, or else a sample."""
 
     bandwidth: float = 2.0
@@ -281,7 +281,7 @@ class KernelRidge(_Kernel):
         "max_rows": choice(3_000, 6_000, 12_000),
     },
 )
-class TunedKernel(_Kernel):
+class TunedKernel(Kernel):
     """Kernel ridge that tunes its ridge and each column's scale to its leave-one-out error."""
 
     # "full" mixes the columns too, if there are at most 100.

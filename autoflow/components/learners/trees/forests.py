@@ -59,7 +59,7 @@ class _Forest(Learner):
     def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         self.link_ = _robust_link(train.target)
         task = self.link_.task
-        self._exponents, self._imputes = _scaling_exponents(train.X), bool(train.monotone)
+        self._exponents, self._imputes = scaling_exponents(train.X), bool(train.monotone)
         grown = self._grow(train, budget)
         # Half precision is finer than the noise in a forest's probabilities, but a regression
         # target can span many orders of magnitude.
@@ -180,7 +180,7 @@ def _robust_link(target: Target) -> Link:
     return replace(link, center=center, scale=float(max(typical, deviations.max() * 1e-30)))
 
 
-def _scaling_exponents(X: np.ndarray) -> np.ndarray:
+def scaling_exponents(X: np.ndarray) -> np.ndarray:
     """Return the power of two, of shape (n_features,), that each column is multiplied by."""
     largest = np.fmax(np.fmax.reduce(X, axis=0), -np.fmin.reduce(X, axis=0))
     _, exponents = np.frexp(np.nan_to_num(largest))

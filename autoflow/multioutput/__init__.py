@@ -1,0 +1,1 @@
+"""Several targets in one model: one table, one plan of folds, one pool of workers, one file."""

@@ -1,0 +1,1 @@
+"""Forms of the built-in learners that fit all targets at once, under the same parameters."""
