@@ -20,7 +20,7 @@ from autoflow.components.preprocessing import scale
 from autoflow.ensemble.objective import Objective
 from autoflow.exceptions import DataWarning, LeakWarning
 from autoflow.multioutput.joint_target import JointTarget
-from autoflow.multioutput.learners.base import JOINT_LEARNERS
+from autoflow.multioutput.learners import JOINT_LEARNERS
 from autoflow.multioutput.weights import own_weights, shared_weights
 from autoflow.task.target import Target
 

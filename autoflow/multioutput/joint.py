@@ -9,8 +9,7 @@ import numpy as np
 
 from autoflow.components.base.learner import FitBudget, Rows, as_columns
 from autoflow.multioutput.joint_target import JointTarget
-from autoflow.multioutput.learners import forest, kernels, network  # noqa: F401 (they register)
-from autoflow.multioutput.learners.base import JOINT_LEARNERS
+from autoflow.multioutput.learners import JOINT_LEARNERS
 from autoflow.records import record
 from autoflow.task.task import Task
 from autoflow.workflow.final_estimator import FinalEstimator, Sample, native_levels

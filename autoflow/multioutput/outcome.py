@@ -17,6 +17,7 @@ from autoflow.model import warm_up
 from autoflow.model.identity import model_id
 from autoflow.model.model import Member, Model
 from autoflow.model.predictor import Predictor
+from autoflow.multioutput import joint  # noqa: F401 (a file may hold its records)
 from autoflow.outcome import Fitted, SearchResult
 from autoflow.records import record
 from autoflow.search.trial import Trial

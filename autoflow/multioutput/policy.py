@@ -17,7 +17,7 @@ import numpy as np
 import yaml
 
 import hdl
-from autoflow.multioutput.learners.base import JOINT_LEARNERS
+from autoflow.multioutput.learners import JOINT_LEARNERS
 from autoflow.multioutput.trials import SharedTrial, Trials
 from autoflow.search.policy import costs
 from autoflow.search.policy.admission import admitted

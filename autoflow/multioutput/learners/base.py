@@ -18,18 +18,14 @@ from autoflow.records import record
 
 Class = TypeVar("Class", bound=type)
 
-# By the catalogue's name of the learner that it stands in for.
-JOINT_LEARNERS: dict[str, Any] = {}
-
 _SKETCH_COLUMNS = 20
 _MAX_LOGIT = 30
 
 
 def joint_learner(*learnt: str) -> Callable[[Class], Class]:
-    """Register a subclass of a built-in learner. Its parameters and `learnt` are saved."""
+    """Save a subclass of a built-in learner as a record of its parameters and of `learnt`."""
 
     def add(cls: Any) -> Any:
-        JOINT_LEARNERS[cls.component.name] = cls
         saved = (*(parameter.name for parameter in fields(cls)), *learnt)
         return record(f"joint {cls.component.name}", saved)(cls)
 
