@@ -64,6 +64,16 @@ class RelatedFeatures:
         """Whether each main row has at most one row in the table."""
         return all(self.links[name].is_lookup for name in path_to(table, self.links))
 
+    def changes_with_history(self, name: str) -> bool:
+        """Whether the column is a feature that is bound to change as its table's history grows."""
+        feature = self.features.get(name)
+        return (
+            isinstance(feature, Aggregate)
+            and self.links[feature.table].time is not None
+            and feature.window is None
+            and feature.statistic not in ("mean", "last")
+        )
+
     def keeping(self, names: Collection[str]) -> RelatedFeatures:
         kept = {name: feature for name, feature in self.features.items() if name in names}
         return replace(self, features=kept)

@@ -73,7 +73,9 @@ class _Query:
         ]
         columns = ["row", *_numbered("feature", results)]
         if slides:
-            both = f"SELECT *, cutoff AS time FROM {owners} UNION ALL BY NAME SELECT * FROM {rows}"
+            # A main row is sorted just before its cut-off, so that its frame ends there.
+            just_before = "nextafter(cutoff::DOUBLE, '-infinity'::DOUBLE)"
+            both = f"SELECT *, {just_before} AS time FROM {owners} UNION ALL BY NAME SELECT * FROM {rows}"
             query = _select(columns, f"FROM ({both})", "QUALIFY row IS NOT NULL")
         else:
             conditions = [f"{owners}.key_{at} = {rows}.key_{at}" for at in range(len(keys))]
@@ -153,7 +155,7 @@ class _Query:
             start = "UNBOUNDED" if feature.window is None else repr(feature.window)
             frame = (
                 f" OVER (PARTITION BY {partition} ORDER BY time "
-                f"RANGE BETWEEN {start} PRECEDING AND CURRENT ROW EXCLUDE GROUP)"
+                f"RANGE BETWEEN {start} PRECEDING AND CURRENT ROW)"
             )
         elif feature.window is not None:
             in_window = [f"time >= cutoff - {feature.window!r}"]
@@ -195,7 +197,9 @@ class _Query:
                 return f"({of('min' if feature.statistic == 'first' else 'max', pair)}).value"
             case "trend":
                 span = f"nullif({of('max', time)} - {of('min', time)}, 0)"
-                slope = f"{of('regr_slope', f'{x}, time')} * sign({span})"
+                # Smaller numbers lose fewer digits, but a sliding frame has no one cut-off.
+                pairs = f"{x}, time" if partition else f"{x}, time - cutoff"
+                slope = f"{of('regr_slope', pairs)} * sign({span})"
                 return zero_if_negligible(
                     f"{slope} * {unit}", f"{slope} * {span}", NEGLIGIBLE_TREND
                 )

@@ -146,7 +146,11 @@ class Watch:
         """Return the least and greatest usual value, and the same of the absolute values."""
         before = self._summary.columns[name]
         assert isinstance(before, Numbers)
-        if before.count < _MIN_ROWS or name == self._summary.time_column:
+        related = self._schema.related
+        moves = name == self._summary.time_column or (
+            related and related.changes_with_history(name)
+        )
+        if before.count < _MIN_ROWS or moves:
             return -np.inf, np.inf, 0, np.inf
         low, high, (small, large) = before.edges[0], before.edges[-1], before.magnitudes
         # In later rows, years and counters go on rising.
