@@ -24,7 +24,7 @@ from autoflow.task.losses import SquaredError
 
 HORIZON, LEARNER, KEYS = 4, "scaled,features->target", ["shop", "item"]
 WEEK = np.array([0.8, 0.9, 1.0, 1.0, 1.2, 1.6, 0.5])
-TREES = {"_name": "lightgbm", "n_estimators": 40, "learning_rate": 0.25, "min_child_samples": 10}
+TREES = {"_name": "lightgbm", "n_estimators": 30, "learning_rate": 0.3, "num_leaves": 12}
 SMALL = {"_extends": "auto", LEARNER: [TREES, "theta"]}
 
 
@@ -41,7 +41,7 @@ def sales(days=84, shops=2, items=4):
     frame["weather"] = random.choice(["sun", "rain"], len(frame))
     frame["visitors"] = random.normal(size=len(frame))
     frame["floor"] = frame.item // 2 * 1.5
-    mean = 10.0 ** (frame.item % 4) * WEEK[frame.day.dt.weekday] * (1 + frame.promotion)
+    mean = 10.0 ** (frame.item % 4) * WEEK[frame.day.dt.day_of_week] * (1 + frame.promotion)
     return frame.assign(units=mean * random.normal(1, 0.05, len(frame)))
 
 
@@ -246,7 +246,7 @@ def test_the_metric_chooses_means_or_medians(metric, expected):
     units = 4.0 * (np.random.default_rng(0).random(len(PAST)) < 0.25)
     frame = PAST[[*KEYS, "day"]].assign(units=units)
     space = {
-        "history->scaled": {"_name": "series.standardize", "log": True},
+        "history->scaled": {"_name": "series.standardize", "log": True, "center": "mean"},
         "scaled->lags": "series.lags",
     }
     space["scaled,lags->target"] = {**TREES, "n_estimators": 20, "num_leaves": 4}
@@ -364,4 +364,4 @@ def test_bad_quantiles_and_blank_last_rows(model):
 
 
 def test_the_docstrings_example():
-    assert doctest.testmod(forecaster) == (0, 3)
+    assert doctest.testmod(forecaster) == (0, 4)

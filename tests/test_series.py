@@ -8,6 +8,7 @@ from autoflow.exceptions import DataWarning
 from autoflow.forecasting.backtests import plan_backtests
 from autoflow.forecasting.history import add_future, learn_history, read_history
 from autoflow.forecasting.metrics import MASE, RMSSE, error_scales
+from autoflow.forecasting.rows import ForecastRows
 
 
 def read(frame, series=None, known=None, horizon=3, frequency=None):
@@ -191,12 +192,13 @@ def test_future_is_matched_by_series_and_time():
             prices(table)
 
 
-def test_errors_are_scaled_by_the_change_over_a_season():
+def test_errors_are_scaled_by_the_change_over_a_season_before_the_origin():
     frame = two_shops(30)
     frame.loc[frame.shop == 12, "y"] = 4.0
-    panel, own = read(frame, "shop").panel, frame.y[:30].diff(7)
-    np.testing.assert_allclose(error_scales(panel, MASE), [own.abs().mean(), np.nan])
-    np.testing.assert_allclose(error_scales(panel, RMSSE), [(own**2).mean(), np.nan])
+    history, own = read(frame, "shop", horizon=1), frame.y[:20].diff(7)
+    rows = ForecastRows.ahead(history, history.panel.histories.start + 20).pasts
+    np.testing.assert_allclose(error_scales(rows, MASE), [own.abs().mean(), np.nan])
+    np.testing.assert_allclose(error_scales(rows, RMSSE), [(own**2).mean(), np.nan])
 
 
 @pytest.mark.parametrize("folds", [None, 1, 4])

@@ -12,9 +12,9 @@ import numpy as np
 
 from autoflow.components.base.step import sample_rows
 from autoflow.forecasting.history import History
-from autoflow.forecasting.metrics import MASE, error_scales
 from autoflow.forecasting.rows import ForecastRows
 from autoflow.related.ranges import Ranges
+from autoflow.related.statistics import RangeStatistics
 from autoflow.task.validation import Validation
 
 # Every worker holds the series, and a sample of rows gains nothing from more periods than this.
@@ -101,7 +101,8 @@ def _observed_spans(history: History) -> Ranges:
     panel = history.panel
     observed = np.flatnonzero(~np.isnan(panel.values))
     first, stop = (observed.searchsorted(bound) for bound in panel.histories)
-    is_used = (stop - first > 1) & ~np.isnan(error_scales(panel, MASE))
+    values = RangeStatistics(panel.values, panel.histories)
+    is_used = values.max() > values.min()
     is_used = is_used if is_used.any() else stop - first > 1
     return Ranges(observed[first[is_used]], observed[stop[is_used] - 1] + 1)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -65,20 +65,16 @@ class ScoredForecasts:
     band: np.ndarray
     # How many periods before its series' end each row's origin lies.
     origin_age: np.ndarray
-    # The part of the series by which their errors are scaled.
-    scaled_by: History
 
     def mase_by_series(self, forecast: np.ndarray) -> pd.Series:
-        scales = error_scales(self.scaled_by.panel, MASE)[self.rows.series]
+        scales = error_scales(self.rows.pasts, MASE)
         errors = pd.Series(np.abs(forecast - self.rows.actual) / scales)
         return errors.groupby(self.rows.series).mean().dropna()
 
     def scores(self, metric: Any) -> Scores:
         """`metric` is the forecaster's argument."""
         rows, actual, naive = self.rows, self.rows.actual, self.rows.pasts.seasonal_naive()
-        scales = {
-            name: error_scales(self.scaled_by.panel, name)[rows.series] for name in (MASE, RMSSE)
-        }
+        scales = {name: error_scales(rows.pasts, name) for name in (MASE, RMSSE)}
         own, counted = self._metric(metric, scales)
 
         def errors_of(forecast: np.ndarray) -> dict[str, float]:
@@ -120,7 +116,7 @@ class ScoredForecasts:
         """Return the metric for these rows, and the rows for which it is defined."""
         rows = self.rows
         target = Target(rows.actual, validation=Validation(series=rows.series))
-        own = metric_for(metric, target, rows.frame(), self.scaled_by.panel)
+        own = metric_for(metric, target, rows.frame(), rows.pasts)
         has_scale = ~np.isnan(scales[MASE])
         is_counted = has_scale | (not scaled_error_named(metric)) | (not has_scale.any())
         return own, np.flatnonzero(is_counted)
@@ -156,5 +152,4 @@ def forecast_the_end(model: ForecastModel, history: History, threads: int) -> Sc
         forecasts.prediction[known],
         forecasts.quantiles[known],
         np.full(len(known), panel.horizon),
-        replace(history, panel=replace(panel, histories=before)),
     )

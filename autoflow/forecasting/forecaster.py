@@ -60,7 +60,8 @@ class AutoFlowForecaster(Saveable):
     Examples
     --------
     >>> sales = pd.DataFrame({"week": range(24), "units": [3, 5, 9, 4] * 6})
-    >>> model = AutoFlowForecaster({"history->target": "seasonal_naive"}, horizon=2, verbose=0)
+    >>> space = {"history->target": "seasonal_naive"}
+    >>> model = AutoFlowForecaster(space, horizon=2, time_limit=None, max_trials=1, n_jobs=1)
     >>> model.fit(sales, "units", time_column="week").predict(sales)
        week  prediction
     0    24         3.0

@@ -60,10 +60,11 @@
   workflow:
     history->scaled: *log
     scaled,features->target: lightgbm
-- gain: 0.004
+- gain: 0.03
   seconds: 2.5
   workflow:
     history->scaled: series.mean_scale
+    <<: *no_labels
     scaled,features->target: tabular_nn
 # For series that add a covariate's effect, and for few rows.
 - gain: 0.003

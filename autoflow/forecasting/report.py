@@ -86,7 +86,9 @@ def _forecast_of(scored: ScoredForecasts, series: int) -> Figure:
     origin = np.flatnonzero(counts == counts.max())[-1]
     is_shown = pasts.origin == origin
     own, ahead = own[is_shown], pasts.target_slots[is_shown]
-    length = min(max(3 * panel.horizon, 2 * panel.season, 24), _MOST_SHOWN_PERIODS)
+    length = min(
+        max(3 * panel.horizon, min(panel.season, 5 * panel.horizon), 16), _MOST_SHOWN_PERIODS
+    )
     stop = pasts.ranges.stop[origin]
     slots = np.arange(max(pasts.ranges.start[origin], stop - length), ahead.max() + 1)
 

@@ -20,7 +20,7 @@ from autoflow.forecasting import space as spaces
 from autoflow.forecasting.backtests import Backtests, plan_backtests
 from autoflow.forecasting.evaluation import BAND, ScoredForecasts
 from autoflow.forecasting.history import History, learn_history, read_history
-from autoflow.forecasting.metrics import metric_for
+from autoflow.forecasting.metrics import ScaledMetric, metric_for
 from autoflow.forecasting.model import ForecastModel, Forecasts
 from autoflow.forecasting.outcome import ForecastSearch
 from autoflow.forecasting.quantiles import QuantileModel
@@ -167,7 +167,7 @@ class _TrainingData:
         )
         rows = backtests.rows
         frame, target = rows.frame(), Target(rows.actual, validation=backtests.validation)
-        metric = metric_for(settings.metric, target, frame, rows.history.panel)
+        metric = metric_for(settings.metric, target, frame, rows.pasts)
         metric.target = replace(metric.target, task=build_task(target, loss=metric.loss))
         name = history.layout.columns.target
         return cls(backtests, Problem(frame, metric.target, name, None, {}, None, {}), metric)
@@ -224,7 +224,11 @@ def _choose(
     folds = sorted(trials[0].predicted)
     scored = state.context.plan.rows(folds)
     measure = None if metric.is_its_loss else lambda predicted: metric(predicted, scored)
-    objective = Objective(metric.target.take(scored), measure)
+    target = metric.target.take(scored)
+    if isinstance(metric, ScaledMetric):
+        best = out_of_fold(trials[0], folds)
+        target = replace(target, weights=metric.weights_for_blending(best, scored))
+    objective = Objective(target, measure)
     columns = np.array([objective.column(out_of_fold(trial, folds)) for trial in trials])
     # With no time limit this is zero, so that no measured time counts.
     shares = np.array([trial.time_per_row * rows / limits.time for trial in trials])
@@ -305,5 +309,5 @@ def _calibrate(weights: Mapping[Trial, float], data: _TrainingData, plan: FoldPl
     band = Forecasts(prediction, floors(rows.pasts, floor), errors).quantiles
     panel = rows.history.panel
     usual_level = float(np.nanmedian(RangeStatistics(panel.values, panel.histories).mean()))
-    scored = ScoredForecasts(rows, prediction, band, age, rows.history)
+    scored = ScoredForecasts(rows, prediction, band, age)
     return _Calibration(quantiles, floor, usual_level, scored, target)
