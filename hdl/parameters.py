@@ -86,6 +86,8 @@ def parse_parameters(written: Mapping[Any, Any]) -> dict[str, Any]:
 
 def in_condition_order(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Return the same parameters, each after those that its `_when` reads."""
+    if not any(isinstance(value, Parameter) and value.when for value in parameters.values()):
+        return dict(parameters)
     graph = nx.DiGraph()
     graph.add_nodes_from(parameters)
     for name, parameter in parameters.items():

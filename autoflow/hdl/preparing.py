@@ -12,7 +12,7 @@ from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
-from hdl.candidates import Candidate, labelled
+from hdl.candidates import Candidate, Step, labelled
 from hdl.edges import Edge
 from hdl.errors import HDLError
 from hdl.parameters import Parameter
@@ -51,6 +51,9 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
 
 def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
     """Estimate, by step name, the core seconds of the work that is done once for all folds."""
+    # Following a wide table's columns takes long, and few workflows have such work.
+    if not any(map(_has_setup, workflow.steps)):
+        return {}
     propagation = ColumnPropagation(workflow, schema, is_regression=True)
     seconds: dict[str, float] = {}
     for edge in workflow.feature_edges:
@@ -58,6 +61,11 @@ def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:
             if own := step.setup_seconds(profiles):
                 seconds[name] = seconds.get(name, 0.0) + own
     return seconds
+
+
+def _has_setup(step: Step) -> bool:
+    component = step.component
+    return component.role == STEP and component.factory.setup_seconds is not Algorithm.setup_seconds
 
 
 def _active_steps(

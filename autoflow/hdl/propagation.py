@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from autoflow.components import catalogue
-from autoflow.components.base.component import BUILT_IN, ROUTE, SPLIT, USER, pasts
+from autoflow.components.base.component import BUILT_IN, ROUTE, SPLIT, USER, Component, pasts
 from autoflow.components.series.pasts import SeriesProfile
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import BLOCK_KINDS, Schema
@@ -55,6 +55,8 @@ class ColumnPropagation:
             state = ColumnState(origin, _kind_of(profile), profile.missing > 0)
             self.first[profile.group].append(state)
         self.entering: dict[str, ColumnStates] = {}
+        # Every walk through the space asks again what the same steps make of the same states.
+        self._after: dict[tuple[Component, ColumnStates, bool], ColumnStates] = {}
         self._possible = Groups(self.first)
         self._possible.traverse(space.feature_edges, self._run_every_candidate)
         learner_edge = space.learner_edge
@@ -118,21 +120,28 @@ class ColumnPropagation:
                 split = catalogue.build(step)
                 first = frozenset(s for s in states if split.goes_first(s.kind, self._profile(s)))
                 return [first, states - first]
-            taken = {state for state in states if self.takes(step, state)}
-            imputes = component.fills_gaps or (optimistic and component.role == USER)
-            made = {
-                ColumnState(
-                    state.origin,
-                    kind=component.emits or state.kind,
-                    has_missing=state.has_missing and not imputes,
-                    derived=state.derived or bool(component.emits),
-                )
-                for state in taken
-                if component.role != ROUTE
-            }
-            passed_on = states if component.keeps_input else states - taken
-            states = passed_on | made
+            key = component, states, optimistic
+            if key not in self._after:
+                self._after[key] = self._through_step(step, states, optimistic)
+            states = self._after[key]
         return [states]
+
+    def _through_step(self, step: Step, states: ColumnStates, optimistic: bool) -> ColumnStates:
+        component = step.component
+        taken = {state for state in states if self.takes(step, state)}
+        imputes = component.fills_gaps or (optimistic and component.role == USER)
+        made = {
+            ColumnState(
+                state.origin,
+                kind=component.emits or state.kind,
+                has_missing=state.has_missing and not imputes,
+                derived=state.derived or bool(component.emits),
+            )
+            for state in taken
+            if component.role != ROUTE
+        }
+        passed_on = states if component.keeps_input else states - taken
+        return passed_on | made
 
     def _run_every_candidate(self, edge: Edge, entering: list[ColumnState]) -> list[ColumnStates]:
         states = self.entering[edge.key] = frozenset(entering)
@@ -152,7 +161,8 @@ def _treated_alike(
     tests += dict.fromkeys(component.takes for component in BUILT_IN.values())
     alike: dict[tuple[object, ...], list[Profile]] = {}
     for profile in schema.profiles:
-        answers = (test(_kind_of(profile), profile) for test in tests)
+        kind = _kind_of(profile)
+        answers = [test(kind, profile) for test in tests]
         key = (profile.group, profile.kind, profile.missing > 0, profile.name in constrained)
         alike.setdefault((*key, *answers), []).append(profile)
     return list(alike.values())

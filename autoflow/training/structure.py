@@ -32,6 +32,9 @@ _FEWEST_DATES = 4
 _ROW_ID_SHARE = 0.9
 _TELLING_CORRELATION = 0.3
 
+# Each column's profile, and its position in the frame.
+_Columns = Sequence[tuple[Profile, int]]
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -59,13 +62,13 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
     used = {problem.target_name, problem.time_column, *problem.named.values()}
     places = locate(frame, [profile.label for profile in profiles])
     columns = [
-        (profile, frame.iloc[:, at])
+        (profile, at)
         for profile, at in zip(profiles, places)
         if at is not None and profile.label not in used
     ]
-    date_column, dates = (None, None) if target.times is not None else _dates(columns)
+    date_column, dates = (None, None) if target.times is not None else _dates(frame, columns)
     times = dates if target.times is None else target.times
-    keys = [key for key in _key_columns(columns, len(frame)) if key.label != date_column]
+    keys = [key for key in _key_columns(frame, columns) if key.label != date_column]
     entity = find_entity(keys, target, times) if validation.groups is None else None
     codes = entity.codes if entity else validation.groups
     is_small = entity is not None and entity.is_small
@@ -127,13 +130,13 @@ def with_ids_reread(
     return replace(problem, reread_ids=reread), manager
 
 
-def _dates(columns: Sequence[tuple[Profile, pd.Series]]) -> tuple[Hashable, np.ndarray | None]:
+def _dates(frame: pd.DataFrame, columns: _Columns) -> tuple[Hashable, np.ndarray | None]:
     """Return the first column of dates that may order the rows, or else of numbered periods."""
-    for profile, cells in sorted(columns, key=lambda column: column[0].kind != "date"):
+    for profile, at in sorted(columns, key=lambda column: column[0].kind != "date"):
         is_period = profile.kind == "num" and profile.whole and names.is_period_name(profile.label)
         is_date = profile.kind == "date" and not names.is_birth_name(profile.label)
         if (is_date or is_period) and profile.style and profile.cardinality >= _FEWEST_DATES:
-            times = to_numbers(cells, profile.style)[0]
+            times = to_numbers(frame.iloc[:, at], profile.style)[0]
             if not np.isnan(times).any() and len(np.unique(times)) >= _FEWEST_DATES:
                 return profile.label, times
     return None, None
@@ -159,21 +162,24 @@ def _is_number(label: Hashable, profiles: Sequence[Profile]) -> bool:
     return any(profile.label == label and profile.kind == "num" for profile in profiles)
 
 
-def _key_columns(columns: Sequence[tuple[Profile, pd.Series]], rows: int) -> Iterator[KeyColumn]:
+def _key_columns(frame: pd.DataFrame, columns: _Columns) -> Iterator[KeyColumn]:
     """Yield the columns of categories or whole numbers that repeat. Named ids come first."""
 
-    def is_key(profile: Profile, cells: pd.Series) -> bool:
-        is_unread = profile.kind in ("id", "ignore") and cells.dtype.kind != "M"
+    dtypes = frame.dtypes.tolist()
+
+    def is_key(profile: Profile, at: int) -> bool:
+        is_unread = profile.kind in ("id", "ignore") and dtypes[at].kind != "M"
         is_coded = is_unread or profile.kind == "cat" or (profile.kind == "num" and profile.whole)
         return is_coded and 1 < profile.cardinality <= _ROW_ID_SHARE * profile.rows
 
-    def priority(column: tuple[Profile, pd.Series]) -> tuple[bool, bool]:
+    def priority(column: tuple[Profile, int]) -> tuple[bool, bool]:
         label, kind = column[0].label, column[0].kind
         is_named = kind == "id" or names.is_id_name(label) or names.is_entity_name(label)
         return not is_named, kind == "num"
 
-    most = int(np.clip(_MOST_KEY_CELLS // rows, 5, _MOST_KEY_COLUMNS))
-    for profile, cells in sorted((c for c in columns if is_key(*c)), key=priority)[:most]:
+    most = int(np.clip(_MOST_KEY_CELLS // len(frame), 5, _MOST_KEY_COLUMNS))
+    for profile, at in sorted((c for c in columns if is_key(*c)), key=priority)[:most]:
+        cells = frame.iloc[:, at]
         is_described = profile.kind == "id"
         if profile.style is None and cells.dtype.kind not in "iuf":
             yield KeyColumn(profile.label, factorize(cells)[0], None, is_described)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -119,15 +120,12 @@ def summarise(schema: Schema, table: Table, target: Target) -> Summary:
     for block in table.blocks:
         part = Table((block,), table.rows)
         if not block.levels:
-            ends = zip(np.fmin.reduce(block.values), np.fmax.reduce(block.values))
-            for column, values, both in zip(block.columns, block.values[rows].T, ends):
-                columns[column.name] = _numbers(values, both)
+            names = (column.name for column in block.columns)
+            columns.update(zip(names, _numbers(block.values, rows)))
             continue
         for profile, _, at in columns_of(part):
             if profile.kind == "text":
-                lengths = lengths_of(block, at)
-                ends_of_lengths = np.fmin.reduce(lengths), np.fmax.reduce(lengths)
-                columns[profile.name] = _numbers(lengths[rows], ends_of_lengths)
+                columns[profile.name] = next(_numbers(lengths_of(block, at)[:, None], rows))
             else:
                 columns[profile.name] = _levels(block.values[:, at], block.levels[at])
     base_rate = tuple(target.best_constant().tolist())
@@ -140,20 +138,30 @@ def lengths_of(block: Block, at: int) -> np.ndarray:
     return np.array([*map(len, block.levels[at]), np.nan])[block.values[:, at]]
 
 
-def _numbers(values: np.ndarray, ends: tuple[float, float]) -> Numbers:
-    """Summarise `values`, which may be a sample. `ends` are the whole column's extremes."""
-    present = np.sort(values[~np.isnan(values)])
-    count = len(present)
-    if not count:
-        return Numbers(1.0, 0)
-    edges = np.unique([*ends, *present[(_QUANTILES * count).astype(int)]])
-    shares = (present.searchsorted(edges, "right") / count).round(5)
-    sizes = np.sort(np.abs(present[present != 0]))
-    small, large = sizes[[len(sizes) // 10, len(sizes) * 9 // 10]] if len(sizes) else (0, 0)
-    gaps = round(1 - count / len(values), 5)
-    return Numbers(
-        gaps, count, tuple(edges.tolist()), tuple(shares.tolist()), (float(small), float(large))
-    )
+def _numbers(values: np.ndarray, rows: np.ndarray) -> Iterator[Numbers]:
+    """Summarise each column of `values` on these rows. The extremes are those of all rows."""
+    # From here on, each column is a row of the arrays. Missing values are sorted last.
+    sample = np.ascontiguousarray(values[rows].T)
+    ordered, sizes = np.sort(sample), np.sort(np.where(sample == 0, np.nan, np.abs(sample)))
+    counts, sized = (np.count_nonzero(~np.isnan(each), axis=1) for each in (ordered, sizes))
+    quantiles = np.take_along_axis(ordered, (counts[:, None] * _QUANTILES).astype(int), axis=1)
+    edges = np.column_stack([np.fmin.reduce(values), quantiles, np.fmax.reduce(values)])
+    is_new = np.diff(edges, prepend=-np.inf) > 0
+    up_to = np.array([column.searchsorted(own, "right") for column, own in zip(ordered, edges)])
+    shares = (up_to / np.maximum(counts, 1)[:, None]).round(5)
+    deciles = np.take_along_axis(sizes, sized[:, None] * [1, 9] // 10, axis=1)
+    magnitudes = np.nan_to_num(deciles).tolist()
+    for at, count in enumerate(counts.tolist()):
+        if not count:
+            yield Numbers(1.0, 0)
+            continue
+        yield Numbers(
+            round(1 - count / len(rows), 5),
+            count,
+            tuple(edges[at][is_new[at]].tolist()),
+            tuple(shares[at][is_new[at]].tolist()),
+            tuple(magnitudes[at]),
+        )
 
 
 def _levels(codes: np.ndarray, texts: np.ndarray) -> Levels:
