@@ -167,7 +167,7 @@ class Assembly:
                 deadline,
             )
         blend = self.blend(numbers, model.blend.weights, shifts)[0]
-        predicted, decided = self._validated(blend, numbers, shifts, settings)
+        predicted, decided = self._validated(blend, numbers, shifts, settings, extra or {})
         sample = self._kept[self._fold_rows.counts[self._kept]]
         rows = self._fold_rows.rows[sample]
         intervals = None
@@ -190,20 +190,30 @@ class Assembly:
         numbers: Sequence[int],
         shifts: np.ndarray | None,
         settings: EstimatorParams,
+        extra: ExtraPredictions,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return predictions and decisions for all the folds' rows, with no optimism of selection.
 
         The rows that the blend was chosen on are cross-fitted. Any others get the blend as it is.
         """
         trials = {trial.number: trial for trial in self._trials}
-        members = [out_of_fold(trials[n], sorted(trials[n].predicted)) for n in numbers]
+        folds = sorted(self._trials[0].predicted)
+        # A member that stopped early on small folds has run them again, with its rounds fixed.
+        again = {n for n in numbers if all((n, fold) in extra for fold in folds)}
+        members = [
+            np.concatenate([extra[n, fold] for fold in folds])
+            if n in again
+            else out_of_fold(trials[n], folds)
+            for n in numbers
+        ]
+        rivals = [n for n in self._rivals if n not in numbers and not (again and trials[n].rounds)]
         predicted = self._target.task.bounded(blend.combine(members)).astype(float)
         decided = blend.decide(predicted)
         counts = self._fold_rows.counts[self._kept]
-        candidates = dict.fromkeys([*numbers, *self._rivals])
+        candidates = [*(m[self._kept] for m in members), *(self._predicted[n] for n in rivals)]
         predicted[self._kept[counts]], decided[self._kept[counts]] = cross_fit(
             blend,
-            [self._predicted[number][counts].astype(float) for number in candidates],
+            [candidate[counts].astype(float) for candidate in candidates],
             None if shifts is None else shifts[counts],
             self._metric,
             self._rows[counts],

@@ -106,7 +106,7 @@ def _fit_again(
     extra = {
         (member.trial.number, at): predicted
         for member in chosen
-        for at in range(len(plan.extra))
+        for at in range(len(plan), len(plan) + len(plan.extra))
         if (predicted := trainer.on_extra_fold(member.trial, at)) is not None
     }
     model, evidence, out_of_fold, validated = assembly.finish(chosen, settings, extra=extra)
@@ -139,7 +139,7 @@ class Trainer:
     def on_extra_fold(self, trial: Trial, at: int) -> np.ndarray | None:
         """Return the predictions for an extra fold, or None if the workflow fails on it."""
         try:
-            return self.fit(trial, len(self._scoring.plan) + at).predicted
+            return self.fit(trial, at).predicted
         except ValueError:
             return None
 

@@ -16,7 +16,8 @@ from autoflow.task.situations import are_new, situations_in
 from autoflow.task.target import Target
 from autoflow.training.situations import Validated
 
-# Predictions on the plan's extra folds, by trial number and place among those folds.
+# Predictions that members made after the search, by trial number and fold. The plan's extra folds
+# are numbered on from its own.
 ExtraPredictions = Mapping[tuple[int, int], np.ndarray]
 
 # Members with less of the weight than this cannot stand for the ensemble.
@@ -71,8 +72,9 @@ class FoldRows:
         }
         return {**found, **on_extra_folds}
 
-    def _on_extra_fold(self, at: int, model: Model, extra: ExtraPredictions) -> Validated | None:
-        fold, blend = self._plan.extra[at], model.blend
+    def _on_extra_fold(self, place: int, model: Model, extra: ExtraPredictions) -> Validated | None:
+        fold, blend = self._plan.extra[place], model.blend
+        at = len(self._plan) + place
         ran = np.array([(member.trial, at) in extra for member in model.members])
         if blend.weights[ran].sum() < _LEAST_WEIGHT:
             return None

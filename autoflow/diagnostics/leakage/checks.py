@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.diagnostics.columns import columns_of
-from autoflow.diagnostics.leakage.repeats import Sides, find_repeats
+from autoflow.diagnostics.leakage.repeats import Fold, find_repeats
 from autoflow.diagnostics.leakage.target_leakage import find_target_leakage
 from autoflow.diagnostics.structure.series import Series
 from autoflow.exceptions import LeakWarning
@@ -36,7 +36,7 @@ def check_leaks(
     table: Table,
     target: Target,
     frame: pd.DataFrame,
-    folds: Sequence[Sides],
+    folds: Sequence[Fold],
     series: Series | None = None,
 ) -> LeakChecks:
     """Raise a LeakWarning for each alarm. `table` is `frame`, as `schema` reads it."""

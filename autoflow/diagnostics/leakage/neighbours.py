@@ -44,24 +44,24 @@ class Runs(NamedTuple):
         return self.order[self.starts[run] + places % self.lengths[run]]
 
 
-class Answers(NamedTuple):
+class RankedTarget(NamedTuple):
     """Classes, or the ranks of numbers, so that a few huge ones do not decide."""
 
     values: np.ndarray
     are_classes: bool
 
     @classmethod
-    def of(cls, target: Target) -> Answers:
+    def of(cls, target: Target) -> RankedTarget:
         if target.n_classes:
             return cls(target.values, True)
         return cls(pd.Series(target.values).rank(pct=True).to_numpy(), False)
 
-    def misses(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def errors(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         ours, theirs = self.values[rows], self.values[others]
         return (ours != theirs).astype(float) if self.are_classes else np.square(ours - theirs)
 
-    def miss_by_chance(self, rows: np.ndarray) -> float:
-        """The mean of `misses` when these rows are paired at random."""
+    def error_by_chance(self, rows: np.ndarray) -> float:
+        """The mean of `errors` when these rows are paired at random."""
         if self.are_classes:
             return 1 - float(np.square(np.bincount(self.values[rows]) / len(rows)).sum())
         return 2 * float(self.values[rows].var())

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.diagnostics.columns import numbers_of
-from autoflow.diagnostics.leakage.neighbours import Answers
+from autoflow.diagnostics.leakage.neighbours import RankedTarget
 from autoflow.diagnostics.leakage.suspects import (
     FEWEST_ENTITIES,
     FEWEST_ROWS,
@@ -30,7 +30,7 @@ _TRAINED_ROWS = 3_000
 _TRAINED_COLUMNS = 40
 _ENOUGH_HELD_OUT_ROWS = 400
 _LEAST_HELD_OUT_SHARE = 0.12
-_MOST_CUTS = 8
+_MOST_FOLDS = 8
 _MOST_CLASSES = 20
 # How much of the error the repeats must hide: of the error itself, and of the target's variation.
 _HIDDEN_OF_THE_ERROR = 0.28
@@ -38,16 +38,16 @@ _HIDDEN_OF_THE_VARIATION = 0.05
 _STANDARD_ERRORS = 3
 
 
-class Sides(Protocol):
+class Fold(Protocol):
     @property
     def train(self) -> np.ndarray: ...
     @property
     def valid(self) -> np.ndarray: ...
 
 
-class Flattery(NamedTuple):
+class Optimism(NamedTuple):
     # The share of held-out rows that have a repeat among the training rows.
-    straddling: float
+    repeated_share: float
     # The share of the error that this hides, and whether that is beyond doubt and matters.
     hidden: float = 0.0
     is_clear: bool = False
@@ -65,7 +65,7 @@ def find_repeats(
     target: Target,
     frame: pd.DataFrame,
     unused: Sequence[Hashable],
-    cuts: Sequence[Sides],
+    folds: Sequence[Fold],
 ) -> Repeats:
     """`unused` are the columns of `frame` that are no features."""
     if target.times is not None:
@@ -79,34 +79,34 @@ def find_repeats(
         "validated on, which would flatter the score."
     )
     for suspect in suspects(table, target, frame, unused):
-        flattery = measure_flattery(table, target, suspect, cuts)
-        if flattery.is_clear and flattery.hidden >= _HIDDEN_OF_THE_ERROR:
+        optimism = measure_optimism(table, target, suspect, folds)
+        if optimism.is_clear and optimism.hidden >= _HIDDEN_OF_THE_ERROR:
             groups = np.where(suspect.keys < 0, -1 - np.arange(table.rows), suspect.keys)
-            return Repeats(checked, (_alarm(suspect, flattery),), groups)
+            return Repeats(checked, (_alarm(suspect, optimism),), groups)
     return Repeats(checked)
 
 
-def measure_flattery(
-    table: Table, target: Target, suspect: Suspect, cuts: Sequence[Sides]
-) -> Flattery:
+def measure_optimism(
+    table: Table, target: Target, suspect: Suspect, folds: Sequence[Fold]
+) -> Optimism:
     """The keys are halved, and a forest learns each half. So a held-out row is predicted by one
     that knows its repeats and by one that does not, from about equally many rows."""
     keys, random = suspect.keys, np.random.default_rng(0)
-    held_out, looked_at = keys[cuts[0].valid], keys >= 0
-    shared = np.isin(held_out[held_out >= 0], keys[cuts[0].train])
-    straddling = shared.sum() / max(1, len(shared))
-    if straddling < LEAST_REPEATED_SHARE:
-        return Flattery(straddling)
-    lots = random.random(keys.max() + 1)[keys]
+    held_out, looked_at = keys[folds[0].valid], keys >= 0
+    shared = np.isin(held_out[held_out >= 0], keys[folds[0].train])
+    repeated_share = shared.sum() / max(1, len(shared))
+    if repeated_share < LEAST_REPEATED_SHARE:
+        return Optimism(repeated_share)
+    draws = random.random(keys.max() + 1)[keys]
     share = min(1.0, max(_TRAINED_ROWS / looked_at.sum(), FEWEST_ENTITIES / len(np.unique(keys))))
-    rows = random.permutation(np.flatnonzero(looked_at & (lots < share)))[: 2 * _TRAINED_ROWS]
+    rows = random.permutation(np.flatnonzero(looked_at & (draws < share)))[: 2 * _TRAINED_ROWS]
     X = numbers_of(table.take(rows))
     X = X[:, random.permutation(X.shape[1])[:_TRAINED_COLUMNS]]
     X = pd.DataFrame(X).rank(na_option="top").to_numpy()
-    y, half = _as_matrix(target.take(rows)), lots[rows] < share / 2
+    y, half = _as_matrix(target.take(rows)), draws[rows] < share / 2
     own_keys = pd.factorize(keys[rows])[0]
     errors: list[np.ndarray] = []
-    for train, valid in _sides(rows, cuts):
+    for train, valid in _sides(rows, folds):
         if valid.any() and (train & half).any() and (train & ~half).any():
             first, second = (_predicted(X, y, train & side) for side in (half, ~half))
             seen, unseen = np.where(half[:, None], [first, second], [second, first])
@@ -116,19 +116,19 @@ def measure_flattery(
         if len(errors) >= _ENOUGH_HELD_OUT_ROWS:
             break
     if len(errors) < FEWEST_ROWS / 2:
-        return Flattery(straddling)
+        return Optimism(repeated_share)
     without, *with_repeats = np.transpose(errors)
     gains = without - min(with_repeats, key=np.mean)
     least = max(
         _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)),
         _HIDDEN_OF_THE_VARIATION * y.var(axis=0).sum(),
     )
-    return Flattery(straddling, gains.mean() / (without.mean() or 1), gains.mean() > least)
+    return Optimism(repeated_share, gains.mean() / (without.mean() or 1), gains.mean() > least)
 
 
-def _sides(rows: np.ndarray, cuts: Sequence[Sides]) -> list[tuple[np.ndarray, np.ndarray]]:
+def _sides(rows: np.ndarray, folds: Sequence[Fold]) -> list[tuple[np.ndarray, np.ndarray]]:
     """Masks of the shuffled `rows`. A huge table's one small holdout would meet too few of them."""
-    sides = [(np.isin(rows, cut.train), np.isin(rows, cut.valid)) for cut in cuts[:_MOST_CUTS]]
+    sides = [(np.isin(rows, fold.train), np.isin(rows, fold.valid)) for fold in folds[:_MOST_FOLDS]]
     if sum(valid.mean() for _, valid in sides) >= _LEAST_HELD_OUT_SHARE:
         return sides
     fifth = np.arange(len(rows)) % 5 == 0
@@ -136,7 +136,7 @@ def _sides(rows: np.ndarray, cuts: Sequence[Sides]) -> list[tuple[np.ndarray, np
 
 
 def _as_matrix(target: Target) -> np.ndarray:
-    values = Answers.of(target).values
+    values = RankedTarget.of(target).values
     if not target.n_classes:
         return values[:, None]
     commonest = np.argsort(-np.bincount(values), kind="stable")[:_MOST_CLASSES]
@@ -158,9 +158,9 @@ def _offsets(residuals: np.ndarray, keys: np.ndarray, train: np.ndarray) -> np.n
     return sums[keys] / (np.bincount(keys, train)[keys, None] + 1)
 
 
-def _alarm(suspect: Suspect, flattery: Flattery) -> str:
-    held_out = f"{flattery.straddling:.0%} of the held-out rows"
-    effect = f"That leak hid {flattery.hidden:.0%} of a small model's error"
+def _alarm(suspect: Suspect, optimism: Optimism) -> str:
+    held_out = f"{optimism.repeated_share:.0%} of the held-out rows"
+    effect = f"That leak hid {optimism.hidden:.0%} of a small model's error"
     if suspect.repeat:
         return (
             f"Repeated rows flatter the score: {held_out} have {suspect.repeat} among the training "

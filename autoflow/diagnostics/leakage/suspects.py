@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from autoflow.diagnostics.columns import columns_of, numbers_of, shuffled_sample
-from autoflow.diagnostics.leakage.neighbours import Answers, Runs
+from autoflow.diagnostics.leakage.neighbours import RankedTarget, Runs
 from autoflow.manager.table import Table
 from autoflow.task.target import Target
 
@@ -55,11 +55,11 @@ def suspects(
 ) -> Iterator[Suspect]:
     """`unused` are the columns of `frame` that are no features."""
     rows = shuffled_sample(table, _SCREENED_ROWS, _SCREENED_CELLS)
-    sample, answers = table.take(rows), Answers.of(target.take(rows))
+    sample, ranked_target = table.take(rows), RankedTarget.of(target.take(rows))
     numbers, sampled = numbers_of(sample), len(rows) / table.rows
     whole_rows = Runs.of(_row_keys(sample))
     is_chance = whole_rows.distinct < len(rows) and _by_chance(whole_rows, numbers)
-    if not is_chance and _disagreement(whole_rows, answers, sampled) < 1:
+    if not is_chance and _disagreement(whole_rows, ranked_target, sampled) < 1:
         yield Suspect(_row_keys(table), "a duplicate")
     features = {profile.label: (block, at) for profile, block, at in columns_of(table)}
     columns = [(label, _keys(frame[label].iloc[rows])) for label in unused[:_MOST_UNUSED_COLUMNS]]
@@ -69,14 +69,14 @@ def suspects(
         for (profile, _, _), cells in zip(columns_of(table), numbers.T)
         if profile.kind != "date" and profile.cardinality > 2 * target.n_classes
     ]
-    for label in _likeliest_ids(columns, answers, sampled):
+    for label in _likeliest_ids(columns, ranked_target, sampled):
         block, at = features.get(label, (None, 0))
         keys = _keys(pd.Series(block.select([at]).numbers()[:, 0]) if block else frame[label])
         alone = np.arange(len(keys), 2 * len(keys))
         yield Suspect(np.where(np.isnan(keys), alone, keys).astype(int), "", label, bool(block))
     if not is_chance and numbers.shape[1] >= _FEWEST_COMPARED_COLUMNS:
         compared, keys = _near_keys(numbers)
-        among = answers._replace(values=answers.values[compared])
+        among = ranked_target._replace(values=ranked_target.values[compared])
         runs = Runs.of(keys)
         if (runs.lengths > 1).mean() >= _LEAST_NEAR_SHARE and _disagreement(runs, among, 1) < 1:
             every = np.full(table.rows, -1)
@@ -85,14 +85,14 @@ def suspects(
 
 
 def _likeliest_ids(
-    columns: list[tuple[Hashable, np.ndarray]], answers: Answers, sampled: float
+    columns: list[tuple[Hashable, np.ndarray]], ranked_target: RankedTarget, sampled: float
 ) -> list[Hashable]:
     ranked: list[tuple[float, bool, int]] = []
     for at, (_, values) in enumerate(columns):
         # Rows with a missing value belong to no entity.
         present = ~np.isnan(values)
         if present.sum() >= FEWEST_ROWS:
-            among = answers._replace(values=answers.values[present])
+            among = ranked_target._replace(values=ranked_target.values[present])
             if (disagreement := _disagreement(Runs.of(values[present]), among, sampled)) < 1:
                 # A measure that is constant within an entity marks it too, but an id names it.
                 is_measure = bool((values[present] % 1).any())
@@ -100,7 +100,7 @@ def _likeliest_ids(
     return [columns[at][0] for *_, at in sorted(ranked)[:_MOST_SUSPECT_COLUMNS]]
 
 
-def _disagreement(runs: Runs, answers: Answers, sampled: float) -> float:
+def _disagreement(runs: Runs, ranked_target: RankedTarget, sampled: float) -> float:
     """How far rows of one value differ in their target. Below 1, they may be an entity's.
 
     `sampled` is the share of the table's rows that the runs are of.
@@ -113,7 +113,7 @@ def _disagreement(runs: Runs, answers: Answers, sampled: float) -> float:
         return math.inf
     # Against the rows of the next value, so that a number with a smooth effect is no suspect.
     within, between = (
-        answers.misses(runs.order[repeated], others[repeated]).mean()
+        ranked_target.errors(runs.order[repeated], others[repeated]).mean()
         for others in (runs.same(), runs.beside())
     )
     is_large = (runs.lengths - 1).mean() / sampled > _USUAL_ENTITY_ROWS

@@ -10,7 +10,7 @@ import numpy as np
 
 from autoflow.diagnostics.columns import columns_of, numbers_of, shuffled_sample
 from autoflow.diagnostics.leakage.lags import is_about_the_past
-from autoflow.diagnostics.leakage.neighbours import Answers, Runs
+from autoflow.diagnostics.leakage.neighbours import RankedTarget, Runs
 from autoflow.diagnostics.leakage.strength import column_strengths
 from autoflow.diagnostics.structure.entities import FEWEST_ENTITIES
 from autoflow.diagnostics.structure.series import Series
@@ -117,37 +117,40 @@ def _copies(
     table: Table, target: Target, clusters: np.ndarray | None, strengths: np.ndarray
 ) -> Iterator[int]:
     """Yield the columns in which rows of the same or the next value have nearly the same target."""
-    answers = Answers.of(target)
+    ranked_target = RankedTarget.of(target)
     of_classes = _COPY_OF_TWO_CLASSES if target.n_classes == 2 else _COPY_OF_MORE_CLASSES
     enough = target.task.pick(of_classes, _COPY_OF_A_NUMBER)
     columns, numbers = table.columns, numbers_of(table)
     for at in sorted(np.argsort(-strengths)[:_MOST_SUSPECTED_COPIES].tolist()):
         is_time = columns[at].name == target.task.time_column
-        if not is_time and _surely_explained(numbers[:, at], answers, target, clusters) >= enough:
+        if (
+            not is_time
+            and _surely_explained(numbers[:, at], ranked_target, target, clusters) >= enough
+        ):
             yield at
 
 
 def _surely_explained(
-    values: np.ndarray, answers: Answers, target: Target, clusters: np.ndarray | None
+    values: np.ndarray, ranked_target: RankedTarget, target: Target, clusters: np.ndarray | None
 ) -> float:
     """Return the share of the target's variation that a column explains, less two errors."""
     runs = Runs.of(values)
     is_few = runs.distinct <= 2 * target.n_classes
     common = runs.lengths >= (2 if is_few else max(_COMMON_ROWS, _COMMON_SHARE * len(values)))
-    if target.times is not None and 2 * runs.distinct < len(np.unique(answers.values)):
+    if target.times is not None and 2 * runs.distinct < len(np.unique(ranked_target.values)):
         # Later rows are of the same shops or sectors, so that each has its own level is no leak.
-        common &= answers.are_classes
+        common &= ranked_target.are_classes
     rows, others = runs.order, np.where(common, runs.same(), runs.beside())
     if clusters is not None:
         apart = clusters[rows] != clusters[others]
         rows, others = rows[apart], others[apart]
-    if len(rows) < _FEWEST_ROWS or (chance := answers.miss_by_chance(rows)) <= 0:
+    if len(rows) < _FEWEST_ROWS or (chance := ranked_target.error_by_chance(rows)) <= 0:
         return 0.0
-    misses = answers.misses(rows, others)
-    # With few rows of a class, no miss at all can be luck.
-    luck = 1 / len(rows) if answers.are_classes else 0
-    margin = 2 * misses.std() / math.sqrt(len(rows)) + luck
-    return float(1 - (misses.mean() + margin) / chance)
+    errors = ranked_target.errors(rows, others)
+    # With few rows of a class, no error at all can be luck.
+    luck = 1 / len(rows) if ranked_target.are_classes else 0
+    margin = 2 * errors.std() / math.sqrt(len(rows)) + luck
+    return float(1 - (errors.mean() + margin) / chance)
 
 
 def _leaks_by_missing(table: Table, target: Target) -> Iterator[tuple[int, str]]:

@@ -44,6 +44,8 @@ class FoldPlan:
     always_refits: bool = False
     # Only the final members run these, to score situations that `cuts` lack. Their keys name them.
     extra: tuple[FoldIndices, ...] = ()
+    # Whether the folds are so small that stopping early on one makes its score much too good.
+    flatters_early_stopping: bool = False
 
     def __len__(self) -> int:
         return len(self.cuts)
@@ -113,7 +115,9 @@ def plan_folds(
         FoldIndices(situation, train.astype(np.int32), valid.astype(np.int32), strict=True)
         for situation, (train, valid) in extra_folds(target, splits, seed).items()
     )
-    return FoldPlan(tuple(folds), is_forecast, tuple(extra))
+    validated = target.take(np.unique(np.concatenate([valid for _, valid in splits])))
+    is_small = not is_forecast and _effective_sample_size(validated) < _ENOUGH_VALID_ROWS
+    return FoldPlan(tuple(folds), is_forecast, tuple(extra), is_small)
 
 
 def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) -> float:

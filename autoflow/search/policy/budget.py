@@ -44,29 +44,35 @@ def assembly_seconds(state: State) -> float:
     return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
 
 
-def affordable_on_extra_folds(
-    state: State, members: Sequence[Trial], seconds: float
-) -> list[Trial]:
-    """Return those of the members, taken in order, whose extra folds end within `seconds`."""
-    affordable: list[Trial] = []
-    for trial in members:
-        if _seconds_on_extra_folds(state, [*affordable, trial]) <= seconds:
-            affordable.append(trial)
-    return affordable
+def extra_runs(state: State, members: Sequence[Trial], seconds: float) -> list[tuple[Trial, int]]:
+    """Return the folds that the members, heaviest first, can run for `validation_` in `seconds`.
+
+    A fold is a place in the plan's own folds followed by its extra ones. The extra ones come first.
+    Then, where folds are small, a member that stopped early runs its own again, with fixed rounds.
+    """
+    plan = state.context.plan
+    own, extra = range(len(plan)), range(len(plan), len(plan) + len(plan.extra))
+    wanted = [(trial, extra) for trial in members]
+    if plan.flatters_early_stopping:
+        wanted += [(trial, own) for trial in members if trial.rounds]
+    runs: list[tuple[Trial, int]] = []
+    for trial, folds in wanted:
+        more = [*runs, *((trial, fold) for fold in folds)]
+        if _parallel_seconds(state, more) <= seconds:
+            runs = more
+    return runs
 
 
 def _extra_fold_seconds(state: State) -> float:
-    """Return the seconds to set aside for the likely members' extra folds."""
+    """Return the seconds to set aside for the likely members' `extra_runs`."""
     context, weights = state.context, state.on_all_folds.weights
-    if not context.plan.extra:
-        return 0.0
     members = [state.trials[number] for number in sorted(weights, key=lambda n: -weights[n])]
     most = context.rules.share_for_extra_folds * context.limits.time
-    return _seconds_on_extra_folds(state, affordable_on_extra_folds(state, members, most))
+    return _parallel_seconds(state, extra_runs(state, members, most))
 
 
-def _seconds_on_extra_folds(state: State, trials: Sequence[Trial]) -> float:
-    each = [state.fold_seconds(trial) for trial in trials] * len(state.context.plan.extra)
+def _parallel_seconds(state: State, runs: Sequence[tuple[Trial, int]]) -> float:
+    each = [state.fold_seconds(trial) for trial, _ in runs]
     return max([*each, sum(each) / state.context.workers])
 
 
