@@ -177,6 +177,17 @@ def test_choosing_among_noise_is_not_scored_as_skill(metric):
     assert honest < 0.54 < scorer(guesses[0], rows)
 
 
+def test_stopping_early_on_small_folds_is_not_scored_as_skill():
+    reported, best = [], []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        model = quick({"num->target": "lightgbm"}, metric="roc_auc", cv=8)
+        model.fit(random.normal(size=(240, 8)), random.random(240) < 0.5)
+        reported.append(model.validation_.score.iloc[0])
+        best.append(model.best_score_)
+    assert np.mean(reported) < min(0.54, np.mean(best) - 0.02)
+
+
 @pytest.mark.parametrize("case", ["groups", "weights"])
 def test_intervals_cover_under_groups_and_weights(case):
     def draw(random, rows, each):

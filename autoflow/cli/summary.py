@@ -44,6 +44,12 @@ def say_validation_score(model: Any) -> None:
         show(["target", "score", "naive baseline"], lines)
         return
     validation = model._searched.evidence
+    if validation.situations:
+        say(f"{validation.metric} out of fold (higher is better):", "bold")
+        show(["situation", "score", "std", "naive baseline", "rows"], validation.situations)
+        if model.gap_:
+            say(f"No fold trained on rows within a gap of {model.gap_} before those it scored.")
+        return
     say(
         f"{validation.metric} out of fold (higher is better): {validation.score:.5g}; "
         f"naive baseline: {validation.baseline:.5g}"

@@ -187,22 +187,18 @@ class Search(ExitStack):
             self.executor.submit((trial.number, None), fold_task)
 
     def run_extra_folds(self, members: Sequence[Trial]) -> dict[tuple[int, int], np.ndarray]:
-        """Run the plan's extra folds for as many members as there is time for, in their order.
+        """Run the members' folds for `validation_`, as far as there is time.
 
-        Return the predictions by trial number and place among the extra folds.
+        Return the predictions by trial number and fold. See `budget.extra_runs`.
         """
-        state, executor = self.state, self.executor
+        state, executor, first = self.state, self.executor, self.state.context.folds
         end = self._limits.time - budget.assembly_seconds(state)
-        first, count = state.context.folds, len(state.context.plan.extra)
-        if self._ended_by or not count:
-            return {}
-        for trial in budget.affordable_on_extra_folds(state, members, end - executor.now()):
-            for fold in range(first, first + count):
-                executor.submit(
-                    (trial.number, fold),
-                    FoldTask(sendable(trial.settled()), fold, trial.train_rows),
-                )
-        end = min(end, executor.now() + 2 * self._limits.trial_time * len(members) * count)
+        runs = [] if self._ended_by else budget.extra_runs(state, members, end - executor.now())
+        for trial, fold in runs:
+            # These keys lie past those of the search, some of whose folds may still be running.
+            fold_task = FoldTask(sendable(trial.settled()), fold, trial.train_rows)
+            executor.submit((trial.number, first + fold), fold_task)
+        end = min(end, executor.now() + 2 * self._limits.trial_time * max(1, len(runs)))
         self._collect_while(lambda fold: fold is not None and fold >= first, end)
         for key in executor.running():
             if key[1] is not None and key[1] >= first:

@@ -23,8 +23,7 @@ def is_about_the_past(
 ) -> bool:
     """Return whether a column matches an earlier target of its series as well as its row's own.
 
-    A leak matches its own row's best. Targets that were not yet known at the row's time, since
-    they lie within the gap, do not count as earlier.
+    A leak matches its own row's best.
     """
     if series is None:
         return not is_category and _holds_other_rows_targets(values, target)
@@ -37,7 +36,7 @@ def is_about_the_past(
         if len(earlier) < _FEWEST_PAIRS:
             break
         elapsed = series.times[later] - series.times[earlier]
-        telling = (elapsed > 0) & (elapsed >= target.validation.gap) & (y[earlier] != y[later])
+        telling = (elapsed > 0) & (y[earlier] != y[later])
         earlier, later = earlier[telling], later[telling]
         if len(later) >= _FEWEST_PAIRS:
             past_error = np.square(guess[later] - truth[earlier]).sum()

@@ -33,19 +33,19 @@ class Runs(NamedTuple):
         return cls(order, firsts.repeat(counts), counts.repeat(counts), len(firsts))
 
     def same(self) -> np.ndarray:
-        """For each place, another row with its value; or itself, if there is none."""
+        """Return, for each place, another row with its value, or its own row if there is none."""
         along = np.arange(1, len(self.order) + 1) - self.starts
         return self.order[self.starts + along % self.lengths]
 
     def beside(self) -> np.ndarray:
-        """For each place, a row with a value next to its own."""
+        """Return, for each place, a row whose value is next to its own."""
         places, after = np.arange(len(self.order)), self.starts + self.lengths
         run = np.where(after < len(places), after, self.starts - 1)
         return self.order[self.starts[run] + places % self.lengths[run]]
 
 
 class RankedTarget(NamedTuple):
-    """Classes, or the ranks of numbers, so that a few huge ones do not decide."""
+    """The target as classes, or as ranks, so that a few huge numbers do not decide."""
 
     values: np.ndarray
     are_classes: bool
@@ -61,7 +61,7 @@ class RankedTarget(NamedTuple):
         return (ours != theirs).astype(float) if self.are_classes else np.square(ours - theirs)
 
     def error_by_chance(self, rows: np.ndarray) -> float:
-        """The mean of `errors` when these rows are paired at random."""
+        """Return the mean of `errors` if these rows were paired at random."""
         if self.are_classes:
             return 1 - float(np.square(np.bincount(self.values[rows]) / len(rows)).sum())
         return 2 * float(self.values[rows].var())

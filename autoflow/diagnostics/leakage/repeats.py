@@ -67,7 +67,7 @@ def find_repeats(
     unused: Sequence[Hashable],
     folds: Sequence[Fold],
 ) -> Repeats:
-    """`unused` are the columns of `frame` that are no features."""
+    """Check for repeats across the folds. `unused` are the columns that are not features."""
     if target.times is not None:
         return Repeats("Duplicate rows were not looked for, since validation was on later rows.")
     if target.validation.entities is not None:
@@ -89,8 +89,11 @@ def find_repeats(
 def measure_optimism(
     table: Table, target: Target, suspect: Suspect, folds: Sequence[Fold]
 ) -> Optimism:
-    """The keys are halved, and a forest learns each half. So a held-out row is predicted by one
-    that knows its repeats and by one that does not, from about equally many rows."""
+    """Measure how much of the error a suspect's repeats hide.
+
+    The keys are halved, and a forest learns each half. So a held-out row is predicted by one forest
+    that knows its repeats and by one that does not, both trained on about equally many rows.
+    """
     keys, random = suspect.keys, np.random.default_rng(0)
     held_out, looked_at = keys[folds[0].valid], keys >= 0
     shared = np.isin(held_out[held_out >= 0], keys[folds[0].train])
@@ -127,7 +130,7 @@ def measure_optimism(
 
 
 def _sides(rows: np.ndarray, folds: Sequence[Fold]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Masks of the shuffled `rows`. A huge table's one small holdout would meet too few of them."""
+    """Return the folds as masks of the shuffled `rows`, or a new split if they hold out too few."""
     sides = [(np.isin(rows, fold.train), np.isin(rows, fold.valid)) for fold in folds[:_MOST_FOLDS]]
     if sum(valid.mean() for _, valid in sides) >= _LEAST_HELD_OUT_SHARE:
         return sides
@@ -152,7 +155,7 @@ def _predicted(X: np.ndarray, y: np.ndarray, train: np.ndarray) -> np.ndarray:
 
 
 def _offsets(residuals: np.ndarray, keys: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """For each row, the mean residual of its key's training rows, drawn towards zero."""
+    """Return, for each row, the mean residual of its key's training rows, shrunk towards zero."""
     sums = np.zeros((keys.max() + 1, residuals.shape[1]))
     np.add.at(sums, keys[train], residuals[train])
     return sums[keys] / (np.bincount(keys, train)[keys, None] + 1)

@@ -53,7 +53,7 @@ class Suspect(NamedTuple):
 def suspects(
     table: Table, target: Target, frame: pd.DataFrame, unused: Sequence[Hashable]
 ) -> Iterator[Suspect]:
-    """`unused` are the columns of `frame` that are no features."""
+    """Yield ways in which rows may repeat. `unused` are the columns that are not features."""
     rows = shuffled_sample(table, _SCREENED_ROWS, _SCREENED_CELLS)
     sample, ranked_target = table.take(rows), RankedTarget.of(target.take(rows))
     numbers, sampled = numbers_of(sample), len(rows) / table.rows
@@ -101,7 +101,7 @@ def _likeliest_ids(
 
 
 def _disagreement(runs: Runs, ranked_target: RankedTarget, sampled: float) -> float:
-    """How far rows of one value differ in their target. Below 1, they may be an entity's.
+    """Return how far rows of one value differ in their target. Below 1, they may be repeats.
 
     `sampled` is the share of the table's rows that the runs are of.
     """
@@ -122,7 +122,7 @@ def _disagreement(runs: Runs, ranked_target: RankedTarget, sampled: float) -> fl
 
 
 def _by_chance(whole_rows: Runs, numbers: np.ndarray) -> bool:
-    """Whether the columns have so few values that half of these repeats would happen anyway."""
+    """Return whether the columns have so few values that half of the repeats are chance."""
     others = len(numbers) - 1
     chance = math.prod((Runs.of(values).lengths - 1).mean() / others for values in numbers.T)
     return chance > (whole_rows.lengths - 1).mean() / others / 2
@@ -136,7 +136,7 @@ def _row_keys(table: Table) -> np.ndarray:
 
 
 def _near_keys(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Some of the rows, and for each the first of them that is nearly the same."""
+    """Return some of the rows, and for each the first of them that is nearly the same."""
     random = np.random.default_rng(0)
     columns = numbers[:, random.permutation(numbers.shape[1])[:_COMPARED_COLUMNS]]
     ranks = pd.DataFrame(columns).rank(pct=True, na_option="top").to_numpy() - 0.5
