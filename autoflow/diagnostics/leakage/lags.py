@@ -61,7 +61,7 @@ def _guess_and_truth(
         if abs(correlation) > _MONOTONIC_CORRELATION:
             guess = (own if correlation > 0 else 1 - own).fillna(0.5)
             return guess.to_numpy()[:, None], truth
-    bins = bins_of(values, is_category)
+    bins = bins_of(values[None], np.array([is_category]))[0]
     sums = np.column_stack([np.bincount(bins, weights * column) for column in truth.T])
     return sums[bins] / np.bincount(bins, weights)[bins, None], truth
 

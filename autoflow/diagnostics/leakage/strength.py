@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -15,6 +17,8 @@ _PARTS = 4
 _MOST_CLASSES = 20
 # A bin's mean is drawn towards the overall mean as if by this many rows.
 _SMOOTHING = 0.5
+# Columns are scored together, in batches of about this many cells.
+_BATCH_CELLS = 20_000
 
 
 def column_strengths(table: Table, target: Target) -> np.ndarray:
@@ -34,49 +38,82 @@ def column_strengths(table: Table, target: Target) -> np.ndarray:
     numbers = numbers_of(table)
     are_categories = np.array([bool(block.levels) for _, block, _ in columns_of(table)], bool)
     score_bins = _binned_auc if target.n_classes else _binned_r2
-    by_bins = [score_bins(bins_of(*pair), y, part) for pair in zip(numbers.T, are_categories)]
+    by_bins, step = np.empty(len(are_categories)), max(1, _BATCH_CELLS // table.rows)
+    for start in range(0, len(by_bins), step):
+        batch = slice(start, start + step)
+        by_bins[batch] = score_bins(bins_of(numbers.T[batch], are_categories[batch]), y, part)
     if target.n_classes > 2:
-        return np.array(by_bins)
+        return by_bins
     by_order = _auc(numbers, y) if target.n_classes else _linear_r2(numbers, y)
     return np.fmax(by_bins, np.where(are_categories, np.nan, by_order))
 
 
-def bins_of(values: np.ndarray, is_category: bool) -> np.ndarray:
-    """Return codes from 0 for the categories, or for quantile bins. Missing values share one."""
-    distinct, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    count = int(np.clip(len(values) // _ROWS_OF_A_BIN, 4, _MOST_BINS))
-    if is_category or len(distinct) <= count:
+def bins_of(columns: np.ndarray, are_categories: np.ndarray) -> np.ndarray:
+    """Return codes from 0 for the categories, or for quantile bins. Missing values share one.
+
+    `columns` and the result have the shape (n_columns, n_rows).
+    """
+    rows = columns.shape[1]
+    count = int(np.clip(rows // _ROWS_OF_A_BIN, 4, _MOST_BINS))
+    filled = np.where(np.isnan(columns), np.inf, columns)
+    order = filled.argsort(axis=1)
+    ordered = np.take_along_axis(filled, order, axis=1)
+    is_first = np.ones(ordered.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    # A run of equal values goes whole into the bin that its middle falls in.
+    firsts = np.flatnonzero(is_first)
+    sizes = np.diff(firsts, append=is_first.size)
+    middles = ((firsts % rows + sizes / 2) / rows).repeat(sizes).reshape(ordered.shape)
+    sorted_bins = np.where(ordered == np.inf, count, middles * count).astype(int)
+    codes = is_first.cumsum(axis=1) - 1
+    for at in np.flatnonzero(are_categories | (codes[:, -1] < count)):
         # Bins that predict the same are ranked by their codes, so those must be in no order.
-        return np.random.default_rng(0).permutation(len(distinct))[codes]
-    middles = (np.cumsum(sizes) - sizes / 2) / len(values)
-    return np.where(np.isnan(distinct), count, middles * count).astype(int)[codes]
+        sorted_bins[at] = _shuffled_codes(int(codes[at, -1]) + 1)[codes[at]]
+    bins = np.empty_like(sorted_bins)
+    np.put_along_axis(bins, order, sorted_bins, axis=1)
+    return bins
 
 
-def _binned_auc(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> float:
-    shape = (_PARTS, bins.max() + 1, y.max() + 1)
-    cells = np.ravel_multi_index((part, bins, y), shape)
-    held = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
-    trained = held.sum(axis=0) - held
-    prior = np.bincount(y) / len(y)
-    rates = (trained + _SMOOTHING * prior) / (trained.sum(axis=2, keepdims=True) + _SMOOTHING)
-    order = rates.argsort(axis=1, kind="stable")
-    positives = np.take_along_axis(held, order, axis=1)
-    negatives = np.take_along_axis(held.sum(axis=2, keepdims=True) - held, order, axis=1)
-    won = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=(0, 1))
-    pairs = (positives.sum(axis=1) * negatives.sum(axis=1)).sum(axis=0)
-    return float(np.mean(won[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
+@lru_cache(_MOST_BINS)
+def _shuffled_codes(count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(count)
 
 
-def _binned_r2(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> float:
+def _cells(bins: np.ndarray, part: np.ndarray) -> tuple[np.ndarray, tuple[int, int, int]]:
+    """Return each value's flat position in an array of (columns, parts, bins), and that shape."""
+    shape = (len(bins), _PARTS, int(bins.max()) + 1)
+    return (np.arange(len(bins))[:, None] * _PARTS + part) * shape[2] + bins, shape
+
+
+def _binned_auc(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> np.ndarray:
+    (cells, shape), prior = _cells(bins, part), np.bincount(y) / len(y)
+    # The axes of the counts are classes, columns, parts and bins.
+    size = np.prod(shape)
+    held = np.bincount((y * size + cells).ravel(), minlength=len(prior) * size).reshape(-1, *shape)
+    trained = held.sum(axis=2, keepdims=True) - held
+    rates = (trained + _SMOOTHING * prior.reshape(-1, 1, 1, 1)) / (trained.sum(axis=0) + _SMOOTHING)
+    order = rates.argsort(axis=3, kind="stable")
+    positives = np.take_along_axis(held, order, axis=3)
+    negatives = np.take_along_axis(held.sum(axis=0) - held, order, axis=3)
+    won = (positives * (negatives.cumsum(axis=3) - negatives / 2)).sum(axis=(2, 3))
+    # Every column has the same pairs of rows.
+    pairs = (positives[:, 0].sum(axis=2) * negatives[:, 0].sum(axis=2)).sum(axis=1)
+    if not pairs.any():
+        return np.full(len(bins), np.nan)
+    return (won[pairs > 0] / pairs[pairs > 0, None]).mean(axis=0)
+
+
+def _binned_r2(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> np.ndarray:
     if not np.ptp(y):
-        return np.nan
-    y, size = (y - y.mean()) / np.ptp(y), bins.max() + 1
+        return np.full(len(bins), np.nan)
+    y, (cells, shape) = (y - y.mean()) / np.ptp(y), _cells(bins, part)
     sums, counts = (
-        np.bincount(part * size + bins, weights, _PARTS * size).reshape(_PARTS, size)
-        for weights in (y, None)
+        np.bincount(cells.ravel(), weights, np.prod(shape)).reshape(shape)
+        for weights in (np.tile(y, len(bins)), None)
     )
-    means = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + _SMOOTHING)
-    return float(1 - np.square(y - means[part, bins]).mean() / y.var())
+    other_sums, other_counts = (each.sum(axis=1, keepdims=True) - each for each in (sums, counts))
+    means = other_sums / (other_counts + _SMOOTHING)
+    return 1 - np.square(y - means.take(cells)).mean(axis=1) / y.var()
 
 
 def _auc(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ import pandas as pd
 
 from autoflow.diagnostics.columns import columns_of, numbers_of, shuffled_sample
 from autoflow.diagnostics.leakage.neighbours import RankedTarget, Runs
+from autoflow.diagnostics.structure.names import is_id_name
+from autoflow.manager.profile import Profile
 from autoflow.manager.table import Table
 from autoflow.task.target import Target
 
@@ -28,6 +30,7 @@ _MOST_DISAGREEMENT_OF_LARGE = 0.3
 _SCREENED_ROWS = 20_000
 _SCREENED_CELLS = 600_000
 _MOST_UNUSED_COLUMNS = 20
+_MOST_SCREENED_FEATURES = 500
 _MOST_SUSPECT_COLUMNS = 2
 
 _COMPARED_ROWS = 1_500
@@ -63,12 +66,8 @@ def suspects(
         yield Suspect(_row_keys(table), "a duplicate")
     features = {profile.label: (block, at) for profile, block, at in columns_of(table)}
     columns = [(label, _keys(frame[label].iloc[rows])) for label in unused[:_MOST_UNUSED_COLUMNS]]
-    # A day is no entity: for later rows there is `time_column`.
-    columns += [
-        (profile.label, cells)
-        for (profile, _, _), cells in zip(columns_of(table), numbers.T)
-        if profile.kind != "date" and profile.cardinality > 2 * target.n_classes
-    ]
+    profiles = [profile for profile, _, _ in columns_of(table)]
+    columns += [(profiles[at].label, numbers[:, at]) for at in _may_be_ids(profiles, target)]
     for label in _likeliest_ids(columns, ranked_target, sampled):
         block, at = features.get(label, (None, 0))
         keys = _keys(pd.Series(block.select([at]).numbers()[:, 0]) if block else frame[label])
@@ -82,6 +81,21 @@ def suspects(
             every = np.full(table.rows, -1)
             every[rows[compared]] = keys
             yield Suspect(every, "a duplicate or near duplicate")
+
+
+def _may_be_ids(profiles: Sequence[Profile], target: Target) -> list[int]:
+    """Return the positions of the features to screen: in a wide table, the likeliest ones."""
+
+    def priority(at: int) -> tuple[bool, bool, bool, bool]:
+        profile = profiles[at]
+        repeats = profile.rows - profile.missing - profile.cardinality
+        is_unlikely = profile.cardinality < FEWEST_ENTITIES or 2 * repeats < FEWEST_ENTITIES
+        return is_unlikely, not is_id_name(profile.label), profile.kind == "num", not profile.whole
+
+    # A day is no entity: for later rows there is `time_column`.
+    fewest = 2 * target.n_classes
+    able = [at for at, p in enumerate(profiles) if p.kind != "date" and p.cardinality > fewest]
+    return sorted(sorted(able, key=priority)[:_MOST_SCREENED_FEATURES])
 
 
 def _likeliest_ids(
@@ -130,8 +144,14 @@ def _by_chance(whole_rows: Runs, numbers: np.ndarray) -> bool:
 
 def _row_keys(table: Table) -> np.ndarray:
     hashes = np.zeros(table.rows, np.uint64)
-    for _, block, at in columns_of(table):
-        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(block.values[:, at])
+    random = np.random.default_rng(0)
+    for block in table.blocks:
+        # Odd factors lose no bit of a hash when the product overflows.
+        factors = random.integers(2**63, size=len(block.columns), dtype=np.uint64) | np.uint64(1)
+        for start in range(0, table.rows, _SCREENED_ROWS):
+            cells = block.values[start : start + _SCREENED_ROWS]
+            own = pd.util.hash_array(cells.ravel()).reshape(cells.shape)
+            hashes[start : start + _SCREENED_ROWS] += own @ factors
     return pd.factorize(hashes)[0]
 
 
