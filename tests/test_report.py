@@ -117,7 +117,11 @@ def test_the_first_screen_has_scores_directions_and_what_was_checked(tmp_path, n
     page = report_of(model, tmp_path)
     scores, worries = section(page, "scores"), section(page, "worries")
     assert "ROC AUC" in scores and "new rows" not in scores.lower()
-    assert re.search(r"predicts risky when .* threshold 0\.2, .* counted at 0\.5", scores)
+    assert re.search(r"predicts risky when .* threshold 0\.2, .* training was 0\.5", scores)
+    flagged, (table,) = model.oof_predictions_[:, 1] > 0.2, tables_in(page, "scores")
+    assert table["precision"] == [f"{metrics.precision_score(y, flagged):.3f}"]
+    assert table["balanced accuracy"] == [f"{metrics.balanced_accuracy_score(y, flagged):.3f}"]
+    assert table["F1"] == [f"{metrics.f1_score(y, flagged):.3f}"]
     assert re.search(
         "risky: a: higher values raise it b: higher values lower", section(page, "effects")
     )

@@ -70,6 +70,22 @@ class Cutoffs:
         false_positives = costs[FALSE_POSITIVE] * self.false_positives
         return false_positives + costs[FALSE_NEGATIVE] * self.false_negatives
 
+    def scores_at(self, threshold: float, costs: Mapping[str, float] | None) -> dict[str, float]:
+        """Return the usual scores that count decisions, under the names of their scorers."""
+        point = self.at(np.array([threshold]))
+        mistakes, found = point.false_positives + point.false_negatives, point._true_positives
+        specificity = 1 - _ratio(point.false_positives, 1 - self.positives)
+        scores = {
+            "accuracy": 1 - mistakes,
+            "balanced_accuracy": (point.recall + specificity) / 2,
+            "precision": point.precision,
+            "recall": point.recall,
+            "f1": _ratio(2 * found, 2 * found + mistakes),
+        }
+        if costs:
+            scores["neg_cost"] = -point.cost(costs)
+        return {name: score.item() for name, score in scores.items()}
+
     def check_saved(self) -> None:
         arrays = (self.thresholds, self.false_positives, self.false_negatives)
         if set(map(np.shape, arrays)) != {(len(self.thresholds),)}:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +20,9 @@ def fingerprint_of(model: Model, packed: Iterable[Packed]) -> str:
     """Return a digest of what was fitted. `packed` are the members' fold models as bytes."""
     folds = (digest(fold.head, *(node.step for node in fold.nodes)) for fold in packed)
     kept = [(member.trial, len(member.folds)) for member in model.members]
-    labels = [profile.name for profile in model.schema.profiles], np.ravel(model.classes).tolist()
-    return digest(*folds, kept, labels, codec.dumps((model.blend.stack, model.gate)))
+    columns = [profile.name for profile in model.schema.profiles]
+    labels = [] if model.classes is None else model.classes.tolist()
+    return digest(*folds, kept, columns, labels, codec.dumps((model.blend.stack, model.gate)))
 
 
 def model_id(model: Model) -> str:
@@ -29,7 +31,7 @@ def model_id(model: Model) -> str:
     They depend on no clock, so two fits that give the same model give the same identifier.
     """
     blend = model.blend
-    adjustable = [blend.weights, blend.class_scales, blend.positive]
+    adjustable: list[Any] = [blend.weights, blend.class_scales, blend.positive]
     if blend.calibration:
         adjustable += [blend.calibration.slope, blend.calibration.intercepts]
     if model.intervals:

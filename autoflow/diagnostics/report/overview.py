@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,16 @@ def score_lines(evidences: list[ValidationSummary]) -> list[ScoreLine]:
         ScoreLine(words, [words.shown(some.get(name, math.nan)) for some in scores])
         for name, words in zip(names, map(words_for, names))
     ]
+
+
+def recounted(validation: ValidationSummary, model: Model) -> ValidationSummary | None:
+    """Return the scores at a threshold that was set after training, if there is one to count at."""
+    blend, cutoffs = model.blend, validation.cutoffs
+    if cutoffs is None or blend.calibration or blend.threshold in (None, validation.threshold):
+        return None
+    scores = cutoffs.scores_at(blend.cutoff_for(cutoffs.positive), model.task.costs)
+    own_score = scores.get(validation.metric, validation.score)
+    return replace(validation, score=own_score, scores=validation.scores | scores)
 
 
 def _all_scores(evidence: ValidationSummary) -> dict[str, float]:

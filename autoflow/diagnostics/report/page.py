@@ -20,7 +20,7 @@ from autoflow.diagnostics.explanations.mixing import Predict
 from autoflow.diagnostics.rates import weights_of
 from autoflow.diagnostics.report import facts, tables
 from autoflow.diagnostics.report.metrics import words_for
-from autoflow.diagnostics.report.overview import column_lines, score_lines
+from autoflow.diagnostics.report.overview import column_lines, recounted, score_lines
 from autoflow.diagnostics.report.rows import NEW_ROWS, VALIDATION, Measured, NewRows, measure
 from autoflow.diagnostics.report.warnings import checks_run, report_warnings
 from autoflow.model.drawing import draw_ensemble
@@ -57,7 +57,8 @@ def write_report(
     measured = None if new is None else measure(model, validation, new, predict(new.table))
     scored = measured.evidence if measured else None
     first = f"{VALIDATION}, before calibration" if model.blend.calibration else VALIDATION
-    summaries = {first: validation} | ({NEW_ROWS: scored} if scored else {})
+    at_new_threshold = recounted(validation, model)
+    summaries = {first: at_new_threshold or validation} | ({NEW_ROWS: scored} if scored else {})
     cutoffs = _cutoffs(model, validation, scored, positive)
     plots = all_plots(record.trials, model, summaries, cutoffs, positive)
     typical_rows = new.table if new and new.are_typical else None
@@ -72,6 +73,7 @@ def write_report(
         labels=labels,
         positive=None if positive is None else labels[positive],
         threshold=model.blend.cutoff_for(model.blend.positive),
+        is_recounted=at_new_threshold is not None,
         new=new,
         scored=scored,
         is_weighted=any(summary.is_weighted for summary in summaries.values()),
@@ -85,6 +87,7 @@ def write_report(
         checks=checks_run(record, model, new),
         facts=facts.model_facts(record, model),
         constraints=facts.constraints(record, model),
+        reads_entity=model.task.entity_column in [p.name for p in model.schema.profiles],
         held_rows=facts.held_rows(record, fitted),
         situations=tables.situation_table(validation),
         rate_tables=_rate_tables(summaries, labels),

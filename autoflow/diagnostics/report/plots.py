@@ -165,7 +165,7 @@ def _add_diagonal(axes: Any) -> None:
     ends = np.array([ends.min(), ends.max()])
     axes.plot(ends, ends, ":", color=GREY, label="as predicted", zorder=1)
     axes.set(xlim=ends, ylim=ends)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False)
 
 
 def _gains(summaries: Summaries, label: str) -> Figure:

@@ -20,7 +20,9 @@ from hdl.drawing import titled
 from hdl.space import Space
 
 _SHOWN_CLASSES = 32
-_ROUND_CUTOFFS = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10])
+_ROUND_CUTOFFS = np.array(
+    [0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.15, *np.arange(1, 10) / 10]
+)
 # A round cut-off is listed if it flags a share of the rows between these.
 _USEFUL_FLAGGED = 0.002, 0.8
 _SEGMENT_METRICS = ("neg_cost", "roc_auc", "precision", "recall", "accuracy")
