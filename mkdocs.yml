@@ -61,6 +61,7 @@ nav:
       - text.md
       - related.md
       - forecasting.md
+      - targets.md
   - Using a model:
       - validation.md
       - trust.md

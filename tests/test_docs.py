@@ -21,6 +21,7 @@ from typer.testing import CliRunner
 from autoflow.cli import app
 from autoflow.components import catalogue
 from autoflow.exceptions import LeakWarning
+from autoflow.forecasting import backtests
 from autoflow.search.evaluation import folds
 from autoflow.search.limits import Limits
 
@@ -45,6 +46,7 @@ def a_clone_with_short_searches(tmp_path, monkeypatch):
     monkeypatch.setattr(catalogue, "_registered", {})
     monkeypatch.setattr(Limits, "read", lambda *_: ONE_TRIAL)
     monkeypatch.setattr(folds, "_shuffled_counts", lambda *_: (2, 2))
+    monkeypatch.setattr(backtests, "_CHEAP_FOLDS", 1)
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
