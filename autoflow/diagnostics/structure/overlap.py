@@ -29,8 +29,9 @@ _FEWEST_ROWS_OF_A_PERIOD = 10
 _MOST_NOISE, _LEAST_HEIGHT_AFTER_CORNER = 0.5, 0.6
 # This is a share of the curve's rise from the first lag to the corner.
 _MOST_MISFIT = 0.25
-# A missed gap flatters and a needless one costs little, so the corner wins a near tie.
-_TIMES_THE_SMOOTH_MISFIT = 1.5
+# The corner's misfit may be this many times a smooth curve's. A sum over a window has a sharp
+# corner, but a class that is cut from such a sum has a rounded one.
+_MISFIT_RATIO_OF_NUMBERS, _MISFIT_RATIO_OF_CLASSES = 0.7, 1.5
 # After the corner, the curve rises at most this share as steeply as before it.
 _MOST_LATER_SLOPE = 0.45
 # Where most series have ended, the few that are left flatten the curve by themselves.
@@ -52,9 +53,10 @@ def estimate_gap(series: Series, target: Target) -> float:
     """Return the shortest time between two rows whose outcomes do not overlap, or 0 if none do."""
     variogram = _variogram(series.head(_MOST_ROWS), target)
     lags, heights = variogram.lags, variogram.squared_differences
+    misfit_ratio = target.task.pick(_MISFIT_RATIO_OF_CLASSES, _MISFIT_RATIO_OF_NUMBERS)
     for most in _LAG_RANGES:
         near = lags <= most
-        corner = _corner(lags[near], heights[near], variogram.pairs[near])
+        corner = _corner(lags[near], heights[near], variogram.pairs[near], misfit_ratio)
         is_last_range = bool(near.all())
         if corner is not None and (is_last_range or lags[corner] <= most / 2):
             # A seasonal curve comes down again.
@@ -101,7 +103,9 @@ def _clock(series: Series, periods: np.ndarray) -> np.ndarray:
     return series.times / np.median((series.times[later] - series.times[earlier])[steps > 0])
 
 
-def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | None:
+def _corner(
+    lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray, misfit_ratio: float
+) -> int | None:
     """Return the place in `lags` where a straight rise ends, unless a smooth curve fits better."""
     if len(lags) < 3:
         return None
@@ -122,6 +126,6 @@ def _corner(lags: np.ndarray, heights: np.ndarray, pairs: np.ndarray) -> int | N
         and drift <= _MOST_LATER_SLOPE * (slope + drift)
         and pairs[corner] >= _LEAST_PAIRS_AT_CORNER * pairs[0]
         and pairs[corner] >= _FEWEST_WINDOWS * lags[corner]
-        and misfit < min(_MOST_MISFIT * rise, _TIMES_THE_SMOOTH_MISFIT * smooth_misfit)
+        and misfit < min(_MOST_MISFIT * rise, misfit_ratio * smooth_misfit)
     )
     return corner if is_corner else None
