@@ -61,9 +61,19 @@ class HDL_Constructor:
         self.DAG_workflow = DAG_workflow
 
     def build(self, data_manager: DataManager, task: Task | None = None) -> WorkflowSpace:
-        """Return the space for that table. Any mistake in it is raised here, as a ValueError.
+        """Apply the space to a table. A mistake in the space raises a ValueError here.
 
-        `fit` passes its `task`, whose time column and constraints decide which candidates stay.
+        Parameters
+        ----------
+        data_manager : DataManager
+            The table's columns, sorted into groups.
+        task : optional
+            Leave it unset. The estimators pass their time column and constraints in it.
+
+        Returns
+        -------
+        WorkflowSpace
+            The space, which can be drawn, saved and edited.
         """
         description = self._description()
         space = parse_space(description)
