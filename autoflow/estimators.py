@@ -217,7 +217,7 @@ class _AutoFlow(Inspection, Saveable):
         X : table or path
             The rows to train on, with the columns that `fit` had.
         y, sample_weight, groups : column name or array, optional
-            As for `fit`. They default to the columns that held them there.
+            As for `fit`. By default, the column that held it there.
         related : dict, optional
             The related tables by name, if `fit` had any.
         """
@@ -246,7 +246,7 @@ class _AutoFlow(Inspection, Saveable):
         X : table or path
             At least 20 rows that the model was not trained on.
         y, sample_weight : column name or array, optional
-            They default to the columns that held them at fit.
+            By default, the column that held it at fit.
         related : dict, optional
             The related tables by name, if `fit` had any.
         """
@@ -296,7 +296,8 @@ class _AutoFlow(Inspection, Saveable):
 
         Parameters
         ----------
-        name : one of `target_names_`
+        name : column name
+            One of `target_names_`.
 
         Returns
         -------

@@ -70,7 +70,7 @@ class Inspection(FittedState):
             Rows that the model has not seen. The page then shows their drift and, if they come with
             their target, their scores.
         y, sample_weight : column name or array, optional
-            They default to the columns that held them at fit.
+            By default, the column that held it at fit.
         by : column name, list of names or array, optional
             Adds the scores of each segment of `X`, as in `evaluate`.
         related : dict, optional
@@ -137,7 +137,7 @@ class Inspection(FittedState):
         X : table or path
             Rows that the model has not seen.
         y, sample_weight : column name or array, optional
-            They default to the columns that held them at fit.
+            By default, the column that held it at fit.
         by : column name, list of names or array, optional
             Splits the rows into segments. The column need not be a feature.
         related : dict, optional
@@ -226,7 +226,7 @@ class Inspection(FittedState):
         X : table or path
             Rows that the model has not seen.
         y, sample_weight : column name or array, optional
-            They default to the columns that held them at fit.
+            By default, the column that held it at fit.
         n_repeats : int
             How often each column is shuffled.
         related : dict, optional
