@@ -87,7 +87,9 @@ def draw(
 
 def group_lines(group: str, columns: Sequence[str], titles: Titles) -> list[str]:
     """Return the lines of a group's box: its title and name, and its first few columns."""
-    return [titled(titles.of_group(group), group), *_column_lines(columns)]
+    title = titles.of_group(group)
+    # A bare name would look like one of the columns below it.
+    return [titled(title, group) if title or not columns else f"{group}:", *_column_lines(columns)]
 
 
 def _candidate_lines(edge: Edge, titles: Titles) -> list[str]:
