@@ -47,6 +47,8 @@ def differences_from(stored: Stored, asked: Stored, frame: pd.DataFrame) -> list
     else:
         made_for = dict(stored.identity)
         del made_for["table"], made_for["column groups"]
+    # Its folds have no gap, so only one that the user asks for is a change.
+    found += ["gap"] if asked.identity.get("gap") else []
     return found + differences(made_for, asked.identity)
 
 
@@ -58,6 +60,8 @@ def upgraded(stored: Stored, asked: Stored, frame: pd.DataFrame) -> Stored:
 
 def _differences_in_table(stored: Stored, asked: Stored, frame: pd.DataFrame) -> list[str]:
     then, now = ({p.name: p for p in each.space._schema.profiles} for each in (stored, asked))
+    # An id that is set aside today was a feature then, and stays one in this search.
+    now |= {name: then[name] for name in asked.identity.get("ids", ()) if name in then}
     changed = sorted(then.keys() ^ now.keys()) or [
         name
         for name, found in sorted(_column_digests(stored, frame))

@@ -64,8 +64,6 @@ def as_given(description: Any, space: WorkflowSpace) -> Any:
 
 def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
     """Name the parts in which two identities differ."""
-    if "ids" not in stored:
-        stored, given = _as_before_ids_and_gaps(stored, given)
     found = []
     for name, new in given.items():
         old = stored.get(name, new)
@@ -76,24 +74,6 @@ def differences(stored: Mapping[str, Any], given: Mapping[str, Any]) -> list[str
         )
         found.append(f"{name} (columns {sorted(columns)[:5]})" if columns else name)
     return found
-
-
-def _as_before_ids_and_gaps(
-    stored: Mapping[str, Any], given: Mapping[str, Any]
-) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    """A store of release 0.2 read ids as numbers and had no gap. It goes on so."""
-    ids = given.get("ids", ())
-
-    def without_ids(identity: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(identity) | {
-            part: {name: value for name, value in identity[part].items() if name not in ids}
-            for part in _BY_COLUMN
-            if part in identity
-        }
-
-    return without_ids(stored) | {"gap": None}, without_ids(given) | {
-        "gap": given.get("gap") or None
-    }
 
 
 def _steps(space: WorkflowSpace) -> list[Any]:
