@@ -21,7 +21,7 @@ from autoflow.search import shortfalls
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
 from autoflow.search.evaluation.scoring import Scoring
-from autoflow.search.execution.choosing import MAX_INLINE_CELLS, SHORT_SECONDS, executor_for
+from autoflow.search.execution.choosing import executor_for, may_run_in_thread
 from autoflow.search.execution.executor import PoolExecutor
 from autoflow.search.execution.pools import WorkersLost
 from autoflow.search.execution.signals import SigtermAsInterrupt
@@ -94,8 +94,7 @@ class Search(ExitStack):
 
         For a short search of a small table, that is not before the `space` is known.
         """
-        may_run_here = self._limits.time <= SHORT_SECONDS and cells <= MAX_INLINE_CELLS
-        if self._executor or (space is None and may_run_here):
+        if self._executor or (space is None and may_run_in_thread(self._limits, cells)):
             return
         steps = space._space.steps if space else []
         has_user_code = any(step.component.role == USER for step in steps)

@@ -68,4 +68,6 @@ class BackgroundCall:
             return False
         codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
         is_importing = any(code.co_filename.startswith("<frozen importlib") for code in codes)
-        return BackgroundCall._run.__code__ in codes and not is_importing
+        # An exception in a finalizer is printed, and stops nothing.
+        is_finalizing = any(code.co_name == "__del__" for code in codes)
+        return BackgroundCall._run.__code__ in codes and not (is_importing or is_finalizing)
