@@ -56,10 +56,14 @@ def test_the_manuals_code_runs(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", ["command-line.md", "credit.md", "forecasting.md"])
-def test_the_manuals_commands_run(name):
-    script = "".join(blocks(ROOT / "docs" / name, "sh")).replace("\\\n", "")
+# The README's commands install the package, so they are not run here.
+@pytest.mark.parametrize("page", [p for p in PAGES[1:] if blocks(p, "sh")], ids=lambda p: p.name)
+def test_the_manuals_commands_run(page, monkeypatch):
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
     for line in filter(None, script.splitlines()):
+        if line.startswith("cd "):
+            monkeypatch.chdir(line.removeprefix("cd "))
+            continue
         if not line.startswith("autoflow "):
             subprocess.run(line, shell=True, check=True)
             continue
