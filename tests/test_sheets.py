@@ -59,6 +59,12 @@ def cells(frame):
         ([*ROWS, total(ROWS), EMPTY, ["Source: our tills"], ["* in 2020"]], "totals|a note"),
         ([*ROWS[:4], total(ROWS[:4], "North total"), *ROWS[4:], total(ROWS[4:])], "6, 11 hold"),
         ([*ROWS, ["```"]], "a note"),
+        ([total(ROWS, "Total"), *ROWS], "line 2 holds totals"),
+        ([*ROWS, total(ROWS), ["Media", 5.5, 21], ["Max", 9, 31.5]], "lines 10, 11, 12 hold"),
+        ([*ROWS, [None, 5.5, 21]], "totals"),
+        ([*ROWS, ["Source:", "our tills"]], "a note"),
+        ([*ROWS, EMPTY, ["Exported on", "2024-01-05"], ["(8 rows)"]], "lines 11, 12 hold a title"),
+        ([*ROWS, ["Notes"], ["1 provisional"]], "lines 10, 11 hold a title"),
         ([[None, "persons", "crowns"], *ROWS], "line 2 holds units"),
         ([["-", None, "(EUR)"], *ROWS], "units"),
         ([*ROWS[:4], EMPTY, ["2021"], HEADER, *ROWS[4:]], "line 7 holds a title"),
@@ -78,6 +84,10 @@ def test_what_is_no_data_is_left_out(tmp_path, suffix, body, said):
         [*ROWS, ["Total Recall", 4, 12.5]],
         [["Total", 1, 1.5], *ROWS, ["Total", 3, 2.5]],
         [["shop 0", "?", "n/a"], *ROWS],
+        [*ROWS, ["Total", 4, 12.5]],
+        [*ROWS, ["shop 9", "closed", None]],
+        [["L", "open", None], *ROWS],
+        [[f"run {n}", 2**n, 3 * 2**n] for n in range(12)],
     ],
 )
 def test_odd_rows_of_data_stay(tmp_path, body):
@@ -94,6 +104,27 @@ def test_no_row_of_a_plain_table_is_lost(tmp_path_factory, seed, rows, missing):
     frame.to_csv(path, index=False)
     with warnings.catch_warnings(action="ignore"):
         assert read_table(path).n.tolist() == frame.n.tolist()
+
+
+def test_the_total_of_a_single_column_is_found_under_any_label(tmp_path):
+    rows = [row[:2] for row in [HEADER, *ROWS, total(ROWS, "All shops")]]
+    with pytest.warns(DataWarning, match="line 10 holds totals"):
+        assert len(read_table(saved(tmp_path, rows))) == 8
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_new_row_of_one_cell_gets_its_prediction(tmp_path, suffix):
+    schema = DataManager(pd.DataFrame(ROWS, columns=HEADER))._schema
+    body = [*ROWS[:4], EMPTY, ["new shop"], *ROWS[4:], ["next shop"]]
+    assert schema.read(saved(tmp_path, [HEADER, *body], suffix)).rows == len(body)
+
+
+def test_r_separates_cells_by_spaces(tmp_path):
+    (tmp_path / "t.txt").write_text('"car name" "mass"\n"1" "Fiat 128" 2.5\n"2" "Volvo" 3\n')
+    assert cells(read_table(tmp_path / "t.txt"))[:2] == [
+        ["Unnamed: 0", "car name", "mass"],
+        [1, "Fiat 128", 2.5],
+    ]
 
 
 def test_a_second_table_is_refused(tmp_path):

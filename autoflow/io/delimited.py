@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+import re
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from autoflow.io.dialect import TOP_ROWS, Dialect
 from autoflow.io.grid import Cells, Grid
 
 _SEPARATORS = ",;\t|"
+# R's write.table puts spaces between cells, and quotes the names.
+_QUOTED_NAMES = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\r?\n')
 _TOP_CHARACTERS = 4_000_000
 # Of a wide table, fewer than TOP_ROWS rows are looked at: this many, or these characters.
 _ENOUGH_ROWS, _ENOUGH_CHARACTERS = 20, 100_000
@@ -108,6 +111,8 @@ def _top_rows(top: str, dialect: Dialect) -> tuple[list[list[str]], list[int]]:
 
 def _find_separator(top: str, dialect: Dialect) -> str:
     """Return the one that cuts the most rows into the same number of cells."""
+    if _QUOTED_NAMES.match(top):
+        return " "
     above_header = max(0, (dialect.header_line or 0) - 1)
     scores = {}
     for sep in filter(top.__contains__, _SEPARATORS):

@@ -113,7 +113,7 @@ class TableFile:
             if not is_known and self.dialect.header_line is None:
                 doubtful_header_line = int(grid.lines[0])
             grid = replace(grid, positions=grid.positions[:, used]).rows(slice(1, None))
-        kinds = RowKinds(grid, header)
+        kinds = RowKinds(grid, header, are_new_rows=keep_empty_rows)
         kinds.check_one_table(doubtful_header_line)
         kept = select_data(grid, kinds, keep_empty_rows, partial(layout.warn_of_file, path))
         by_column = np.ascontiguousarray(grid.positions[kept].T)

@@ -20,7 +20,15 @@ WEAK_MISSING_MARKS = frozenset(
 DECIMAL_MARKS = (".", ",")
 SPACES = " \u00a0\u202f"
 CURRENCY = r"[A-Z]{1,2}\$|[$€£¥₹₩₽]|^(?:USD|EUR|GBP|CHF|INR|JPY|Rs\.?)"
-_ALL_MISSING_MARKS = pa.array(sorted(MISSING_MARKS | WEAK_MISSING_MARKS))
+_OTHER_MISSING_MARKS = {"n.a.", "n/d", "#NA", "#NAME?", "#NULL!", "#NV", "..", "...", "---"}
+# Among numbers and dates, a mark's case does not matter.
+_ALL_MISSING_MARKS = pa.array(
+    [
+        in_case(mark)
+        for mark in sorted(MISSING_MARKS | WEAK_MISSING_MARKS | _OTHER_MISSING_MARKS)
+        for in_case in (str, str.lower, str.upper, str.capitalize)
+    ]
+)
 # Typographic and accountants' minus signs, and true and false, with their plain spellings.
 _RESPELLINGS = {
     "^\u2212": "-",

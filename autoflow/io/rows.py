@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,8 +15,11 @@ from autoflow.io.layout import HEADER_LINE
 from autoflow.io.numbers import matches
 
 _TOTAL = "(?:grand |sub[- ]?)?(?:totals?|sum|summe|gesamt|totaal|totale|合計|合计|总计)"
-_SUMMARY_LABEL = f"(?i)^(?:{_TOTAL}|average|mean):?$"
+_STATISTIC = "average|avg|mean|median|min(?:imum)?|max(?:imum)?|mittelwert|moyenne|promedio|平均"
+_SUMMARY_LABEL = f"(?i)^(?:{_TOTAL}|{_STATISTIC})[.:]?$"
+_NOTE_LABEL = r"(?i)^(?:(?:foot)?notes?|sources?)\b|^[^\pL\pN]|:(?: |$)"
 _LABEL_WITH_TOTAL = f"(?i)^(?:.{{1,40}} )?{_TOTAL}(?:[ :].{{0,40}})?$"
+_PROSE = r"\s|^[^\pL\pN]+$"
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,8}[%°/²³µ$€£¥#].{0,8}|(?i:(?:in )?(?:"
     r"[kmcnu]?[gmlswvaj]|[kmg]?(?:wh|pa|hz|b)|[tkcfhd]|lbs?|oz|ft|in|mi|mph|rpm|hp|bar|psi|ppm|"
@@ -25,12 +29,18 @@ _UNIT = re.compile(
 # A total may be the sum of numbers that were rounded afterwards.
 _SUM_TOLERANCE = 2e-3
 _MIN_ADDENDS = 3
+# Below this many rows, one sum alone may be chance.
+_MANY_ADDENDS = 8
+# A weighted mean or a median lies within this many standard deviations of the plain mean.
+_NEAR_MEAN = 0.3
 # More rows than this of one kind are part of the data.
 _MAX_TOTALS = 1_000
 
 
 class RowKinds:
     """Sorts the rows below the header. Each attribute is a mask of shape (n_rows,).
+
+    If they `are_new_rows` for a model, each needs its prediction, however few cells it has.
 
     Attributes
     ----------
@@ -41,8 +51,8 @@ class RowKinds:
     notes : footnotes, and the titles of later blocks
     """
 
-    def __init__(self, grid: Grid, header: pa.Array | None) -> None:
-        self._grid = grid
+    def __init__(self, grid: Grid, header: pa.Array | None, are_new_rows: bool) -> None:
+        self._grid, self._are_new_rows = grid, are_new_rows
         cells, positions = grid.cells, grid.positions
         self._filled = ~cells.is_empty[positions]
         self._is_number = cells.is_number[positions]
@@ -54,7 +64,7 @@ class RowKinds:
         self._number_columns = self._is_number.sum(axis=0) > 2 * words
         self.units = self._find_units()
         self.totals = self._find_totals()
-        self.notes = self._find_notes()
+        self.notes = self._find_titles() | self._find_footnotes()
 
     @property
     def data(self) -> np.ndarray:
@@ -99,9 +109,9 @@ class RowKinds:
     def _find_units(self) -> np.ndarray:
         units = _previous(self.headers, ~self.empty, True) & ~self.headers & ~self._has_number
         for row in np.flatnonzero(units):
-            words = self._grid.texts(row, self._is_word[row]).to_pylist()
-            are_units = sum(map(bool, map(_UNIT.fullmatch, words))) >= len(words) / 2
             are_above_numbers = self._is_word[row] & self._number_columns
+            words = self._grid.texts(row, are_above_numbers).to_pylist()
+            are_units = sum(map(bool, map(_UNIT.fullmatch, words))) >= len(words) / 2
             are_only_above_numbers = (self._filled[row] == self._number_columns).all()
             skips_text_columns = are_only_above_numbers and not self._number_columns.all()
             units[row] = are_above_numbers.any() and (are_units or skips_text_columns)
@@ -124,9 +134,12 @@ class RowKinds:
             block_start = max(np.flatnonzero((totals | self.headers)[:row]), default=-1)
             blocks = (above, above[above > block_start])
             totals[row] = any(self._sums_up(row, rows, says_total[row]) for rows in blocks)
-        # At the very end, a label suffices: the row may hold means, or sums of other rows.
+        first, below = with_numbers[0], with_numbers[1:][~totals[with_numbers[1:]]]
+        totals[first] = says_total[first] and self._sums_up(first, below, True)
+        # The last rows may hold other statistics, or sums of other rows than these.
         for row in with_numbers[:0:-1]:
-            totals[row] = totals[row] or self._has_summary_label(row)
+            above = with_numbers[(with_numbers < row) & ~totals[with_numbers]]
+            totals[row] = totals[row] or self._describes(row, above, totals[row - 1])
             if not totals[row]:
                 break
         return totals
@@ -143,14 +156,40 @@ class RowKinds:
             # A sum stands out from its addends. The nearest rows rule out most columns quickly.
             nearest = np.nan_to_num(numbers[positions[np.ix_(above[-100:], columns)]])
             stands_out = np.abs(claimed) > np.abs(nearest).max(axis=0)
+            # In a series that doubles, each number is nearly the sum of those before it.
+            stands_out &= ~np.isclose(claimed, 2 * nearest[-1], _SUM_TOLERANCE, 0) | says_total
             addends = np.nan_to_num(numbers[positions[np.ix_(above, columns[stands_out])]])
             with np.errstate(all="ignore"):
                 adds_up = np.isclose(addends.sum(axis=0), claimed[stands_out], _SUM_TOLERANCE, 0)
             is_sum[stands_out] |= adds_up & (np.count_nonzero(addends, axis=0) >= _MIN_ADDENDS)
-        # A single sum may be chance, unless the row also lacks a cell that all others have.
-        lacks_label = (self._filled[above[-100:]].all(axis=0) & ~self._filled[row]).any()
-        is_marked = says_total or lacks_label
-        return is_sum.sum() >= max(1 if is_marked else 2, len(columns) / 4)
+        is_only_column = self._number_columns.sum() == 1 and len(above) >= _MANY_ADDENDS
+        one_suffices = says_total or is_only_column or self._lacks_label(row, above)
+        return is_sum.sum() >= max(1 if one_suffices else 2, len(columns) / 4)
+
+    def _describes(self, row: int, above: np.ndarray, follows_total: bool) -> bool:
+        """Tell whether the row holds the means or extremes of those `above`, and is marked so.
+
+        A label alone is not enough, since a firm may be called Total.
+        """
+        has_label = self._has_summary_label(row)
+        if not len(above) or not (has_label or follows_total or self._lacks_label(row, above)):
+            return False
+        columns = np.flatnonzero(self._is_number[row] & self._number_columns)
+        positions = self._grid.positions[np.ix_(np.append(above, row), columns)]
+        for numbers in self._grid.cells.numbers.values():
+            values, claimed = pd.DataFrame(numbers[positions[:-1]]), numbers[positions[-1]]
+            with np.errstate(all="ignore"):
+                distances = (values.mean() - claimed).abs() / values.std()
+            is_extreme = (values.max() <= claimed) | (values.min() >= claimed)
+            if has_label and not ((distances < _NEAR_MEAN) | is_extreme).mean() <= 0.5:
+                return True
+            if len(columns) > 1 and len(above) >= _MANY_ADDENDS and (distances < 0.01).all():
+                return True
+        return False
+
+    def _lacks_label(self, row: int, above: np.ndarray) -> bool:
+        """Tell whether the row lacks a cell that all others have."""
+        return bool((self._filled[above[-100:]].all(axis=0) & ~self._filled[row]).any())
 
     def _rows_with(self, pattern: str) -> np.ndarray:
         cells = self._grid.cells
@@ -165,33 +204,66 @@ class RowKinds:
             return False
         return pc.sum(pc.is_in(self._grid.texts(slice(None), column), label)).as_py() == 1
 
-    def _find_notes(self) -> np.ndarray:
-        """Look among the rows of a single cell. Such a row may also be data that lacks the rest."""
+    def _find_titles(self) -> np.ndarray:
+        """Find the titles of later blocks. A row of one cell may also be one of data."""
         counts = self._filled.sum(axis=1)
         is_single = (counts == 1) & ~self.totals & ~self.units
         is_full = (counts > 1) & ~self.units
         data = is_full & ~self.headers & ~self.totals
+        titles = np.zeros_like(is_single)
         if not is_single.any() or not data.any():
-            return np.zeros_like(is_single)
+            return titles
         rows = np.flatnonzero(is_single)
         columns = self._filled[rows].argmax(axis=1)
-        texts = self._grid.texts(rows, columns)
-        is_prose = matches(texts, r"\s|^[^\pL\pN]+$") & self._is_word[rows, columns]
+        is_word = self._is_word[rows, columns]
+        is_prose = matches(self._grid.texts(rows, columns), _PROSE) & is_word
         is_unusual = counts[data].min() > 2
         follows_break = _previous(self.empty | self.totals, ~is_single, False)[rows]
-        is_title = _next(self.headers, is_full, False)[rows] & (
+        titles[rows] = _next(self.headers, is_full, False)[rows] & (
             is_prose | is_unusual | follows_break
         )
-        is_heading = follows_break & is_unusual & self._is_word[rows, columns]
-        is_set_apart = follows_break | is_unusual | self._number_columns[columns]
-        is_footnote = (rows > np.flatnonzero(is_full)[-1]) & is_prose & is_set_apart
-        notes = np.zeros_like(is_single)
-        notes[rows] = is_title | is_heading | is_footnote
-        # A text that also stands in a row of data is one of its column's categories.
-        for column in np.unique(columns[notes[rows]]):
-            is_category = pc.is_in(texts, self._grid.texts(data, column))
-            notes[rows[np.asarray(is_category) & (columns == column) & ~is_title]] = False
+        if is_unusual and not self._are_new_rows:
+            headings = rows[follows_break & is_word]
+            titles[headings] |= ~self._start_with_a_category(headings, data)
+        return titles
+
+    def _find_footnotes(self) -> np.ndarray:
+        """Look below the last row that has several cells, and a number in a column of numbers."""
+        counts = self._filled.sum(axis=1)
+        is_full = (counts > 1) & ~self.units
+        has_quantity = (self._is_number & self._number_columns).any(axis=1)
+        has_misplaced_word = (self._is_word & self._number_columns).any(axis=1)
+        in_table = is_full & (has_quantity | ~has_misplaced_word | self.headers)
+        data = in_table & ~self.headers & ~self.totals
+        notes = np.zeros_like(data)
+        if not data.any():
+            return notes
+        below = np.arange(np.flatnonzero(in_table)[-1], len(data))
+        follows_break = np.logical_or.accumulate((self.empty | self.totals)[below])
+        is_candidate = ~(in_table | self.empty | self.totals | has_quantity)[below]
+        rows, follows_break = below[is_candidate], follows_break[is_candidate]
+        columns = self._filled[rows].argmax(axis=1)
+        texts = self._grid.texts(rows, columns)
+        has_label = np.logical_or.accumulate(matches(texts, _NOTE_LABEL))
+        # A spreadsheet pads a note with empty cells, so there it looks like a row with few values.
+        is_padded = self._grid.lengths[rows] > 1
+        is_unusual = (counts[data].min() > 2) & ~(is_padded & self._are_new_rows)
+        is_prose = (counts[rows] == 1) & matches(texts, _PROSE)
+        is_heading = follows_break & (is_unusual | is_prose | has_misplaced_word[rows])
+        notes[rows] = is_heading | has_label | (is_prose & (is_unusual | has_misplaced_word[rows]))
+        notes[rows] &= ~self._grid.cells.is_missing[self._grid.positions[rows, columns]]
+        notes[rows] &= ~self._start_with_a_category(rows, data)
         return notes
+
+    def _start_with_a_category(self, rows: np.ndarray, data: np.ndarray) -> np.ndarray:
+        """Tell for each of `rows` whether its first text also stands in that column of the data."""
+        columns = self._filled[rows].argmax(axis=1)
+        texts = self._grid.texts(rows, columns)
+        found = np.zeros(len(rows), bool)
+        for column in np.unique(columns):
+            is_known = np.asarray(pc.is_in(texts, self._grid.texts(data, column)))
+            found |= is_known & (columns == column)
+        return found
 
 
 def _previous(flags: np.ndarray, counted: np.ndarray, at_start: bool) -> np.ndarray:
@@ -228,7 +300,7 @@ def select_data(
         is_trailing = ~_next(kept, kept, False)
         empty = kinds.empty_among_data() & (is_spelled_out | (is_one_column & ~is_trailing))
         # Spreadsheets often save empty rows below a table that has none within it.
-        if is_one_column or (empty & ~is_trailing).any():
+        if is_one_column or not kept.any() or (empty & ~is_trailing).any():
             kept = kept | empty
         else:
             left_out["no value, below the table"] = empty
