@@ -1,5 +1,7 @@
 """Missing-value codes, spellings of dates, and values that come in another form at predict."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars
@@ -18,7 +20,9 @@ from autoflow.manager.times import read_times
 pytestmark = pytest.mark.filterwarnings("error::autoflow.exceptions.DataWarning")
 
 DAYS = pd.date_range("2023-01-15", periods=40, freq="11D")
+MARCH_15, APRIL_3 = pd.to_datetime(["2023-03-15", "2023-04-03"])
 AGES = list(range(20, 60))
+NOW = pd.Timestamp.now().year
 LONG = [2**60 + 12_345 * n + 1 for n in range(3)]
 
 
@@ -50,6 +54,12 @@ def read(values, new=None, group=None):
             [pd.Timestamp("2023-03-15")] * 4,
         ),
         (DAYS, ["15.03.2023", "March 15, 2023", "2023-W11-3"], [pd.Timestamp("2023-03-15")] * 3),
+        (DAYS, ["15/03/2023", "15-03-2023", "15.03.23", "15-Mar-23"], [MARCH_15] * 4),
+        (DAYS, ["3/15/23 12:00 AM", "3/4/2023"], [MARCH_15, pd.Timestamp("2023-03-04")]),
+        (DAYS.strftime("%d/%m/%Y"), ["3/4/23", "03/04/2023 00:00"], [APRIL_3] * 2),
+        (DAYS.strftime("%m/%d/%Y %H:%M"), ["04/03/2023", "4/3/23 0:00"], [APRIL_3] * 2),
+        (["1,5", "2,25"], [Decimal("1.125")], [1.125]),
+        (pd.to_timedelta([1, 50], "h"), ["1:00:00", "1 day, 6:00:00"], [3_600, 108_000]),
         ([44_900, 45_100], pd.to_datetime(["2023-03-15", "2023-03-16"]), [45_000, 45_001]),
         ([19_400, 19_500], ["2023-03-15", "2023-03-16"], [19_431, 19_432]),
         ([20230101, 20231231], pd.to_datetime(["2023-03-15"] * 2), [20230315] * 2),
@@ -65,6 +75,8 @@ def test_a_number_in_another_form_is_matched(values, new, expected):
         (["0.5%", "30%", "80%"], 0.6, "could be percent, or fractions"),
         ([1.5, 90.0], pd.Timestamp("2023-03-15"), "cannot be read"),
         (DAYS, 7, "cannot be read"),
+        (DAYS, "03/04/2023", "cannot be read"),
+        (DAYS.strftime("%d/%m/%Y"), "03/25/2023", "cannot be read"),
         (["McDonald", "Oslo"], "mcDONALD", "may mean 'McDonald'"),
         (["New York", "Oslo"], "New  York", "may mean 'New York'"),
         (["a", "A"], "\uff41", "may mean"),
@@ -112,7 +124,9 @@ def test_a_files_percent_sign_is_not_lost(tmp_path):
     assert schema_of(["5%", "60%"]).read(tmp_path / "t.csv").to_frame().x.tolist() == [0.3, 30]
 
 
-@pytest.mark.parametrize("codes", [[-999], [9999], [999, 999], [-99, 99999], [-999.9]])
+@pytest.mark.parametrize(
+    "codes", [[-999], [9999], [999, 999], [-99, -99, 99999], [-999.9], [-999.99], [997, 997]]
+)
 @pytest.mark.parametrize("dtype", [float, np.float32, str])
 def test_a_far_code_is_a_missing_value(codes, dtype):
     values = pd.Series([*codes, *AGES]).astype(dtype)
@@ -123,10 +137,23 @@ def test_a_far_code_is_a_missing_value(codes, dtype):
 
 @pytest.mark.parametrize(
     "values",
-    [[99, 99, *AGES], [999, *AGES], [-999, *range(-900, 900, 20)], [9999, 9999, 3000, *AGES]],
+    [
+        *([99, 99, *AGES], [999, *AGES], [9999, 9999, 3000, *AGES]),
+        *([-999, *range(-900, 900, 20)], [-99, *range(0, 5_000, 50)], [9, 19, 49, 99, 999] * 9),
+    ],
 )
 def test_a_value_that_is_not_far_is_no_code(values):
     assert read(values) == values
+
+
+@pytest.mark.parametrize(("code", "others"), [(-999, range(-200, 200, 9)), (99_999_999, AGES)])
+def test_a_repeated_code_is_a_missing_value(code, others):
+    np.testing.assert_array_equal(read([code, code, *others]), [np.nan, np.nan, *others])
+
+
+@pytest.mark.parametrize("mark", ["Unknown", "n.a.", "N/a", "Null", "#NAME?"])
+def test_a_mark_among_numbers_is_missing_in_any_case(mark):
+    np.testing.assert_array_equal(read([mark, "1", "2"] * 9)[:3], [np.nan, 1, 2])
 
 
 def test_a_column_that_is_described_as_numbers_has_no_codes():
@@ -138,6 +165,7 @@ def test_a_column_that_is_described_as_numbers_has_no_codes():
     [
         (["yes", "no"] * 20 + ["NA", "?"], "classification", "'NA' and '?'"),
         ([0, 1] * 20 + [-999, -999], "classification", "-999"),
+        (["0", "1"] * 20 + ["-999", "n.a."], "classification", "'n.a.' and -999"),
         ([*AGES, 9999, 9999], "regression", "9999"),
     ],
 )
@@ -171,7 +199,9 @@ def test_durations(texts, seconds):
     assert read(texts) == seconds
 
 
-@pytest.mark.parametrize(("first", "years"), [(1945, 55), (1950, 18), (1990, 30), (1930, 69)])
+@pytest.mark.parametrize(
+    ("first", "years"), [(1945, 55), (1950, 18), (1990, 30), (1930, 69), (NOW + 3, 6)]
+)
 def test_two_digit_years_are_one_stretch(first, years):
     days = pd.date_range(f"{first}-01-20", f"{first + years}-01-20", freq="97D")
     assert read(list(days.strftime("%d/%m/%y"))) == list(days)
@@ -184,6 +214,21 @@ def test_two_digit_years_are_one_stretch(first, years):
         (["Nov-2015", "May-2016"], ["2015-11-01", "2016-05-01"]),
         (["2010Q1", "2010-Q4", "Q2 2011"], ["2010-01-01", "2010-10-01", "2011-04-01"]),
         (["2021-W05", "2020W53"], ["2021-02-01", "2020-12-28"]),
+        (["2021w5", "2021m11", "3Q2021"], ["2021-02-01", "2021-11-01", "2021-07-01"]),
+        (["2021-H2", "H1 2022"], ["2021-07-01", "2022-01-01"]),
+        (["2020. 03. 25.", "2021년 4월 5일"], ["2020-03-25", "2021-04-05"]),
+        (
+            ["25NOV2015:10:30:00"] * 2 + ["03DEC2016:11:00:00"],
+            ["2015-11-25 10:30"] * 2 + ["2016-12-03 11:00"],
+        ),
+        (
+            ["2020-01-25 10:30 NPT", "2020-01-25 10:30 MEZ"],
+            ["2020-01-25 04:45", "2020-01-25 09:30"],
+        ),
+        (
+            ["2020-01-25 10:30 GMT+2", "2020-01-25 10:30 UTC-3"],
+            ["2020-01-25 08:30", "2020-01-25 13:30"],
+        ),
         (["07/10/2013", "08/11/2013", "09/19/18"], ["2013-07-10", "2013-08-11", "2018-09-19"]),
         (["10/07/2013", "11/08/2013", "19/09/18"], ["2013-07-10", "2013-08-11", "2018-09-19"]),
         (["25/01/2020 10:30", "03/02/2020"], ["2020-01-25 10:30", "2020-02-03 00:00"]),
@@ -199,7 +244,8 @@ def test_spellings_with_one_meaning(texts, days):
     [
         (["01/02/2020", "01/11/2020"], "day first was taken"),
         (["25/01/2020", "26/01/2020", "01/27/2020"], "some dates have the day first and some"),
-        (["2020-01-25 10:30 NPT", "2020-01-26 10:30 NPT"], "zone NPT is not known"),
+        (["2020-01-25 10:30 AST", "2020-01-26 10:30 AST"], "zone AST is not known"),
+        ([f"25/01/{(NOW + n) % 100:02}" for n in (5, 20, 40)], "two-digit years were taken as"),
         (["18:30", "1:02:10"], "taken as minutes and seconds"),
     ],
 )

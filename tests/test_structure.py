@@ -116,7 +116,9 @@ def test_names_of_ids(name):
     assert is_id_name(name)
 
 
-@pytest.mark.parametrize("name", ["paid", "valid", "key", "num_orders", "grid", "zip_code", 3])
+@pytest.mark.parametrize(
+    "name", ["paid", "valid", "key", "num_orders", "grid", "zip_code", "id_count", "n_user_id", 3]
+)
 def test_names_of_other_columns(name):
     assert not is_id_name(name)
 

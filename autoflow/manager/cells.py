@@ -7,6 +7,7 @@ import reprlib
 import warnings
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ def parse_values(values: Sequence[Any], style: Style) -> tuple[np.ndarray, pa.Ar
     numbers = style.parse(texts)
     if is_mixed:
         # A cell that is a number already has no decimal mark or unit to misread.
-        is_number = [isinstance(value, (*NUMBER_TYPES, datetime.timedelta)) for value in values]
+        types = (*NUMBER_TYPES, Decimal, datetime.timedelta)
+        is_number = [isinstance(value, types) for value in values]
         numbers = np.where(is_number, NumberStyle().parse(texts), numbers)
     return numbers, texts
 

@@ -28,6 +28,7 @@ from autoflow.manager.cells import (
     with_plain_dtype,
 )
 from autoflow.manager.codebook import factorize
+from autoflow.manager.date_formats import read_respelled
 from autoflow.manager.dates import DateStyle, unknown_zones
 from autoflow.manager.numbers import ClockStyle, NumberStyle
 from autoflow.manager.ordinal import read_ranks
@@ -35,8 +36,9 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST
 
 _DAY = 86_400
+_YEAR = 365 * _DAY
 # A count is taken for a date only this near to the dates at fit, in seconds.
-_MAX_DISTANCE = 20 * 365 * _DAY
+_MAX_DISTANCE = 20 * _YEAR
 _YYYYMMDD = (18e6, 22e6)
 
 
@@ -150,7 +152,7 @@ def _read_values(values: Sequence[Any], profile: Profile) -> tuple[np.ndarray, l
             _warn(
                 profile,
                 f"the time zone {min(zones)} is not known, and counts as UTC. "
-                "Write its offset, such as +0545, or pass a datetime column.",
+                "Write its offset, such as +0400, or pass a datetime column.",
             )
     return finite(numbers), odd_values(numbers, texts)
 
@@ -195,7 +197,11 @@ def _distance(numbers: np.ndarray, profile: Profile) -> np.ndarray:
 def _read_other_forms(texts: pa.Array, profile: Profile) -> np.ndarray:
     style = profile.style
     if isinstance(style, DateStyle):
-        return _counts_as_seconds(parse_numbers(texts, "."), profile.span)
+        seconds = _counts_as_seconds(parse_numbers(texts, "."), profile.span)
+        if (is_date := matches(texts, r"^\d\d?[-/.]\w+[-/.]\d")).any():
+            usual_year = 1970 + round(sum(profile.span) / 2 / _YEAR)
+            seconds[is_date] = read_respelled(texts.filter(is_date), style, usual_year)
+        return seconds
     if not isinstance(style, NumberStyle) or style.unit:
         return np.full(len(texts), np.nan)
     percents = replace(style, unit="%").parse(texts)

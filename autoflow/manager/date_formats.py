@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,18 +30,22 @@ from autoflow.warning_filters import silenced
 UNAMBIGUOUS_FORMATS = ("%d.%m.%Y", PERIODS, WORDS)
 _LOOKS_LIKE_DATE = re.compile(
     r"(?i)\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|^\d{4}[-/]\d\d$|^\d\d?[-/]\d{4}$|^\d{4}年|^\d{8}T\d"
-    rf"|(?<![a-z]){MONTH}[a-z]*[-/., ]*\d|^\d{{4}}[-/ ]{MONTH}|^\d{{4}}[- ]?[QWM]\d|^Q\d.?\d{{4}}$"
+    rf"|(?<![a-z]){MONTH}[a-z]*[-/., ]*\d|^\d{{4}}[-/ ]{MONTH}|^\d{{4}}[- ]?[QHWM]\d"
+    r"|^(?:[QH]\d|\d[QH]).?\d{4}$|^\d{4}(?:년|\. \d\d?\. \d)"
 )
 _AREA = re.compile(r" [A-Z][a-z]+/[A-Z][\w/-]+$")
 # pandas guesses no format for these.
 _DAY_FORMATS = (
     *("%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%y/%m/%d"),
     *("%d-%b-%y", "%d %b %y", "%d %B %y", "%d/%b/%y", "%d%b%y", "%b %d, %y", "%B %d, %y"),
-    *("%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d", "%Y年%m月%d日"),
+    *("%m/%d/%Y", "%d/%m/%Y", "%Y-%m-%d", "%Y年%m月%d日", "%Y년 %m월 %d일", "%Y. %m. %d."),
+    *("%d%b%Y", "%d/%b/%Y"),
     *("%m/%Y", "%m-%Y", "%Y/%m", "%b-%y", "%b %y", "%B-%y", "%Y年%m月"),
     *("%b-%Y", "%B-%Y", "%b/%Y", "%b%Y", "%Y-%b", "%Y %b", "%Y %B"),
 )
-_CLOCK_FORMATS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_CLOCK_FORMATS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ":%H:%M:%S")
+# A day, a month and a year, in an order that the text itself need not show; then any time of day.
+_NUMBERED_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|(?<!-)\d\d)(?:,?( \d.*))?")
 _SAMPLE_SIZE = 200
 _EXAMPLES = 5
 _MAX_FORMATS = 4
@@ -49,6 +54,8 @@ _SETTLE_IT = "write the dates as YYYY-MM-DD, or pass a datetime column, to settl
 # Two-digit years may reach this far ahead, as the ends of loans do, if they start by next year.
 _MAX_YEARS_AHEAD = 45
 _DOUBTFUL_YEARS_AHEAD = 10
+# Years that all lie ahead are taken so if they end this soon, as dates of expiry do.
+_NEAR_YEARS_AHEAD = 20
 
 
 class FoundDates(NamedTuple):
@@ -70,9 +77,50 @@ class _Reading(NamedTuple):
     @property
     def order(self) -> str | None:
         """The order of day and month, if both are numbers and stand before the year."""
-        return {"%d%m": _DAY_FIRST, "%m%d": _MONTH_FIRST}.get(
-            "".join(re.findall("%[dmyY]", self.format)[:2])
-        )
+        return _order_of(self.format)
+
+
+def _order_of(format: str) -> str | None:
+    fields = "".join(re.findall("%[dmyY]", format)[:2])
+    return {"%d%m": _DAY_FIRST, "%m%d": _MONTH_FIRST}.get(fields)
+
+
+def _parse(texts: pa.Array, format: str) -> np.ndarray:
+    return DateStyle(format, rarer_zones=True).parse(texts)
+
+
+def read_respelled(texts: pa.Array, style: DateStyle, usual_year: int) -> np.ndarray:
+    """Read dates that `style` cannot, as a spreadsheet saves them anew. Return their seconds.
+
+    Day and month stand in the order that they had at fit. If none was seen then, they take the
+    order that `texts` show, and where those show none or both, a date with two readings is NaN.
+    """
+    if "%y" not in style.format:
+        style = replace(style, last_year=usual_year + 50)
+    with_clocks = [day + clock for day in ("%Y-%m-%d", "%d-%b-%y") for clock in _CLOCK_FORMATS]
+    reader = replace(style, format="%d-%b-%y", other_formats=tuple(with_clocks))
+
+    def as_iso(text: str, is_day_first: bool) -> str:
+        if not (found := _NUMBERED_DATE.fullmatch(text)):
+            return text
+        first, mark, second, year, clock = found.groups("")
+        day, month = (first, second) if is_day_first or mark == "." else (second, first)
+        if len(year) == 2:
+            year = str(style.last_year - (style.last_year - int(year)) % 100)
+        return f"{year}-{month:0>2}-{day:0>2}{clock}"
+
+    def read(is_day_first: bool) -> np.ndarray:
+        return reader.parse(pa.array([as_iso(text, is_day_first) for text in texts.to_pylist()]))
+
+    formats = (each for each in (style.format, *style.other_formats) if "%d." not in each)
+    if order := next(filter(None, map(_order_of, formats)), None):
+        return read(order == _DAY_FIRST)
+    day_first, month_first = read(True), read(False)
+    only_day_first = np.isnan(month_first) & ~np.isnan(day_first)
+    only_month_first = np.isnan(day_first) & ~np.isnan(month_first)
+    if only_day_first.any() != only_month_first.any():
+        return day_first if only_day_first.any() else month_first
+    return np.where(np.abs(day_first - month_first) > 0, np.nan, np.fmax(day_first, month_first))
 
 
 def spread_sample(texts: pa.Array) -> pa.Array:
@@ -103,7 +151,7 @@ def find_dates(texts: pa.Array, counts: np.ndarray, declared: bool) -> FoundDate
     last_year, century_doubt = _last_year(chosen)
     first, *others = (reading.format for reading in chosen)
     other_formats = tuple(dict.fromkeys([*others, *UNAMBIGUOUS_FORMATS]))
-    style = DateStyle(first, other_formats=other_formats, last_year=last_year)
+    style = DateStyle(first, other_formats=other_formats, last_year=last_year, rarer_zones=True)
     doubt = next(filter(None, [_mixed_orders(chosen), *doubts, century_doubt]), "")
     return FoundDates(style, ~unread, doubt and f"{doubt}; {_SETTLE_IT}")
 
@@ -121,9 +169,9 @@ def _best_readings(texts: pa.Array, counts: np.ndarray, declared: bool) -> list[
     if any(map(IN_WORDS.match, examples)):
         formats.append(WORDS)
     # The sample only spares work: a format that does far worse on it cannot win.
-    shares = [np.mean(~np.isnan(DateStyle(format).parse(sample))) for format in formats]
+    shares = [np.mean(~np.isnan(_parse(sample, format))) for format in formats]
     readings = [
-        _Reading(format, DateStyle(format).parse(texts))
+        _Reading(format, _parse(texts, format))
         for format, share in zip(formats, shares)
         if share > max(shares) / 2
     ]
@@ -212,9 +260,11 @@ def _last_year(chosen: tuple[_Reading, ...]) -> tuple[int, str]:
             f"its two-digit years fill a century, so none is taken as past {this_year}",
         )
     start, length = 2000 + int(years[steps.argmax()]), 100 - int(steps.max())
-    if start > this_year + 1 or start + length > this_year + _MAX_YEARS_AHEAD:
+    latest_start, last_ahead = this_year + _DOUBTFUL_YEARS_AHEAD, start + length - this_year
+    may_lie_ahead = start <= latest_start and last_ahead <= _MAX_YEARS_AHEAD
+    if not may_lie_ahead or (start > this_year + 1 and last_ahead > _NEAR_YEARS_AHEAD):
         start -= 100
     end = start + length
     doubt = f"its two-digit years were taken as {start} to {end}"
-    is_far_ahead = end > this_year + _DOUBTFUL_YEARS_AHEAD
-    return end + int(steps.max()) // 2, doubt if is_far_ahead else ""
+    is_doubtful = may_lie_ahead and last_ahead > _DOUBTFUL_YEARS_AHEAD
+    return end + int(steps.max()) // 2, doubt if is_doubtful else ""

@@ -23,7 +23,8 @@ PERIODS = "periods"
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 IN_WORDS = re.compile(rf"(?i)(?=.*(?<![a-z]){MONTH})(?=.*(?<![-+:\d])[12]\d{{3}}(?!\d))")
 OFFSET = re.compile(r":\d\d.*(?:Z|UTC|[-+][\d:]+|[a-z]/[A-Z]\w+)(?: \d{4})?$")
-_ABBREVIATION = re.compile(r"(?<=[\dMm] )(?:[A-Z]{1,3}T|UTC|MSK)(?=$| \d{4}$)")
+_ABBREVIATION = re.compile(r"(?<=[\dMm] )(?:[A-Z]{1,3}T|UTC|MSK|WIB|MES?Z)(?=$| \d{4}$)")
+_HOURS_FROM_UTC = re.compile(r"(?<=[\dMm] )(?:GMT|UTC)([-+]\d\d?)$")
 # pandas knows few of these. A name that several zones share (CST, IST, BST) has its commonest use.
 _OFFSETS = {
     name: offset
@@ -48,11 +49,40 @@ _OFFSETS = {
     }.items()
     for name in names.split()
 }
+# Each of these names has one meaning. A name such as AST or GST has several, and is left unknown.
+_RARER_OFFSETS = {
+    name: offset
+    for offset, names in {
+        "-0500": "COT PET",
+        "-0400": "CLT VET BOT",
+        "-0330": "NST",
+        "-0300": "BRT ART UYT CLST",
+        "-0230": "NDT",
+        "-0200": "BRST",
+        "+0100": "WAT MET MEZ",
+        "+0200": "CAT MEST MESZ",
+        "+0300": "EAT TRT IDT",
+        "+0330": "IRST",
+        "+0430": "AFT",
+        "+0500": "PKT UZT",
+        "+0545": "NPT",
+        "+0630": "MMT",
+        "+0700": "ICT WIB",
+        "+0800": "PHT MYT",
+        "+0930": "ACST",
+        "+1030": "ACDT",
+    }.items()
+    for name in names.split()
+}
 _PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]([01]\d|2[0-3]):\d\d(:\d\d)?)?")
 _PLAIN_FORMAT = re.compile(r"(?:(%[dmyYHMS])(?!.*\1)[-/.: ]?)+")
-_QUARTER = re.compile(r"(?i)(\d{4})[- ]?Q([1-4])|Q([1-4])[-/ ]?(\d{4})")
-_NUMBERED_MONTH = re.compile(r"(\d{4})M(\d\d?)")
-_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
+_PART_OF_YEAR = [
+    re.compile(r"(?i)(?P<year>\d{4})[- ]?(?P<unit>[QHMW])(?P<number>\d\d?)"),
+    re.compile(r"(?i)(?P<unit>[QH])(?P<number>\d)[-/ ]?(?P<year>\d{4})"),
+    re.compile(r"(?i)(?P<number>\d)(?P<unit>[QH])[-/ ]?(?P<year>\d{4})"),
+]
+_MONTHS_IN = {"M": 1, "Q": 3, "H": 6}
+_DAY_OF_WEEK = re.compile(r"\d{4}-?W\d\d-?\d")
 _RANGE_OF_DAYS = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d")
 _NAMES_OF_UTC = {"UTC", "UT", "GMT", "WET"}
 # pandas and the standard library put a two-digit year in the hundred years that end with this one.
@@ -73,6 +103,8 @@ class DateStyle:
     other_formats: tuple[str, ...] = ()
     # A two-digit year lies in the hundred years that end with this one.
     last_year: int = _USUAL_LAST_YEAR
+    # Whether names such as BRT and NPT are known. Otherwise they count as UTC.
+    rarer_zones: bool = False
 
     def check_saved(self) -> None:
         are_formats = all(isinstance(each, str) for each in (self.format, *self.other_formats))
@@ -120,7 +152,7 @@ class DateStyle:
 
     def _parse(self, texts: list[str], format: str) -> np.ndarray:
         if "%Z" not in format:
-            texts = with_offsets(texts)
+            texts = with_offsets(texts, self.rarer_zones)
         if format == WORDS:
             texts = [text if IN_WORDS.match(text) else "" for text in texts]
         elif format == PERIODS:
@@ -146,16 +178,16 @@ def zone_name(zone: Any) -> str:
 
 def period_start(text: str) -> str:
     """Return the first day of a quarter, month or week in ISO 8601, or "" if the text is none."""
-    if found := _QUARTER.fullmatch(text):
-        year, quarter = found[1] or found[4], int(found[2] or found[3])
-        return f"{year}-{3 * quarter - 2:02}-01"
-    if found := _NUMBERED_MONTH.fullmatch(text):
-        return f"{found[1]}-{found[2]:0>2}-01"
     if found := _RANGE_OF_DAYS.fullmatch(text):
         return found[1]
-    if _WEEK.fullmatch(text):
-        with suppress(ValueError):
+    with suppress(ValueError):
+        if _DAY_OF_WEEK.fullmatch(text):
             return date.fromisoformat(text).isoformat()
+        for found in filter(None, (pattern.fullmatch(text) for pattern in _PART_OF_YEAR)):
+            year, unit, number = int(found["year"]), found["unit"].upper(), int(found["number"])
+            if unit == "W":
+                return date.fromisocalendar(year, number, 1).isoformat()
+            return date(year, 1 + (number - 1) * _MONTHS_IN[unit], 1).isoformat()
     return ""
 
 
@@ -163,11 +195,14 @@ def unknown_zones(texts: pa.Array) -> set[str]:
     """Return the abbreviations of zones in `texts` that are not known, and so count as UTC."""
     zoned = texts.filter(matches(texts, r" [A-Z]{1,3}T\b")).to_pylist()
     names = {found.group() for found in map(_ABBREVIATION.search, zoned) if found}
-    return names - _OFFSETS.keys() - _NAMES_OF_UTC
+    return names - _OFFSETS.keys() - _RARER_OFFSETS.keys() - _NAMES_OF_UTC
 
 
-def with_offsets(texts: list[str]) -> list[str]:
+def with_offsets(texts: list[str], rarer_zones: bool = True) -> list[str]:
     """Replace each zone's abbreviation by its offset from UTC."""
+    if rarer_zones and any(map(_HOURS_FROM_UTC.search, texts)):
+        texts = [_HOURS_FROM_UTC.sub(lambda m: f"{int(m[1]):+03}00", text) for text in texts]
     if not any(map(_ABBREVIATION.search, texts)):
         return texts
-    return [_ABBREVIATION.sub(lambda m: _OFFSETS.get(m.group(), "+0000"), text) for text in texts]
+    offsets = _OFFSETS | _RARER_OFFSETS if rarer_zones else _OFFSETS
+    return [_ABBREVIATION.sub(lambda m: offsets.get(m.group(), "+0000"), text) for text in texts]

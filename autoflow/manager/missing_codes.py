@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-_NINES = [float("9" * digits) for digits in range(2, 8)]
-_USUAL = np.array([*_NINES, 998, 9998, 99.9, 999.9, 9999.9])
+_WHOLE = [*(10.0**digits - 1 for digits in range(2, 11)), 997, 998, 9997, 9998]
+# Only below zero is 99.99 a code. Above, it is a price.
+_FRACTIONS = np.array([99.9, 999.9, 9999.9, -99.9, -999.9, -9999.9, -99.99, -999.99, -9999.99])
 # A column of float32 holds 999.9 as a slightly different number.
-_CODES = np.unique([_USUAL, -_USUAL, _USUAL.astype(np.float32), -_USUAL.astype(np.float32)])
+_CODES = np.unique([*_WHOLE, *np.negative(_WHOLE), *_FRACTIONS, *_FRACTIONS.astype(np.float32)])
 _MIN_ROWS = 20
 # A code lies this many times the range of the other values away from them.
 _MIN_DISTANCE = 4
@@ -25,18 +26,24 @@ def find_missing_codes(numbers: np.ndarray) -> tuple[float, ...]:
     if not is_code.any() or len(others) < _MIN_ROWS or others.min() == others.max():
         return ()
     least, most = others.min(), others.max()
-    margin = _MIN_DISTANCE * (most - least)
+    spread = most - least
+    # Among prices such as 19, 49 and 199, there is nothing special about 999.
+    end_in_nine = np.mean(np.floor(np.unique(others)) % 10 == 9) > 0.5
     found: set[float] = set()
     for code, count in zip(*np.unique(numbers[is_code], return_counts=True)):
-        if code < 0:
-            is_far = least >= 0 or code < min(least - margin, 2 * least)
-        else:
+        if code > 0:
             # Once, 99 or 999 may well be the largest value of a long tail.
-            is_far = (count > 1 or code >= 9999) and code > max(most + margin, 2 * most)
-        if is_far:
-            found |= {round(float(code), 1), float(np.float32(code))}
+            is_usual = (count > 1 or code >= 9999) and not end_in_nine
+            is_code_here = is_usual and code > max(most + _MIN_DISTANCE * spread, 2 * most)
+        else:
+            # Once, -99 may be a refund. If it repeats, a shorter distance will do.
+            is_far = code < min(least - (1 if count > 1 else _MIN_DISTANCE) * spread, 2 * least)
+            is_code_here = is_far or (count > 1 and least >= 0)
+        if is_code_here:
+            found.add(spelled := round(float(code), 2))
+            found.add(float(np.float32(spelled)) if spelled % 1 else spelled)
     return tuple(sorted(found))
 
 
 def name_codes(codes: tuple[float, ...]) -> str:
-    return " and ".join(dict.fromkeys(f"{code:.1f}".removesuffix(".0") for code in codes))
+    return " and ".join(dict.fromkeys(str(round(code, 2)).removesuffix(".0") for code in codes))

@@ -20,7 +20,7 @@ from autoflow.manager.conversions import read_column, spans_of
 from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle, zone_name
 from autoflow.manager.missing_codes import find_missing_codes, is_usual_code, name_codes
-from autoflow.manager.numbers import NumberStyle
+from autoflow.manager.numbers import ClockStyle, NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.styles import Style, find_style
 
@@ -43,9 +43,13 @@ def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Pro
     dtype = series.dtype
     if kind in (None, "date") and dtype.kind == "M":
         zone = zone_name(pd.DatetimeIndex(series.iloc[:1]).tz)
-        style = DateStyle(zone=zone, other_formats=UNAMBIGUOUS_FORMATS)
+        style = DateStyle(zone=zone, other_formats=UNAMBIGUOUS_FORMATS, rarer_zones=True)
         return _profile_numbers(series, replace(blank, style=style, reason="dates and times"))
-    if kind in (None, "num") and dtype.kind in "biufmM":
+    if kind in (None, "num") and dtype.kind == "m":
+        return _profile_numbers(
+            series, replace(blank, style=ClockStyle(days=True), reason="durations, in seconds")
+        )
+    if kind in (None, "num") and dtype.kind in "biufM":
         return _profile_numbers(series, replace(blank, style=NumberStyle(), reason="all numbers"))
     values, counts = count_values(series)
     strings = list(filter(str.__instancecheck__, values))
@@ -128,7 +132,7 @@ def _profile_numbers(series: pd.Series, styled: Profile) -> Profile:
     kind = "date" if isinstance(style, DateStyle) else "num"
     numbers, odd = cells.to_numbers(series, style)
     # Where the user has said that a column holds numbers, each of them is one.
-    may_have_codes = isinstance(style, NumberStyle) and not styled.kind and series.dtype.kind != "m"
+    may_have_codes = isinstance(style, NumberStyle) and not styled.kind
     if codes := find_missing_codes(numbers) if may_have_codes else ():
         numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
         reason += f"; {name_codes(codes)}, far from all other values, counted as missing"

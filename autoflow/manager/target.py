@@ -24,6 +24,7 @@ from autoflow.warning_filters import silenced
 
 # Whole numbers with more distinct values than this are taken for a quantity.
 MAX_INFERRED_CLASSES = 20
+_MARKS = MISSING_MARKS | {"N/a", "n.a.", "N.A.", "#NA", "Null", "#DIV/0!", "#VALUE!", "#REF!"}
 
 
 def infer_task(y: pd.Series) -> str:
@@ -47,13 +48,13 @@ def marked_as_missing(y: pd.Series, task: str | None) -> tuple[np.ndarray, str]:
     values = count_values(y)[0] if y.dtype.kind in "OU" else []
     if y.dtype.kind in "iuf":
         numbers = y.to_numpy(float, na_value=np.nan)
-    elif task == REGRESSION and y.dtype.kind in "OU":
+    elif y.dtype.kind in "OU":
         numbers = to_numbers(y, NumberStyle())[0]
     else:
         numbers = np.full(len(y), np.nan)
     # Among classes, 99 or 999 usually means "other".
     codes = tuple(code for code in find_missing_codes(numbers) if code < 0 or task == REGRESSION)
-    marks = [value for value in values if isinstance(value, str) and value.strip() in MISSING_MARKS]
+    marks = [value for value in values if isinstance(value, str) and value.strip() in _MARKS]
     names = filter(None, [*map(repr, marks), name_codes(codes)])
     is_mark = y.isin(marks).to_numpy() if marks else False
     return np.isin(numbers, codes) | is_mark, " and ".join(names)

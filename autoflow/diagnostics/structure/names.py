@@ -17,6 +17,10 @@ _ENTITY_WORDS = frozenset(
         *("student", "subject", "subscriber", "supplier", "user", "vendor"),
     }
 )
+# With one of these, a column holds a quantity that was made from ids, as "orders_per_user_id" does.
+_COUNTING_WORDS = frozenset(
+    {"cnt", "count", "distinct", "freq", "len", "length", "mean", "n", "nunique", "per", "sum"}
+)
 _PERIOD_WORDS = frozenset(
     {"day", "month", "period", "quarter", "snapshot", "time", "wave", "week", "year"}
 )
@@ -25,7 +29,7 @@ _PERIOD_WORDS = frozenset(
 def is_id_name(label: Hashable) -> bool:
     """Return whether the name says that the column is an id, as "MGR_ID" and "account_no" do."""
     words = _words(label)
-    if not words:
+    if not words or not _COUNTING_WORDS.isdisjoint(words):
         return False
     if words[0] in _ID_WORDS or words[-1] in _ID_WORDS:
         return True
