@@ -19,6 +19,7 @@ from autoflow.task.losses import PercentageError, Pinball, SquaredError, Squared
 from autoflow.task.metric import Metric
 from autoflow.task.scorers import OF_POSITIVE_CLASS
 from autoflow.task.target import Target
+from autoflow.task.task import Task
 
 RANDOM = np.random.default_rng
 LINEAR = {"num->target": "linear"}
@@ -264,3 +265,12 @@ def test_recall_does_not_tune_the_threshold_to_flag_every_row():
     assert model.threshold_ == model.best_workflow_.threshold_ == 0.5 and model.best_score_ < 0.6
     model.set_params(costs={"false_positive": 1, "false_negative": 9}).fit(X, y)
     assert model.threshold_ == pytest.approx(0.1) and 0.6 < model.best_score_ < 0.95
+
+
+@pytest.mark.parametrize(("classes", "pos_label"), [([0, 1], 0), (["bad", "good"], "bad")])
+def test_a_scorer_that_names_no_class_scores_the_positive_one(classes, pos_label):
+    y, said, classes = np.array([0, 0, 0, 1, 1]), np.array([0, 0, 1, 1, 1]), np.array(classes)
+    target, frame = Target(y, Task.of_classes(classes)), pd.DataFrame(index=y)
+    for named, recall in (({}, 2 / 3), ({"pos_label": classes[1]}, 1)):
+        metric = Metric(make_scorer(metrics.recall_score, **named), target, frame, pos_label)
+        assert metric(np.eye(2)[said], np.arange(5)) == pytest.approx(recall)

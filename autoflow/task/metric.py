@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import re
 import warnings
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from autoflow.task.losses import LogLoss, Loss, SquaredError
 from autoflow.task.recognition import loss_behind
 from autoflow.task.scorers import (
     LOG_LOSS,
+    OF_CLASS_ONE,
     OF_POSITIVE_CLASS,
     RMSE,
     StoredNumbers,
@@ -55,13 +57,17 @@ class Metric:
         self.name: str = self._scorer_name or function_name
         # A user's scorer expects the user's labels, and RMSE on classes measures how far apart
         # they are. All other metrics are given the classes' positions, which are quicker to score.
-        self._needs_labels = not self._scorer_name or measures_distances(self._function)
+        self._takes_positive_class = self._scorer_name in OF_POSITIVE_CLASS or (
+            self._leaves_positive_class_open(pos_label)
+        )
+        is_by_position = self._scorer_name or self._takes_positive_class
+        self._needs_labels = not is_by_position or measures_distances(self._function)
         # Whether it scores predicted labels, as F1 does, and not probabilities or numbers.
         self.counts_labels = self._probe()
 
     @property
     def depends_on_positive_class(self) -> bool:
-        return self._scorer_name in OF_POSITIVE_CLASS and self.positive is not None
+        return self._takes_positive_class and self.positive is not None
 
     @cached_property
     def is_one_sided(self) -> bool:
@@ -135,6 +141,17 @@ class Metric:
         if self.counts_labels and not self._needs_labels and self._takes_weights:
             return self._score_confusion(predicted.argmax(axis=1), target)
         return self._ask(predicted, target, rows)
+
+    def _leaves_positive_class_open(self, pos_label: Any) -> bool:
+        """Tell whether it is a scorer such as `make_scorer(fbeta_score, beta=2)`, naming no class.
+
+        Such a scorer takes the class 1, so that stays where there is one and no `pos_label`.
+        """
+        classes = self.target.classes
+        if self._scorer_name or classes is None or len(classes) != 2:
+            return False
+        is_open = self._function in OF_CLASS_ONE and not re.search("labels?=", repr(self._scorer))
+        return is_open and (pos_label is not None or 1 not in classes.tolist())
 
     def _score_confusion(self, decided: np.ndarray, target: Target) -> float:
         """Score one weighted row for each cell of the confusion matrix, in place of all rows."""

@@ -16,6 +16,11 @@ OF_POSITIVE_CLASS = frozenset(
     {"average_precision", "f1", "jaccard", "precision", "recall"}
     | {"positive_likelihood_ratio", "neg_negative_likelihood_ratio"}
 )
+# The functions that take the class 1 for the positive one, unless their `pos_label` names another.
+OF_CLASS_ONE = (
+    *(metrics.average_precision_score, metrics.f1_score, metrics.fbeta_score),
+    *(metrics.jaccard_score, metrics.precision_score, metrics.recall_score),
+)
 _SHORT_NAMES = {
     "rmse": RMSE,
     "mse": "neg_mean_squared_error",
