@@ -11,14 +11,14 @@ import ast
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
-from itertools import product
+from itertools import compress, product
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from autoflow import onnx
-from autoflow.components.base.category_step import strings_of
+from autoflow.components.base.category_step import is_personal, row_counts, strings_of
 from autoflow.components.base.component import STEP, component
 from autoflow.components.base.step import MAX_CELLS, TableStep
 from autoflow.components.feature_generation.formula_expressions import (
@@ -99,8 +99,11 @@ class Formula(TableStep):
         context = {"__formulaic_variables_available__": names}
         parsed = formulaic.Formula.from_spec(self.formula, context=context)
         factors = dict.fromkeys(factor for term in parsed for factor in term.factors)
+        private = _values_of_one_person(table)
         learnt = {
-            factor.expr: _learn_factor(factor.expr, factor.eval_method.value == "lookup", column)
+            factor.expr: _learn_factor(
+                factor.expr, factor.eval_method.value == "lookup", column, private
+            )
             for factor in factors
             if factor.eval_method.value != "literal"
         }
@@ -171,7 +174,18 @@ def _column_reader(table: Table) -> ColumnOf:
     return column
 
 
-def _learn_factor(text: str, is_column: bool, column: ColumnOf) -> _FittedFactor:
+def _values_of_one_person(table: Table) -> set[str]:
+    """Return the strings that stand in one row of a personal column. None may become a level."""
+    return {
+        text
+        for block in table.blocks
+        for at, levels in enumerate(block.levels or ())
+        if is_personal(block, at)
+        for text in compress(levels, row_counts(block, at)[1:-1] == 1)
+    }
+
+
+def _learn_factor(text: str, is_column: bool, column: ColumnOf, private: set[str]) -> _FittedFactor:
     try:
         function, options, expression = "", {}, Expression(COLUMN, (), {"name": text})
         with np.errstate(all="ignore"):
@@ -185,7 +199,7 @@ def _learn_factor(text: str, is_column: bool, column: ColumnOf) -> _FittedFactor
     except (TypeError, ValueError) as error:
         raise ValueError(f"formula: {text!r} cannot be computed: {error}") from None
     if function == "C" or is_text(values):
-        return _categorical(expression, values[:, 0], options)
+        return _categorical(expression, values[:, 0], options, private)
     first = 0 if options.get("raw") or options.get("include_intercept") else 1
     several = function in ("bs", "cc", "cr", "poly") or values.shape[1] > 1
     labels = [f"[{first + at}]" for at in range(values.shape[1])] if several else [""]
@@ -211,10 +225,10 @@ def _learn_state(
 
 
 def _categorical(
-    expression: Expression, values: np.ndarray, options: dict[str, Any]
+    expression: Expression, values: np.ndarray, options: dict[str, Any], private: set[str]
 ) -> _FittedFactor:
     present = values != "" if is_text(values) else ~np.isnan(values)
-    levels = tuple(options.get("levels") or sorted(set(values[present].tolist())))
+    levels = tuple(options.get("levels") or sorted(set(values[present].tolist()) - private))
     spans_intercept = options.get("spans_intercept", True)
     if options.get("contrasts") is None:
         labels, reduced = [f"[{x}]" for x in levels], [f"[T.{x}]" for x in levels[1:]]

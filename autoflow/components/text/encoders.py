@@ -76,6 +76,23 @@ class Remembered(NamedTuple):
             raise ValueError("A string encoder needs a vector for each code that it remembers.")
 
 
+class _Corpus(NamedTuple):
+    """The distinct strings of a column, which a vectorizer learns from."""
+
+    texts: list[str]
+    cut: WordCut
+    # Of a personal column, the strings that stand in several rows. Of any other, None.
+    repeated: list[str] | None = None
+
+    def vocabulary(self, analyzer: str, shortest: int, longest: int, most: int) -> Vocabulary:
+        """Learn the commonest terms. Of a personal column, none may stand in one row alone."""
+        blank = Vocabulary(self.cut, analyzer, shortest, longest)
+        if self.repeated is None:
+            return blank.learn(self.texts, most)
+        # The text of a missing value counts twice too, so that some term always repeats.
+        return blank.learn([*self.texts, *self.repeated, MISSING_TEXT], most, min_texts=2)
+
+
 class _VectorizingEncoder(TextStep):
     """Fits a vectorizer for each column, which gives it `n_components` dense features."""
 
@@ -101,13 +118,9 @@ class _VectorizingEncoder(TextStep):
         if widths != remembered or sum(widths) != len(self.columns_):
             raise ValueError("A string encoder's vectors are not as wide as its columns.")
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        """Return one of the vectorizers of vectorizers.py, fitted on `texts`."""
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
+        """Return one of the vectorizers of vectorizers.py, fitted on `corpus`."""
         raise NotImplementedError
-
-    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        """Fit on a personal column. A vectorizer must not keep a word that only one text has."""
-        return self._fit_vectorizer(texts, cut, width, seed)
 
     def _fit(self, block: Block, target: Target | None, seed: int) -> None:
         width = min(self.n_components, max(2, MAX_CELLS // block.values.size))
@@ -115,9 +128,11 @@ class _VectorizingEncoder(TextStep):
         for index, column in enumerate(block.columns):
             codes = np.append(commonest(block, index, self.max_strings), MISSING)
             texts = self._texts(block, index, codes)
-            cut = WordCut.of(texts, self.max_words)
-            fit = self._fit_on_personal if is_personal(block, index) else self._fit_vectorizer
-            vectorizer = fit(texts, cut, min(width, len(texts)), seed)
+            corpus = _Corpus(texts, WordCut.of(texts, self.max_words))
+            if is_personal(block, index):
+                repeated = commonest(block, index, self.max_strings, min_count=2)
+                corpus = corpus._replace(repeated=self._texts(block, index, repeated))
+            vectorizer = self._fit_vectorizer(corpus, min(width, len(texts)), seed)
             common = np.append(MISSING, commonest(block, index, _MAX_CACHED_STRINGS, min_count=2))
             vectors = self._vectorize(vectorizer, self._texts(block, index, common))
             self.encoders_.append(vectorizer)
@@ -164,8 +179,8 @@ class _VectorizingEncoder(TextStep):
 class MinHashEncoder(_VectorizingEncoder):
     """Min-hash of character n-grams. Suits trees."""
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        return MinHash.of(cut, texts, width, seed)
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
+        return MinHash.of(corpus.cut, corpus.texts, width, seed)
 
 
 @component(
@@ -185,8 +200,8 @@ class GapEncoder(_VectorizingEncoder):
     max_words = 20
     seconds_per_character = 4e-6
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        return Topics.of(Vocabulary(cut, PADDED, 2, 4).learn(texts, 10_000), texts, width, seed)
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
+        return Topics.of(corpus.vocabulary(PADDED, 2, 4, 10_000), corpus.texts, width, seed)
 
 
 @component(
@@ -207,14 +222,13 @@ class SimilarityEncoder(_VectorizingEncoder):
     max_words = 20
     seconds_per_character = 3e-6
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        drawn = np.random.default_rng(seed).choice(len(texts), width, replace=False)
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
+        texts, cut = corpus.texts, corpus.cut
+        if corpus.repeated is not None:
+            texts = list(corpus.vocabulary(WORD, 1, 1, width).terms)
+        drawn = np.random.default_rng(seed).choice(len(texts), min(width, len(texts)), False)
         prototypes = tuple(sorted({cut(texts[index]) for index in drawn}))
         return Similarity(Vocabulary(cut, PADDED, 2, 4).learn(prototypes, MAX_CELLS), prototypes)
-
-    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        words = list(_shared_words(texts, cut, width).terms)
-        return self._fit_vectorizer(words, cut, len(words), seed)
 
 
 @component(
@@ -230,9 +244,9 @@ class StringEncoder(_VectorizingEncoder):
 
     max_strings = 3_000
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        vocabulary = Vocabulary(cut, CHAR_WB, 3, 4).learn(texts, 10_000)
-        return Projection.of(vocabulary, texts, width, seed, unit_variance=True)
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
+        vocabulary = corpus.vocabulary(CHAR_WB, 3, 4, 10_000)
+        return Projection.of(vocabulary, corpus.texts, width, seed, unit_variance=True)
 
 
 @component(
@@ -261,24 +275,11 @@ class TfidfEncoder(_VectorizingEncoder):
         if self.analyzer not in (WORD, CHAR_WB, "char"):
             raise ValueError(f'analyzer is "word", "char_wb" or "char", not {self.analyzer!r}.')
 
-    def _fit_vectorizer(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
+    def _fit_vectorizer(self, corpus: _Corpus, width: int, seed: int) -> Any:
         size = 1 if self.analyzer == WORD else 3
         analyzer = PADDED if self.analyzer == "char" else self.analyzer
-        vocabulary = Vocabulary(cut, analyzer, size, size)
-        return Projection.of(
-            vocabulary.learn(texts, 5_000 if self.svd else width), texts, width, seed
-        )
-
-    def _fit_on_personal(self, texts: list[str], cut: WordCut, width: int, seed: int) -> Any:
-        if self.analyzer != WORD:
-            return self._fit_vectorizer(texts, cut, width, seed)
-        vocabulary = _shared_words(texts, cut, 5_000 if self.svd else width)
-        return Projection.of(vocabulary, texts, width, seed)
-
-
-def _shared_words(texts: list[str], cut: WordCut, most: int) -> Vocabulary:
-    """Learn the words that occur in several texts. That of a missing value always does."""
-    return Vocabulary(cut, WORD, 1, 1).learn([*texts, MISSING_TEXT], most, min_texts=2)
+        vocabulary = corpus.vocabulary(analyzer, size, size, 5_000 if self.svd else width)
+        return Projection.of(vocabulary, corpus.texts, width, seed)
 
 
 # Each analyzer of encode.ngrams has these kinds of term, with their shortest and longest n-grams.
