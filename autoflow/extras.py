@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -24,6 +25,18 @@ def is_installed(extra: str) -> bool:
         )
     except ImportError:
         return False
+
+
+def brought_by(extra: str) -> list[str]:
+    """Name the other installed packages that need the extra's library.
+
+    pip does not record which extras were chosen. If there is such a package, this one may not be.
+    """
+    needs_it = re.compile(rf"(?i){MODULES[extra]}(?![\w.-])(?!.*\bextra\b)")
+    packages = metadata.distributions()
+    found = {each.name for each in packages if any(map(needs_it.match, each.requires or ()))}
+    # Our own extra `chronos` brings transformers.
+    return sorted(found - {"transformers"} if is_installed("chronos") else found)
 
 
 def install_hint(extra: str) -> str:

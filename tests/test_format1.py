@@ -229,6 +229,16 @@ def test_a_store_that_was_made_for_another_search_is_refused_and_left_as_it_is(t
     assert all((tmp_path / entry).read_bytes() == data for entry, data in STORES.items())
 
 
+@pytest.mark.parametrize("name", ["os\nmkdir", "numpy\nload"])
+def test_a_store_runs_no_code_for_a_space_of_built_in_steps(name, tmp_path):
+    cases.unpack(STORES, tmp_path)
+    (tmp_path / "binary/setup.pkl").write_text(f"c{name}\n(V{(tmp_path / 'ran').as_posix()}\ntR.")
+    model, arguments = cases.stores()["binary"]
+    with pytest.raises(ValueError, match="would run"):
+        model.set_params(store=tmp_path / "binary").fit(**arguments)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_command_resumes_a_store_only_with_trust(tmp_path):
     cases.unpack(STORES, tmp_path)
     command = ["fit", FOLDER / "rows.csv", "--target", "y", "--store", tmp_path / "binary"]

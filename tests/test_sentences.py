@@ -285,6 +285,27 @@ def test_a_folders_name_never_goes_to_the_hub(hub, tmp_path, monkeypatch):
     assert not hub.asked
 
 
+def test_nor_does_a_folders_name_from_format_2(hub, tmp_path):
+    step = component("encode.sentence", model=hub.folder).fit(TRAINING[0])
+    del step.recipe_, step._network
+    step.model, step.revision_ = "secret/project", "0" * 40
+    with pytest.raises(ValueError, match="neither a folder"):
+        step.transform(TRAINING[0])
+    assert not hub.asked
+
+
+def test_auto_downloads_nothing_if_another_package_brought_tokenizers(hub, monkeypatch):
+    other = SimpleNamespace(name="chatter", requires=["tokenizers>=1"])
+    monkeypatch.setattr("importlib.metadata.distributions", lambda: [other])
+    with pytest.warns(SearchWarning, match="chatter"):
+        prepare(HDL_Constructor("auto").build(DataManager(*TRAINING)))
+    assert not hub.asked
+    prepare(HDL_Constructor(space()).build(DataManager(*TRAINING)))
+    assert "encode.sentence" in str(
+        prepare(HDL_Constructor("auto").build(DataManager(*TRAINING))).to_dict()
+    )
+
+
 def test_an_older_tokenizers_is_not_the_extra(hub, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda name: "0.22.0")
     space = prepare(HDL_Constructor("auto").build(DataManager(*TRAINING)))

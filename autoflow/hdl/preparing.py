@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+from autoflow import downloads, extras
 from autoflow.components.base.component import LEARNER, STEP, Algorithm
 from autoflow.exceptions import SearchWarning
 from autoflow.hdl.propagation import ColumnPropagation
@@ -31,7 +33,7 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
             if name in problems and edge.key in space._space.inherited:
                 return False
             try:
-                step.prepare()
+                _prepare(step, is_users=edge.key not in space._space.inherited)
             except ValueError as error:
                 if edge.key not in space._space.inherited:
                     raise HDLError(f"Edge {edge.key!r}: {error}") from error
@@ -47,6 +49,21 @@ def prepare(space: WorkflowSpace) -> WorkflowSpace:
     edges = (replace(e, candidates=labelled(own)) for e, own in zip(space._space.edges, kept))
     narrower = replace(space._space, edges=tuple(edges))
     return WorkflowSpace(narrower, space._schema, space._task, space._monotonic)
+
+
+def _prepare(step: Algorithm, is_users: bool) -> None:
+    """Download for a preset's step only if its library came with our extra."""
+    extra = step.component.extra
+    if is_users or not extra or not downloads.are_allowed():
+        return step.prepare()
+    with suppress(ValueError), downloads.only_if(False):
+        return step.prepare()
+    if others := extras.brought_by(extra):
+        raise ValueError(
+            f"It needs a download, and its library may have come with {others[0]}, not with the "
+            f"extra {extra!r}. Fit once with a space that names it, to download it."
+        )
+    step.prepare()
 
 
 def setup_seconds(workflow: Space, schema: Schema) -> dict[str, float]:

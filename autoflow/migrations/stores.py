@@ -19,6 +19,7 @@ from autoflow import downloads
 from autoflow.components.base.step import digest
 from autoflow.manager.profile import Profile
 from autoflow.migrations.format1 import stores as format1
+from autoflow.migrations.format1 import trust
 from autoflow.search.storage.identity import differences
 from autoflow.search.storage.store import Stored
 
@@ -26,14 +27,15 @@ _DESCRIBED = "placed by column_descriptions"
 
 
 def read_format1(
-    folder: Path, identity: dict[str, Any], classes: np.ndarray | None
+    folder: Path, identity: dict[str, Any], classes: np.ndarray | None, trusted: bool
 ) -> Stored | None:
     if not downloads.are_allowed():
         raise ValueError(
-            f"The store {folder} is of format 1, which runs code as it opens, and an untrusted "
+            f"The store {folder} is of format 1, which is made of pickles, and an untrusted "
             "model named it. Load the model with trusted=True, or name another store."
         )
-    old = format1.read_store(folder, classes)
+    with trust.only_if(trusted):
+        old = format1.read_store(folder, classes)
     return old and Stored(identity, *old, format=1)
 
 

@@ -37,8 +37,7 @@ def find(model: str, revision: str | None = None, with_settings: bool = True) ->
 
     `with_settings` demands the pooling settings too, which a fitted step has saved already.
     """
-    if not extras.is_installed("text"):
-        raise Unavailable(f"encode.sentence {extras.install_hint('text')}")
+    _require_extra()
     if Path(model).is_dir():
         return _in_folder(Path(model), revision)
     if model == DEFAULT_MODEL:
@@ -53,6 +52,22 @@ def find(model: str, revision: str | None = None, with_settings: bool = True) ->
     if folder := hub.cached(model, revision, TOKENIZER_FILE):
         revision = folder.name
     return _downloaded(model, revision)
+
+
+def check_is_here(model: str, revision: str) -> None:
+    """Refuse an absent model whose name may be a folder's, and so must not go to the hub."""
+    _require_extra()
+    if not Path(model).is_dir() and not _in_cache(model, revision):
+        raise Unavailable(
+            f"The sentence encoder {model!r} is neither a folder, seen from {str(Path.cwd())!r}, "
+            "nor in the Hugging Face cache. If it is a model on the hub, download it once: "
+            f"hf download {model} --revision {revision}"
+        )
+
+
+def _require_extra() -> None:
+    if not extras.is_installed("text"):
+        raise Unavailable(f"encode.sentence {extras.install_hint('text')}")
 
 
 def _in_folder(folder: Path, revision: str | None) -> EncoderFiles:

@@ -14,7 +14,7 @@ from autoflow.components.base.component import STEP, component, loguniform
 from autoflow.components.base.step import MAX_CELLS
 from autoflow.components.text import pretrained
 from autoflow.components.text.embedding_cache import embed
-from autoflow.components.text.encoder_files import DEFAULT_MODEL, EncoderFiles, find
+from autoflow.components.text.encoder_files import DEFAULT_MODEL, EncoderFiles, check_is_here, find
 from autoflow.components.text.encoders import TEXT_STEP, TextStep
 from autoflow.components.text.recipe import Recipe
 from autoflow.manager.profile import Profile
@@ -75,6 +75,10 @@ class SentenceEncoder(TextStep):
 
     @cached_property
     def _network(self) -> pretrained.Network:
+        # Format 2 saved a folder's digest just as it saved a commit on the hub.
+        may_be_folder = not hasattr(self, "recipe_") and self.revision in (None, self.revision_)
+        if may_be_folder and self.model != DEFAULT_MODEL and self.trusted:
+            check_is_here(self.model, self.revision_)
         files = self._files(self.revision_, with_settings=False)
         recipe = getattr(self, "recipe_", None) or Recipe.of_format_2(files.folder, self.max_tokens)
         return pretrained.network(files, recipe)

@@ -11,11 +11,13 @@ from contextvars import ContextVar
 from functools import cache
 from types import CodeType
 from typing import Any, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from autoflow.components import catalogue
 from autoflow.migrations import format1
+from autoflow.migrations.format1 import trust
 from autoflow.migrations.format1.old import Old, OldName, fields_of, name_of, read
 from autoflow.records import LAYOUTS
 from autoflow.saving import user_objects
@@ -131,6 +133,9 @@ def _remembered(old: Any, new: Any) -> Any:
 def _unpickled(old: Any) -> Any:
     """Make a user's object as `pickle` would have, from its recipe."""
     recipe, conversion = old.recipe, _conversion.get()
+    if name_of(old) == "builtins.getattr" and not trust.is_trusted():
+        return ZoneInfo(recipe.args[0])  # Of plain values, only a time zone is pickled so.
+    trust.check_may_import(name_of(old))
     if recipe is None:
         found = pkgutil.resolve_name(f"{old.__module__}:{old.__name__}")
         if isinstance(found, OldName):  # It stands in for a library that is not installed.

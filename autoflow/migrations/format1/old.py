@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autoflow.migrations.format1 import trust
+
 _REAL_BUILTINS = {"bool", "bytearray", "bytes", "complex", "float", "int", "range", "slice", "str"}
 # A named tuple is pickled without its fields' names.
 _TUPLE_FIELDS = {
@@ -129,5 +131,6 @@ class _Unpickler(pickle.Unpickler):
         if module == "builtins" and name in _REAL_BUILTINS:
             return getattr(builtins, name)
         if module.partition(".")[0] in ("numpy", "_codecs") or module == __name__:
+            trust.check_may_import(f"{module}.{name}")
             return super().find_class(module, name)
         return old_name(module, name)

@@ -88,11 +88,11 @@ class Store:
                 )
             return None
         version, identity, is_edited = self._read_manifest()
+        trusted = bool(codec.pickled((space, classes)))
         if version == 1:
-            return lookup.migration("stores").read_format1(self.folder, identity, classes)
+            return lookup.migration("stores").read_format1(self.folder, identity, classes, trusted)
         if not self._setup.exists():
             return None
-        trusted = bool(codec.pickled((space, classes)))
         (stored_space, plan), skipped_pickles = self._read(self._setup, trusted)
         trials: list[Trial] = []
         unread: dict[int, Trial | None] = {}
