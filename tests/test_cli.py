@@ -88,15 +88,16 @@ def test_every_argument_of_fit_has_a_flag(files, tmp_path):
         "--time-limit none": ("time_limit", None),
         "--max-ensemble-size 1": ("max_ensemble_size", 1),
         "--max-predict-ms 9000": ("max_predict_ms", 9000),
+        "--trial-time-limit 900": ("trial_time_limit", 900),
         "--memory-limit 9000": ("memory_limit", 9000),
         "--highr-nan-threshold 0.3": ("highR_nan_threshold", 0.3),
         "--highc-cat-threshold 0.2": ("highC_cat_threshold", 0.2),
     }
-    columns = "--time-column day --weight w --describe cat=zip"
+    columns = "--time-column day --gap 2D --weight w --describe cat=zip"
     assert run(f"{common} {columns} {' '.join(flags)} {QUICK}").stdout == ""
     model = autoflow.load("model.autoflow")
     assert all(model.get_params()[name] == value for name, value in flags.values())
-    assert model.best_workflow_.task.time_column == "day"
+    assert model.best_workflow_.task.time_column == "day" and model.gap_ == pd.Timedelta("2D")
     described = model.data_manager_.describe().set_index("column")
     assert (described.cardinality["zip"], described.why["w"]) == (2, "ignored")
     run(f"{common} --groups shop --start-from model.autoflow --output next.autoflow {QUICK}")
@@ -111,7 +112,7 @@ def test_asking_a_saved_model(files, tmp_path):
     files.assign(b=files.b * 100).to_csv("cents.csv", index=False)
     said = run("evaluate model.autoflow cents.csv").stdout
     assert said.split("training rows:")[1].split()[3] == "b"
-    assert model.leaderboard_.learner[0] in run("leaderboard model.autoflow").stdout
+    assert model.leaderboard_.learner[0] in run("leaderboard model.autoflow --top 1").stdout
     run("leaderboard model.autoflow --output board.parquet")
     assert pd.read_parquet("board.parquet").score.equals(model.leaderboard_.score)
 
@@ -170,6 +171,30 @@ def test_fit_replaces_a_model_only_when_told_to(tmp_path):
         assert "--force" in run(command, 1).stderr and model.read_text() == "an earlier model"
         run(f"{command} --ignore key {telling}")
         assert autoflow.load(model).classes_.tolist() == ["ja", "nö"]
+
+
+def test_flags_settle_how_a_file_is_read(files, tmp_path):
+    model = quick({"num->target": "linear"}, True).fit(files[["a", "b"]], files.a + files.b)
+    model.save("sum")
+    (tmp_path / "new.txt").write_text('made:by:me\nb:a:note\n0,125:1,000:"six\n')
+    with pd.ExcelWriter("new.xlsx") as book:
+        files.to_excel(book, sheet_name="old")
+        pd.DataFrame({"a": [1], "b": [0.125]}).to_excel(book, sheet_name="new")
+    expected = model.predict({"a": 1, "b": 0.125})[0]
+    text_flags = "new.txt --sep : --decimal , --header-line 2"
+    for flags in (f"{text_flags} --no-quotes", "new.xlsx --sheet new"):
+        _, predicted = run(f"predict sum {flags}").stdout.split()
+        assert float(predicted) == pytest.approx(expected)
+    assert "never closed" in run(f"predict sum {text_flags} --quotes", 1).stderr
+
+
+def test_running_out_of_memory_is_one_line(monkeypatch):
+    def exhaust(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("autoflow.io.files.read_delimited", exhaust)
+    (line,) = run("fit train.csv --target label", 1).stderr.splitlines()
+    assert "memory ran out" in line
 
 
 def test_a_model_that_holds_code_needs_trust(files):

@@ -10,7 +10,7 @@ import typer
 from sklearn.model_selection import KFold
 from support import ROOT, numbers, quick
 
-from autoflow import AutoFlowClassifier, DataManager, HDL_Constructor
+from autoflow import AutoFlowClassifier
 from autoflow.cli import app
 from autoflow.search.limits import Limits
 from autoflow.task.metric import Metric
@@ -86,14 +86,10 @@ def test_every_metric_that_is_named_prefers_right_predictions():
         assert metric(right, rows) > metric(right[::-1], rows), name
 
 
-def test_every_preset_builds_a_space():
-    presets = [code_in(row[0])[0] for row in table_rows("hdl.md", "preset")]
-    assert {"auto", "portable", "seed"} <= set(presets)
-    manager = DataManager(*numbers(60))
-    for preset in presets:
-        assert any(
-            key.endswith("->target") for key in HDL_Constructor(preset).build(manager).to_dict()
-        )
+@pytest.mark.parametrize("preset", [code_in(row[0])[0] for row in table_rows("hdl.md", "preset")])
+def test_every_preset_fits(preset):
+    X, y = numbers(60)
+    assert quick(preset, cv=2).fit(X, y).score(X, y) > 0.8
 
 
 def test_every_form_of_cv_gives_its_folds():
@@ -138,3 +134,10 @@ def test_the_manual_lists_exactly_the_commands_and_flags_that_exist():
     existing = set().union(*map(flags_of, COMMANDS))
     assert flags_in(PAGES["command-line.md"]) - {"--help", "--version"} <= existing
     assert existing - {"--untrusted"} <= flags_in(MANUAL)
+
+
+def test_every_flag_stands_in_a_test_that_runs_commands():
+    sources = (path.read_text("utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    running = " ".join(source for source in sources if re.search("Cli[R]unner|test_[c]li", source))
+    used = set(re.findall(r"--[a-z][a-z-]*", running))
+    assert set().union(*map(flags_of, COMMANDS)) <= used
