@@ -188,6 +188,19 @@ def test_flags_settle_how_a_file_is_read(files, tmp_path):
     assert "never closed" in run(f"predict sum {text_flags} --quotes", 1).stderr
 
 
+def test_a_forecast_from_files(tmp_path):
+    rows = pd.DataFrame({"shop": ["a"] * 32 + ["b"] * 32, "step": [*range(32)] * 2})
+    rows["price"] = np.random.default_rng(0).random(64)
+    rows[rows.step < 30].eval("units = 20 - 9 * price").to_csv("history.csv", index=False)
+    rows[rows.step >= 30].to_csv("planned.csv", index=False)
+    layout = "--time-column step --frequency 1 --horizon 2 --series shop --known price"
+    run(f"fit history.csv --target units {layout} --time-limit none {QUICK}")
+    asked = "--future planned.csv --quantiles 0.1,0.9 --output out.csv"
+    run(f"predict model.autoflow history.csv {asked}")
+    forecast = pd.read_csv("out.csv")
+    assert forecast.step.tolist() == [30, 31] * 2 and (forecast["q0.1"] < forecast["q0.9"]).all()
+
+
 def test_running_out_of_memory_is_one_line(monkeypatch):
     def exhaust(*_):
         raise MemoryError
