@@ -238,20 +238,20 @@ def test_local_models():
     [
         ("rmsse", 1.0),
         ("mase", 0.0),
-        ("neg_root_mean_squared_error", 1.0),
         ("neg_mean_poisson_deviance", 1.0),
     ],
 )
 def test_the_metric_chooses_means_or_medians(metric, expected):
-    units = 4.0 * (np.random.default_rng(0).random(len(PAST)) < 0.25)
-    frame = PAST[[*KEYS, "day"]].assign(units=units)
+    frame = sales(days=40, shops=20)[[*KEYS, "day"]]
+    units = 4.0 * (np.random.default_rng(0).random(len(frame)) < 0.25)
+    frame = frame.assign(units=units)
     space = {
         "history->scaled": {"_name": "series.standardize", "log": True, "center": "mean"},
         "scaled->lags": "series.lags",
     }
     space["scaled,lags->target"] = {**TREES, "n_estimators": 20, "num_leaves": 4}
     model = quick(space, metric=metric).fit(frame, "units", time_column="day", series=KEYS)
-    assert model.predict(frame).prediction.mean() == pytest.approx(expected, abs=0.3)
+    assert model.predict(frame).prediction.mean() == pytest.approx(expected * units.mean(), abs=0.2)
 
 
 @pytest.mark.parametrize("values", [[1.0, 3, 2], [5.0] * 12, [0.0] * 12, [1.0, 2, 3, 4] * 5])

@@ -96,7 +96,7 @@ class SeriesEstimator:
         scaled = self.estimator.predict(self.estimator.matrix(_features(table)))
         if not self.is_linear:
             return _bounded(rows.scaling.inverse_transform(scaled, rows), rows, self.floor)
-        center, unit = rows.scaling.linear_units(rows)
+        center, unit = rows.scaling.linear_units(rows, of_mean=True)
         return _bounded(center + unit * scaled, rows, self.floor)
 
     def check_saved(self) -> None:
@@ -108,7 +108,7 @@ class SeriesEstimator:
         rows, target = scaled_pasts(sample.table), sample.target
         y, loss = target.values[:, None], target.task.loss
         weights = np.ones(len(y)) if target.weights is None else target.weights
-        center, unit = rows.scaling.linear_units(rows)
+        center, unit = rows.scaling.linear_units(rows, of_mean=self.is_linear)
         if self.is_linear:
             scaled, limit = (y - center) / np.where(unit > 0, unit, 1), _LIMIT_FOR_MEANS
         else:

@@ -77,11 +77,20 @@ class Scaling:
             return self._center(rows) + change
         return np.exp(self._center(rows) + np.minimum(change, 8)) - self.shift[rows.origin, None]
 
-    def linear_units(self, rows: Pasts) -> tuple[np.ndarray, np.ndarray]:
-        """Return the value that is scaled to zero, and its change for a scaled unit, by row."""
+    def linear_units(self, rows: Pasts, of_mean: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the value that is scaled to zero, and its change for a scaled unit, by row.
+
+        The mean of a skewed series lies above the value at the mean of its logarithms. With
+        `of_mean`, both results are raised by as much as it recently did.
+        """
         center, scale = self._center(rows), self.scale[rows.origin, None]
         if self.shift is None:
             return center, scale
+        if of_mean:
+            recent = self.context[:, -2 * rows.panel.window :]
+            residuals = (recent - summaries.mean(recent)[:, None]) * self.scale[:, None]
+            excess = summaries.zero_if_missing(np.log(summaries.mean(np.exp(residuals))))
+            center = center + excess[rows.origin, None]
         return np.exp(center) - self.shift[rows.origin, None], scale * np.exp(center)
 
     def _center(self, rows: Pasts) -> np.ndarray:
