@@ -170,10 +170,10 @@ def test_one_report_whose_names_stay_text(tmp_path):
 def test_a_joint_learner_leaves_a_missing_value_out(name):
     """The second target is mostly missing where it is 10. Filled in, it would be 4 there."""
     random = np.random.default_rng(0)
-    X = random.normal(size=(300, 2))
-    Y = np.column_stack([X[:, 1], 10.0 * (X[:, 1] > 0)])
+    X = random.normal(size=(300, 2)).clip(-1.5, 1.5)
+    Y = np.column_stack([X[:, 0], 10.0 * (X[:, 1] > 0)])
     known = np.column_stack([np.ones(300, bool), (X[:, 1] < 0) | (random.random(300) < 0.25)])
-    learner = JOINT_LEARNERS[name](**({"min_samples_leaf": 1} if name == "extra_trees" else {}))
+    learner = JOINT_LEARNERS[name]()
     learner.learn(Rows(X, JointTarget.of(list(map(Target, Y.T)), known), {}), None, FitBudget())
     assert learner.infer(X[X[:, 1] > 0.7])[:, 1].mean() == pytest.approx(10, abs=1)
 

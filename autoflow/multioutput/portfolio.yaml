@@ -11,8 +11,8 @@
   text->num: encode.string
   num,extra->target: {_name: extra_trees, max_features: 0.25, min_samples_leaf: 1}
 - num,extra->target: {_name: tuned_kernel, kernel: matern}
-- highC_cat->num: encode.native
-  num,extra->target: {_name: real_mlp, width: 128, depth: 3, length: 4.0, dropout: 0.15}
 - num,extra->target: {_name: extra_trees, max_features: 0.8, min_samples_leaf: 3}
 - num->num: scale.power
   num,extra->target: {_name: kernel, metric_rounds: 2, metric: full, bandwidth: 1.5, alpha: 0.1}
+- highC_cat->num: encode.native
+  num,extra->target: {_name: real_mlp, width: 128, depth: 3, length: 4.0, dropout: 0.15}

@@ -32,6 +32,8 @@ logger = logging.getLogger("autoflow")
 _ASSEMBLY_SECONDS = 0.4, 0.02, 1e-5
 # A metric that counts labels needs its threshold tuned, for each target.
 _SECONDS_TO_TUNE = 0.15
+# A number needs a model of its errors, for its intervals.
+_SECONDS_FOR_INTERVALS = 0.05
 _SECONDS_PER_BYTE = 1e-8
 _MAX_SHARE_FOR_ASSEMBLY = 0.25
 _FALLBACK_LEARNER = "encode.datetime|encode.label|extra_trees"
@@ -124,6 +126,7 @@ class Search:
         for own in self._trials.problems.each:
             seconds += per_target + per_value * min(own.plan.validated, 20_000)
             seconds += _SECONDS_TO_TUNE * own.metric.counts_labels
+            seconds += _SECONDS_FOR_INTERVALS * (own.target.classes is None)
         return min(seconds, _MAX_SHARE_FOR_ASSEMBLY * self._context.limits.time)
 
     def _seconds_left(self) -> float:

@@ -54,6 +54,7 @@ from autoflow.workflow.fitted import Packed
 from autoflow.workflow.fitter import FoldResult
 
 _SHARE_FOR_LEAK_CHECKS = 0.05
+_SPARE_SECONDS = 0.2
 _NOT_CHECKED = LeakChecks(("There was no time to check this target for leaks.",), (), ())
 # A model is warned of if members of this much weight have not seen all rows.
 _WEIGHT_NOT_REFITTED = 0.3
@@ -108,7 +109,10 @@ def fit_targets(
             _warn_if_not_refitted(problems, chosen, refitted)
             executor.pool.close()
             finished = Assembly(problems, schema, table, settings.seed).finish(
-                chosen, refitted, settings.most_members, executor.started + limits.time
+                chosen,
+                refitted,
+                settings.most_members,
+                executor.started + limits.time - _SPARE_SECONDS,
             )
     common = problems.each[0].problem
     records = [

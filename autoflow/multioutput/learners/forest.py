@@ -23,11 +23,7 @@ _MAX_IN_HALF_PRECISION = 20
 
 @joint_learner("trees_", "votes_", "center_", "scale_")
 class JointExtraTrees(forests.ExtraTrees):
-    """`extra_trees` for all targets. A leaf holds each target's mean, in units of `scale_`.
-
-    If values were missing, it holds two halves: those means with zero for a missing value, and the
-    shares of its rows that had a value. Their sums over the trees are divided by each other.
-    """
+    """`extra_trees` for all targets. A leaf holds each target's mean, in units of `scale_`."""
 
     def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         target = joint_target_of(train)
@@ -38,9 +34,7 @@ class JointExtraTrees(forests.ExtraTrees):
         if target.holds_classes:
             Y, prior, center, scale = np.nan_to_num(target.matrix), center, prior, prior + 1
         self.center_, self.scale_ = center, scale
-        base = forests.PRIOR_VOTES * prior
-        if not target.known.all():
-            Y, base = np.hstack([Y, target.known]), np.append(base, np.zeros(len(base)))
+        weights = target.known * (1.0 if target.weights is None else target.weights[:, None])
         least_in_leaf = math.ceil(Y.size * self.n_estimators / _MAX_LEAF_VALUES / 1.5)
         if least_in_leaf > self.min_samples_leaf >= 1:
             self.min_samples_leaf = least_in_leaf
@@ -50,24 +44,36 @@ class JointExtraTrees(forests.ExtraTrees):
 
         X = self._for_sklearn(train.X)
         dtype = np.float16 if np.abs(Y).max() < _MAX_IN_HALF_PRECISION else np.float32
-        means = [_leaf_means(tree, X, Y, target.weights).astype(dtype) for tree in grown]
+        means = [_leaf_means(tree, X, Y, weights).astype(dtype) for tree in grown]
         votes, vectors = forests.leaf_values(
             [values[tree.children_left < 0] for tree, values in zip(grown, means)]
         )
         nodes = Nodes.joined([self._nodes(tree) for tree in grown]).with_leaves(votes)
-        self.trees_ = Trees.of(nodes, X.shape[1], base, vectors=vectors)
-        self.votes_ = float(len(grown))
+        self.trees_ = Trees.of(nodes, X.shape[1], forests.PRIOR_VOTES * prior, vectors=vectors)
+        self.votes_ = len(grown) + forests.PRIOR_VOTES
         self._sklearn_trees = list(zip(grown, means))
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        sums, outputs = self._votes(X), len(self.center_)
-        votes = self.votes_ if sums.shape[1] == outputs else sums[:, outputs:]
-        return sums[:, :outputs] / (votes + forests.PRIOR_VOTES) * self.scale_ + self.center_
+        return self._votes(X) / self.votes_ * self.scale_ + self.center_
 
 
-def _leaf_means(tree: Any, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    """Return the weighted mean of `Y` in each leaf, of shape (nodes, columns)."""
-    leaves, weights = tree.apply(X), np.ones(len(X)) if weights is None else weights
-    totals = np.bincount(leaves, weights, tree.node_count)
-    shares = weights / np.where(totals > 0, totals, 1)[leaves]
-    return sparse.csr_array((shares, (leaves, np.arange(len(X)))), (len(totals), len(X))) @ Y
+def _leaf_means(tree: Any, X: np.ndarray, Y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted mean of each column of `Y` in each leaf, of shape (nodes, columns).
+
+    `weights` has the shape of `Y`, and is zero where a value is missing. A leaf with no value of a
+    column takes the mean of the nearest node above it that has one.
+    """
+    is_complete = weights.all()
+    if is_complete:
+        places = tree.apply(X), np.arange(len(X))
+        in_node = sparse.csr_array((np.ones(len(X)), places), (tree.node_count, len(X)))
+    else:
+        in_node = tree.decision_path(X).T
+    totals = in_node @ weights
+    means = in_node @ (weights * Y) / np.where(totals > 0, totals, 1)
+    splits = np.zeros(1, int)
+    while not is_complete and len(splits := splits[tree.children_left[splits] >= 0]):
+        children = np.append(tree.children_left[splits], tree.children_right[splits])
+        above = np.tile(means[splits], (2, 1))
+        means[children], splits = np.where(totals[children] > 0, means[children], above), children
+    return means
