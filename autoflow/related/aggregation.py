@@ -118,13 +118,14 @@ class Aggregation:
         children = self.tables.children(batch.table)
         rows, times = self._sorted_rows(batch.table, batch.category)
         cutoffs = None if children.times is None else self.tables.cutoffs
-        keys = np.broadcast_to(children.owner_keys, (len(batch.levels), len(children.owner_keys)))
-        own_keys = keys
+        # Slices of one window share the search for its start.
+        windows = (batch.windows if self._is_small else batch.windows[:1])[:, None]
+        keys = own_keys = children.owner_keys + np.zeros(windows.shape, int)
         if batch.category is not None:
             codes = self._readers[batch.category.table].categories[batch.category.label].codes
             offsets = np.array([codes[str(level)] for level in batch.levels]) * children.n_keys
             own_keys = keys + offsets[:, None]
-        ranges = rows.ranges(own_keys, cutoffs, batch.windows[:, None])
+        ranges = rows.ranges(own_keys, cutoffs, windows)
         # The columns are put end to end, so that one call serves them all.
         columns = [self._sorted_values(batch.table, value, rows) for value in batch.values]
         if len(columns) > 1:
@@ -135,7 +136,7 @@ class Aggregation:
         @cache
         def of_all_categories() -> RangeStatistics:
             every_row, all_times = self._sorted_rows(batch.table, None)
-            all_ranges = every_row.ranges(keys, cutoffs, batch.windows[:, None])
+            all_ranges = every_row.ranges(keys, cutoffs, windows)
             return RangeStatistics(np.ones(len(every_row.order)), all_ranges, all_times)
 
         values = columns[0] if len(columns) == 1 else np.concatenate(columns)

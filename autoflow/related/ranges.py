@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_MANY_SEARCHES = 10_000
+
 
 class Ranges(NamedTuple):
     """For each main row, the sorted child rows from `start` up to, but not including, `stop`."""
@@ -90,8 +92,7 @@ class SortedRows:
             bounds = first, first + self._stride
         else:
             cutoffs = np.where(np.isnan(cutoffs), -np.inf, cutoffs)
-            rank = self._sorted_times.searchsorted
-            bounds = first + rank(cutoffs - window), first + rank(cutoffs)
+            bounds = first + self._rank(cutoffs - window), first + self._rank(cutoffs)
         start, stop = np.broadcast_arrays(*map(self._places.searchsorted, bounds))
         return Ranges(start, stop)
 
@@ -102,6 +103,15 @@ class SortedRows:
         kept = kept[np.argsort(codes[kept], kind="stable")]
         places = self._places[kept] + codes[kept].astype(np.int64) * (n_keys * self._stride)
         return replace(self, order=self.order[kept], _places=places)
+
+    def _rank(self, times: np.ndarray) -> np.ndarray:
+        """How many rows of any key are earlier than each time."""
+        if times.size < _MANY_SEARCHES:
+            return self._sorted_times.searchsorted(times)
+        # Searching in order stays within the processor's cache.
+        order, ranks = times.argsort(axis=None), np.empty(times.size, np.intp)
+        ranks[order] = self._sorted_times.searchsorted(times.ravel()[order])
+        return ranks.reshape(times.shape)
 
     @property
     def _stride(self) -> int:

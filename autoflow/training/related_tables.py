@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from autoflow.components import aggregators, catalogue
 from autoflow.components.aggregators import Aggregator
@@ -54,6 +55,15 @@ def add_related_features(
     problem: Problem, manager: DataManager, related: Any, description: Mapping[str, Any]
 ) -> tuple[Problem, dict[str, Any]]:
     """Add the features to `manager`. Return the problem with them, and the completed space."""
+    added = _add_features(problem, manager, related, description)
+    # Arrow keeps the memory of the files that it read, which the workers will need.
+    pa.default_memory_pool().release_unused()
+    return added
+
+
+def _add_features(
+    problem: Problem, manager: DataManager, related: Any, description: Mapping[str, Any]
+) -> tuple[Problem, dict[str, Any]]:
     kinds = {profile.label: profile.kind for profile in manager._profiles}
     kind = kinds.get(problem.time_column)
     tables, readers = link_tables(
