@@ -47,15 +47,18 @@ def cross_fit(
         weights = _weights([p[train] for p in predictions], metric, rows[train], most_members)
         used = np.flatnonzero(weights)
         used_shifts = None if shifts is None else all_shifts[:, used]
-        combined = Blend(weights[used]).combine([predictions[at] for at in used], used_shifts)
+        combined = Blend(weights[used]).combine(
+            [predictions[at] for at in used.tolist()], used_shifts
+        )
         if blend.stack:
             known = [member[train] for member in members]
             stack = refit_stack(blend.stack, combined[train], known, target.take(train))
             combined = stack(combined, members)
-        combined = task.bounded(combined)
-        scales = choose_class_scales(combined[train], metric, rows[train])
-        predicted[held] = combined[held]
-        decided[held] = replace(blend, class_scales=scales).decide(combined[held])
+        predicted[held] = task.bounded(combined[held])
+    # Tuning a threshold asks the scorer dozens of times, so it is done for two halves only.
+    for train, held in target.parts(2):
+        scales = choose_class_scales(predicted[train], metric, rows[train])
+        decided[held] = replace(blend, class_scales=scales).decide(predicted[held])
     return predicted, decided
 
 

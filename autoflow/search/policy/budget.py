@@ -38,6 +38,8 @@ def assembly_seconds(state: State) -> float:
     """Predict the seconds that it takes to build the model from the trials."""
     context = state.context
     constant, per_cell, per_byte = context.rules.assembly_seconds
+    share, most = context.rules.validation_seconds
+    constant += min(share * context.limits.time, most)
     cells = context.plan.validated * context.shape.outputs
     size = sum(state.trials[number].size for number in state.on_all_folds.weights)
     kept_folds = 1 if context.refits_members else min(_LARGE_FOLDS_KEPT, context.folds)

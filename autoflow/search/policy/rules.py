@@ -99,6 +99,8 @@ class Rules:
     kept_bytes: int = 600_000_000
     # The most of the time that goes to scoring the members on situations that the folds lack.
     share_for_extra_folds: float = 0.06
+    # The seconds to cross-fit and score the ensemble: a share of the time, and the most.
+    validation_seconds: tuple[float, float] = (0.025, 0.6)
     # The seconds to build the model: a constant, per out-of-fold cell, and per byte of a member.
     assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
     # The gate gets this share of the time, capped by `gate_seconds`: in all, and per row.
