@@ -128,7 +128,7 @@ def _correlations(
 def _has_one_row_per_period(codes: np.ndarray, sizes: np.ndarray, periods: np.ndarray) -> bool:
     """Return whether a value hardly ever occurs twice in a period, though by chance it would."""
     shares = np.bincount(periods) / len(periods)
-    same_period = shares @ shares - 1 / len(periods)
+    same_period = float(shares @ shares) - 1 / len(periods)
     pairs_by_chance = same_period * float(sizes @ (sizes - 1)) / 2
     repeats = len(codes) - len(pd.unique(codes.astype(np.int64) * len(shares) + periods))
     return pairs_by_chance >= FEWEST_ENTITIES and repeats <= 0.02 * min(pairs_by_chance, len(codes))

@@ -55,7 +55,8 @@ def find_series(
     def cells(key: np.ndarray) -> int:
         return len(pd.unique(_combined(key, periods)))
 
-    key, used = codes[latest], []
+    key = codes[latest]
+    used: list[KeyColumn] = []
     while (count := cells(key)) < _UNIQUE_SHARE * len(latest):
         # A column of the key splits the series without shortening them; any other cuts them up.
         options = []
