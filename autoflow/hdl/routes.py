@@ -38,6 +38,7 @@ class Routes:
         self.names: Sequence[str] = learner_names(learner)
         self.first: Mapping[str, Sequence[ColumnState]] = propagation.first
         self._reaches: dict[_Arrival, bool] = {}
+        self._known_options: dict[tuple[str, ColumnStates], list[Candidate]] = {}
 
     def obstacle(self) -> str:
         """Say why the learner cannot be reached, or return "" if it can."""
@@ -104,13 +105,16 @@ class Routes:
 
     def _options(self, edge: Edge, entering: ColumnStates) -> list[Candidate]:
         """Return the candidates that lead on to the learner, or all of them if none does."""
-        candidates = suited(edge, self.names)
-        leading_on = [
-            candidate
-            for candidate in candidates
-            if all(map(self._reaches_learner, self._arrivals(edge, candidate, entering)))
-        ]
-        return leading_on or candidates
+        key = edge.key, entering
+        if key not in self._known_options:
+            candidates = suited(edge, self.names)
+            leading_on = [
+                candidate
+                for candidate in candidates
+                if all(map(self._reaches_learner, self._arrivals(edge, candidate, entering)))
+            ]
+            self._known_options[key] = leading_on or candidates
+        return self._known_options[key]
 
     def _arrivals(self, edge: Edge, candidate: Candidate, entering: ColumnStates) -> list[_Arrival]:
         outputs = zip(edge.heads, self.outputs(candidate, entering))

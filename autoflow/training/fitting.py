@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from threadpoolctl import threadpool_limits
-
 from autoflow.diagnostics.constraints import check_constraints_against_data
 from autoflow.diagnostics.drift.summary import summarise
 from autoflow.diagnostics.leakage.checks import check_leaks
@@ -18,6 +16,7 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import as_frame
 from autoflow.manager.problem import FitArguments, Problem
 from autoflow.outcome import Fitted, SearchResult, now
+from autoflow.search.execution.threads import native_libraries
 from autoflow.search.policy import budget
 from autoflow.search.search import Search, SearchConfig
 from autoflow.search.trial import Trial
@@ -55,7 +54,7 @@ def search_and_fit(
         earlier=tuple(earlier),
     )
     warning_texts: list[str] = []
-    with Search(config) as search, threadpool_limits(1):
+    with Search(config) as search, native_libraries().limit(limits=1):
         with noting_warnings(warning_texts):
             frame = as_frame(given.X, given.descriptions)
             problem = Problem.read(given._replace(X=frame), settings.kind)

@@ -109,22 +109,29 @@ def with_ids_reread(
     A column is left as it is if the user described it, constrained it, or named it in the space.
     So is an id of repeating numbers under a space that has no edge for categories.
     """
+    entity_labels = [structure.entity.label] if structure.entity else []
+    ids = [
+        profile
+        for profile in manager._profiles
+        if profile.group and profile.kind == "num" and profile.whole
+        if profile.label in entity_labels or names.is_id_name(profile.label)
+    ]
+    if not ids:
+        return problem, manager
     description = HDL_Constructor(settings.space)._description()
     tails = {tail for edge in parse_space(description).edges for tail in edge.tails}
     named = set(re.findall(r"\w+", repr([*description.values(), settings.monotonic])))
     described = {label for labels in problem.descriptions.values() for label in labels}
     categories: dict[Hashable, str] = {}
     set_aside: dict[Hashable, str] = {}
-    for profile in manager._profiles:
+    for profile in ids:
         label = profile.label
-        if not profile.group or label in described or named >= set(re.findall(r"\w+", str(label))):
+        if label in described or named >= set(re.findall(r"\w+", str(label))):
             continue
-        is_entity = structure.entity is not None and structure.entity.label == label
-        if profile.kind == "num" and profile.whole and (is_entity or names.is_id_name(label)):
-            if profile.cardinality > _ROW_ID_SHARE * (profile.rows - profile.missing):
-                set_aside[label] = "a row id (by its name, and nearly all distinct)"
-            elif profile.cardinality > 2 and ("cat_nan" if profile.missing else "cat") in tails:
-                categories[label] = "an id, so its numbers are read as categories"
+        if profile.cardinality > _ROW_ID_SHARE * (profile.rows - profile.missing):
+            set_aside[label] = "a row id (by its name, and nearly all distinct)"
+        elif profile.cardinality > 2 and ("cat_nan" if profile.missing else "cat") in tails:
+            categories[label] = "an id, so its numbers are read as categories"
     reread = tuple(p.name for p in manager._profiles if p.label in categories | set_aside)
     manager = manager._with_ids(problem.frame, categories, set_aside)
     return replace(problem, reread_ids=reread), manager

@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from threadpoolctl import ThreadpoolController
-
 from autoflow.search.evaluation.fold_task import FoldTask, SharedData
-from autoflow.search.execution.threads import BackgroundCall
+from autoflow.search.execution.threads import BackgroundCall, native_libraries
 from autoflow.warning_filters import silenced
 
 # How long `close` waits for a stopped thread to come back from native code.
@@ -59,7 +57,7 @@ class InlinePool:
         self._stopped: BackgroundCall | None = None
 
     def install(self, shared: SharedData) -> None:
-        self._shared, self._libraries = shared, ThreadpoolController()
+        self._shared, self._libraries = shared, native_libraries()
 
     def ready(self) -> Sequence[Worker]:
         return [] if self._stopped and self._stopped.is_running() else [self]

@@ -1,4 +1,4 @@
-"""Threads that do not keep the interpreter from exiting, and that can be stopped."""
+"""Threads that can be stopped and do not delay the exit, and native libraries' thread pools."""
 
 from __future__ import annotations
 
@@ -10,10 +10,24 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import lru_cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 _RETRY_SECONDS = 0.05
 _SECONDS_AT_EXIT = 5
+
+
+def native_libraries() -> ThreadpoolController:
+    """Return the controller of the loaded BLAS and OpenMP libraries."""
+    return _libraries_among(len(sys.modules))
+
+
+@lru_cache(1)
+def _libraries_among(n_modules: int) -> ThreadpoolController:
+    """Finding them takes several milliseconds, so it is repeated only after an import."""
+    return ThreadpoolController()
 
 
 class BackgroundCall:
