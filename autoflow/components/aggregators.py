@@ -102,7 +102,10 @@ class Summary(Aggregator):
 
 @aggregator("aggregate.windows", title="summaries of recent periods")
 class Windows(Aggregator):
-    """The `statistics` of each number in `windows` such as "30D". The data give defaults."""
+    """The `statistics` of each number in recent `windows`, such as "30D".
+
+    By default the windows are derived from the data.
+    """
 
     windows: Sequence[Any] | None = None
     statistics: Sequence[str] = ("count", "sum", "mean", "max", "min")
@@ -199,10 +202,11 @@ class Everything(Aggregator):
 
 @aggregator("aggregate.custom", title="your own summary")
 class Custom(Aggregator):
-    """Your own `function`, from an array of numbers in time order to one number.
+    """Applies your own `function`, from an array of numbers in time order to one number.
 
-    It is called for each main row and each number, over all history and in `windows`. `sql` is
-    the same as a DuckDB aggregate, such as "median({})", and only `to_sql` needs it.
+    It is called for each main row and each numeric column, over all history and in `windows`. `sql`
+    is the same function written as a DuckDB aggregate, such as "median({})". Only `to_sql` needs
+    it.
     """
 
     function: Callable[[np.ndarray], float] | None = None

@@ -34,7 +34,10 @@ def _names(block: Block, at: int, codes: np.ndarray) -> list[str]:
 
 @component("encode.label", STEP, title="number the categories", takes=categories, emits=NUMBER)
 class LabelEncoder(CategoryStep):
-    """Numbers sorted categories from 1, with 0 for unknown. Has `mapping_`, `inverse_transform`."""
+    """Numbers the sorted categories from 1, and gives 0 to an unknown one.
+
+    The fitted step has `mapping_` and `inverse_transform`.
+    """
 
     learnt = {"categories_": "each column's categories, in the order of their numbers"}
 
@@ -75,7 +78,10 @@ class LabelEncoder(CategoryStep):
     space={"min_count": loguniform(1, 20)},
 )
 class OneHotEncoder(CategoryStep):
-    """A 0/1 column for each of the `max_levels` commonest categories. Has `inverse_transform`."""
+    """Makes a 0/1 column for each of the `max_levels` commonest categories.
+
+    The fitted step has `inverse_transform`.
+    """
 
     min_count: int = 1
     max_levels: int = 100
@@ -137,7 +143,10 @@ class _Regrouper(CategoryStep):
     space={"min_count": loguniform(1, 30)},
 )
 class NativeEncoder(_Regrouper):
-    """Hands up to 250 levels a column to a learner that takes categories as they are."""
+    """Leaves categories unencoded, for a learner that handles them itself.
+
+    It keeps up to 250 levels of each column.
+    """
 
     min_count: int = 2
 
@@ -156,7 +165,11 @@ class NativeEncoder(_Regrouper):
     space={"min_count": loguniform(1, 30, _default=2)},
 )
 class RareEncoder(_Regrouper):
-    """Merges the categories at or below `min_count` rows, or `min_pct` (0 to 1) of the rows."""
+    """Merges rare categories into one.
+
+    A category is rare if it has at most `min_count` rows, or at most the share `min_pct` (0 to 1)
+    of the rows.
+    """
 
     min_count: int | None = None
     min_pct: float | None = None

@@ -41,7 +41,11 @@ def _coarse_labels(target: Target, block: Block) -> np.ndarray:
     space={"smooth": loguniform(0.5, 50.0), "counts": choice(False, True)},
 )
 class TargetEncoder(CategoryStep):
-    """The category's mean target, shrunk by `smooth` rows; with `counts`, its log count too."""
+    """Replaces each category by the mean target of its rows.
+
+    The mean is drawn toward that of all rows, as if by `smooth` more rows. With `counts`, the
+    logarithm of the category's number of rows is a second feature.
+    """
 
     smooth: float = 4.0
     counts: bool = False
@@ -84,7 +88,11 @@ class TargetEncoder(CategoryStep):
     space={"embedding_dim": loguniform(1, 8)},
 )
 class EmbeddingEncoder(CategoryStep):
-    """A vector for each category: the main axes of the target's spread in it. Has `vectors_`."""
+    """Replaces each category by a vector that describes the targets of its rows.
+
+    It takes the shares of the classes, or the mean and the shares of the target's quartiles, and
+    reduces them by PCA. The fitted step has `vectors_`.
+    """
 
     embedding_dim: int = 4
 

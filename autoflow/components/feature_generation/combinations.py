@@ -40,7 +40,10 @@ def strings_and_numbers(kind: str, profile: Profile | None) -> bool:
     keeps_input=True,
 )
 class CodesAsCategories(CategoryStep):
-    """Adds whole numbers that repeat a second time, as categories, for an encoder to follow."""
+    """Adds a categorical copy of each column of whole numbers whose values repeat.
+
+    An encoder must follow it.
+    """
 
     max_columns: int = 32
 
@@ -66,7 +69,10 @@ class CodesAsCategories(CategoryStep):
     space={"max_pairs": loguniform(6, 66)},
 )
 class CategoryPairs(CategoryStep):
-    """Adds a category for each pair of the most varied categories, for an encoder to follow."""
+    """Joins pairs of the most varied categorical columns into new categorical columns.
+
+    An encoder must follow it.
+    """
 
     max_pairs: int = 36
 
@@ -154,7 +160,10 @@ class Arithmetic(NumberStep):
     space={"max_categories": loguniform(1, 6), "max_numbers": loguniform(1, 8)},
 )
 class Aggregates(TableStep):
-    """Replaces its input by each number's mean within each category, and its distance from it."""
+    """Gives the mean of each number within each category, and each row's difference from it.
+
+    These replace its input.
+    """
 
     max_categories: int = 4
     max_numbers: int = 4

@@ -113,7 +113,10 @@ class Neighbourhoods:
     space={"rotations": uniform(1, 5)},
 )
 class Places(TableStep):
-    """Rotations and nearby targets for two numbers that act as coordinates, which it keeps."""
+    """Finds two columns that act as coordinates, and adds their rotations and nearby targets.
+
+    It keeps the coordinates of up to `max_rows` training rows.
+    """
 
     rotations: int = 3
     max_rows: int = 30_000

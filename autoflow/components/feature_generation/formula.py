@@ -61,7 +61,10 @@ def _dense(kind: str, profile: Profile | None) -> bool:
 
 @component("formula", STEP, title="terms of a formula", takes=_dense, emits=NUMBER)
 class Formula(TableStep):
-    """The terms of a formulaic `formula`, with levels and state from fit. `.` is all columns."""
+    """Computes the terms of an R-like `formula`, in which `.` stands for all columns.
+
+    Categories, scales and knots are learnt at fit.
+    """
 
     formula: str = "."
 

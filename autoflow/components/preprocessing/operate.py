@@ -42,7 +42,10 @@ class Split(Algorithm):
 
 @component("operate.split.nan", SPLIT, title="split by share missing")
 class SplitByMissing(Split):
-    """Splits into (high, low) by the share of missing values, at `highR_nan_threshold`."""
+    """Sends columns with many missing values to the first group, and others to the second.
+
+    Many is a share above `highR_nan_threshold`.
+    """
 
     threshold: float = 0.5
 
@@ -52,7 +55,7 @@ class SplitByMissing(Split):
 
 @component("operate.split.cat_num", SPLIT, title="split by type")
 class SplitByKind(Split):
-    """Splits into (categories, numbers)."""
+    """Sends categories to the first group, and numbers to the second."""
 
     def goes_first(self, kind: str, profile: Profile | None) -> bool:
         return kind in CODED or (kind == DATE and profile is not None and profile.is_categorical)
@@ -60,7 +63,10 @@ class SplitByKind(Split):
 
 @component("operate.split.cat", SPLIT, title="split by number of levels")
 class SplitByLevels(Split):
-    """Splits into (high, low): levels per row above `highC_cat_threshold`, or over `max_levels`."""
+    """Sends categorical columns with many levels to the first group, and others to the second.
+
+    Many is more than `highC_cat_threshold` levels per row, or more than `max_levels`.
+    """
 
     threshold: float = 0.5
     max_levels: int | None = None

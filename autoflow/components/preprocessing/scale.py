@@ -130,7 +130,7 @@ class QuantileScaler(_Scaler):
 
 @component("scale.signed_log", STEP, title="take logarithms", takes=unscaled, keeps_order=True)
 class SignedLogScaler(_AffineScaler):
-    """Takes the logarithm of large sizes and keeps the sign, then scales to mean 0 and variance 1.
+    """Takes the logarithm of large values, keeps their sign, and scales to mean 0 and variance 1.
 
     It suits counts and sums, which have long tails and many zeros.
     """

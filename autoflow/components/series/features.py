@@ -83,7 +83,7 @@ def scaled_pasts(table: Table) -> Pasts:
     "series.lags", STEP, title="latest values", **_FROM_PASTS, space={"n_lags": loguniform(3, 48)}
 )
 class Lags(_SeriesFeatures):
-    """The last `n_lags` values before the origin, and how far ahead the row looks."""
+    """The last `n_lags` values up to the origin, and the number of steps ahead."""
 
     n_lags: int = 13
 
@@ -160,7 +160,10 @@ class Windows(_SeriesFeatures):
     space={"n_cycles": uniform(2, 10)},
 )
 class Seasons(_SeriesFeatures):
-    """The target's phase in each season's last `n_cycles` cycles, also moved to today's level."""
+    """The values at the same point of the last `n_cycles` seasons, such as on earlier Mondays.
+
+    They are also given shifted by how far the series' level has changed since.
+    """
 
     n_cycles: int = 6
 
@@ -241,7 +244,11 @@ class _Covariates(_SeriesFeatures):
     space={"effects": choice(True, False)},
 )
 class KnownCovariates(_Covariates):
-    """Each known covariate at the target, beside its other values, and its effect on a series."""
+    """Each known column's value in the forecast period, such as the planned price.
+
+    It is compared with its recent mean and with the periods before and after. With `effects`, the
+    step also estimates how far that value moves this series.
+    """
 
     effects: bool = True
 
@@ -283,7 +290,11 @@ class KnownCovariates(_Covariates):
     space={"n_lags": loguniform(1, 12)},
 )
 class PastCovariates(_Covariates):
-    """Each covariate that is known only for the past: at the origin, and ahead of the target."""
+    """The latest values of each column that is known only for the past, such as visitors.
+
+    It also gives the values from fixed numbers of periods before the forecast period, where those
+    are known.
+    """
 
     n_lags: int = 3
 
@@ -308,7 +319,10 @@ class PastCovariates(_Covariates):
     "series.calendar", STEP, title="calendar parts", takes=dates, emits=NUMBER, portable=False
 )
 class Calendar(TableStep):
-    """The target's time of day, weekday, day of the month and time of year, where they recur."""
+    """The forecast period's time of day, weekday, day of the month and time of year.
+
+    A part is left out if the history is too short for it to repeat.
+    """
 
     learnt = {"parts_": "the parts of the calendar", "columns_": "the columns that it makes"}
 

@@ -57,7 +57,10 @@ class SeasonalNaive(LocalModel):
     space={"horizons": loguniform(0.5, 8.0)},
 )
 class WindowAverage(LocalModel):
-    """The mean or the median, as the metric asks, of the last so many `horizons` of a series."""
+    """The mean or the median of a series' latest values, as the metric asks.
+
+    The window is `horizons` times as long as the horizon.
+    """
 
     horizons: float = 2.0
 

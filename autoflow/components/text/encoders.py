@@ -214,7 +214,10 @@ class GapEncoder(_VectorizingEncoder):
     space={"n_components": loguniform(10, 100)},
 )
 class SimilarityEncoder(_VectorizingEncoder):
-    """N-gram similarity to `n_components` training strings or, of names, their shared words."""
+    """Gives each string's n-gram similarity to `n_components` training strings.
+
+    If nearly all strings differ, as names do, it compares with words that several rows share.
+    """
 
     n_components: int = 50
 

@@ -33,11 +33,12 @@ _MAX_DAYS_BACK = 30 * 366
     space={"half_life": loguniform(0.01, 0.3), "horizon": uniform(0.0, 0.2)},
 )
 class RecentLevel(CategoryStep):
-    """Each category's recent mean target, and how far that is from its long-run mean.
+    """Gives each category's recent mean target, and how far that is from its long-run mean.
 
-    Both are relative to the mean of all rows at that time. Rows to predict get the level at the end
-    of the history, however late they are. To match, a training row gets a level that is up to
-    `horizon` old. `horizon` and `half_life` are shares of the history's length.
+    Both are relative to the mean of all rows at that time. Rows to predict get the values from the
+    end of the training rows, however late they are. So that training rows are like them, each gets
+    values that are up to `horizon` out of date. `horizon` and `half_life` are shares of the time
+    that the training rows span.
     """
 
     half_life: float = 0.03

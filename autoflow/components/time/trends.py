@@ -73,10 +73,11 @@ class RecentWeights(_Timed):
     space={"carry": uniform(0.0, 1.0), "memory": choice(None, 0.5, 0.2)},
 )
 class Trend(_Timed):
-    """Learns the target relative to a trend in time, and carries `carry` of its slope forward.
+    """Learns the target relative to a trend in time, and extends that trend to later rows.
 
-    `growth` is "linear", "percent", or "auto" for the one that fits better. With `memory`, a
-    half-life as a share of the history, the slope is that of the recent rows.
+    `carry` is the share of the slope that continues. `growth` is "linear", "percent", or "auto" for
+    the one that fits better. With `memory`, recent rows count more toward the slope: it is their
+    half-life, as a share of the time that the training rows span.
     """
 
     growth: str = "auto"

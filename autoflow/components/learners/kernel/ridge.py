@@ -227,7 +227,10 @@ class Kernel(Learner):
     },
 )
 class KernelRidge(Kernel):
-    """Kernel ridge with a learnt metric. It keeps all rows up to `max_rows`, or else a sample."""
+    """Kernel ridge regression, which learns how much each column counts in the distance.
+
+    It keeps all training rows, or a sample of `max_rows` if there are more.
+    """
 
     bandwidth: float = 2.0
     alpha: float = 0.03
@@ -282,7 +285,10 @@ class KernelRidge(Kernel):
     },
 )
 class TunedKernel(Kernel):
-    """Kernel ridge that tunes its ridge and each column's scale to its leave-one-out error."""
+    """Kernel ridge regression that tunes itself to its leave-one-out error.
+
+    It tunes its penalty and each column's scale.
+    """
 
     # "full" mixes the columns too, if there are at most 100.
     metric: str = "diagonal"

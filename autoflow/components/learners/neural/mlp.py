@@ -157,7 +157,10 @@ _ROWS_TO_PRECONDITION = 2_500
     },
 )
 class RealMLP(_Network):
-    """RealMLP (Holzmüller et al. 2024) for one core: it scales and embeds its own inputs."""
+    """RealMLP (Holzmüller et al. 2024), a neural network, made small enough for one core.
+
+    It scales and embeds its own inputs. `length` multiplies how long it trains.
+    """
 
     width: int = 64
     learning_rate: float = 0.016
@@ -272,7 +275,7 @@ _SHAPE = {
     space={**_SHAPE, "alpha": loguniform(1e-4, 3.0), "noise": choice(0.0, 0.03, 0.1, 0.3)},
 )
 class MLP(_ReluNetwork):
-    """A perceptron, with `noise` on its inputs. Early stopping finds `n_rounds`."""
+    """A multilayer perceptron, with `noise` on its inputs. Early stopping finds `n_rounds`."""
 
     alpha: float = 0.02
     noise: float = 0.0

@@ -332,7 +332,10 @@ def activation_in(text: str) -> str | None:
     },
 )
 class HistGradientBoosting(_LightGBMBooster):
-    """Boosting under scikit-learn's names, which draws `max_features` afresh for each split."""
+    """LightGBM, with the parameter names of scikit-learn's histogram gradient boosting.
+
+    It draws `max_features` afresh for each split.
+    """
 
     max_iter: int | None = None
     learning_rate: float = 0.1
