@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from autoflow import AutoFlowForecaster, AutoFlowRegressor, load
 from autoflow.components.catalogue import BUILT_IN
 from autoflow.exceptions import DataWarning
-from autoflow.forecasting import forecaster
+from autoflow.forecasting import backtests, forecaster
 from autoflow.forecasting import model as forecast_model
 from autoflow.forecasting import space as spaces
 from autoflow.forecasting.history import learn_history
@@ -365,3 +365,13 @@ def test_bad_quantiles_and_blank_last_rows(model):
 
 def test_the_docstrings_example():
     assert doctest.testmod(forecaster) == (0, 4)
+
+
+def test_many_series_are_sampled_for_training_and_all_forecast(monkeypatch):
+    monkeypatch.setattr(backtests, "_MOST_SLOTS", 400)
+    monkeypatch.setattr(backtests, "_MOST_PERIODS", 70)
+    model = fit(quick())
+    assert model._searched.scores.series == 5
+    errors = model.evaluate(WHOLE)
+    assert len(model.predict(PAST, FUTURE)) == 32
+    assert errors.model["mase"] < 0.5 * errors.seasonal_naive["mase"]

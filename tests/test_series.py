@@ -6,7 +6,8 @@ import pytest
 
 from autoflow.exceptions import DataWarning
 from autoflow.forecasting.backtests import plan_backtests
-from autoflow.forecasting.history import add_future, learn_history, read_history
+from autoflow.forecasting.future import add_future
+from autoflow.forecasting.history import learn_history, read_history
 from autoflow.forecasting.metrics import MASE, RMSSE, error_scales
 from autoflow.forecasting.rows import ForecastRows
 

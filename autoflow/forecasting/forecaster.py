@@ -14,7 +14,8 @@ from sklearn.exceptions import NotFittedError
 
 from autoflow.forecasting.dry_run import try_out
 from autoflow.forecasting.evaluation import ScoredForecasts, forecast_the_end
-from autoflow.forecasting.history import History, add_future, read_history
+from autoflow.forecasting.future import add_future
+from autoflow.forecasting.history import History, read_history
 from autoflow.forecasting.layout import as_labels
 from autoflow.forecasting.model import ForecastModel
 from autoflow.forecasting.outcome import ForecastSearch

@@ -1,4 +1,4 @@
-"""Reads a long table into series on a regular grid, and adds the future's known covariates."""
+"""Reads a long table into series on a regular grid."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from autoflow.components.series.pasts import Panel
 from autoflow.exceptions import DataWarning
 from autoflow.forecasting.frequency import Frequency, find_frequency
 from autoflow.forecasting.layout import (
-    KNOWN,
     STATIC,
     Columns,
     Layout,
+    column_of,
     find_covariates,
     name_columns,
     read_numbers,
     read_times,
 )
 from autoflow.forecasting.seasons import find_seasons
-from autoflow.manager.codebook import Codebook, factorize
+from autoflow.manager.codebook import factorize
 from autoflow.manager.data_manager import check_not_empty
-from autoflow.manager.frames import as_frame, find_label
+from autoflow.manager.frames import as_frame
 from autoflow.related.ranges import Ranges
 
 # The frequency is found from the series that hold about so many rows.
@@ -130,51 +130,6 @@ def read_history(table: Any, layout: Layout) -> History:
     return _on_grid(frame, _Rows.read(frame, layout.columns), layout)
 
 
-def add_future(history: History, table: Any) -> None:
-    """Write the known covariates of `table` into the history's slots for the future."""
-    known = history.layout.columns.of_role(KNOWN)
-    if not known:
-        return
-    start = history.describe(0, history.panel.histories.stop[0])
-    remedy = (
-        f"It needs the next {history.layout.horizon} periods of each series, such as {start}. "
-        "In Python, future_rows(history) lists them."
-    )
-    if table is None:
-        names = [covariate.label for covariate in known]
-        raise ValueError(f"The model needs the future values of {names}. Pass `future`. {remedy}")
-    frame = as_frame(table)
-    rows, slots = _future_slots_of(frame, history)
-    series, wanted = history.future_slots()
-    if len(absent := np.flatnonzero(~np.isin(wanted, slots))):
-        where = history.describe(series[absent[0]], wanted[absent[0]])
-        others = f", nor for {len(absent) - 1:,} more" if len(absent) > 1 else ""
-        raise ValueError(f"future has no row for {where}{others}. {remedy}")
-    if len(slots) > len(wanted):
-        twice = np.flatnonzero(np.bincount(wanted.searchsorted(slots)) > 1)[0]
-        where = history.describe(series[twice], wanted[twice])
-        raise ValueError(f"future has more than one row for {where}. Keep one.")
-    for covariate in known:
-        cells = _column(frame, covariate.label, "a known covariate in future").take(rows)
-        if covariate.style is None:
-            codes, levels = history.categories[covariate.label]
-            own, new_levels = factorize(cells)
-            codes[slots] = np.where(own < 0, -1, own + len(levels))
-            levels += new_levels
-            is_missing = codes[wanted] < 0
-        else:
-            values = history.panel.covariates[str(covariate.label)]
-            values[slots] = read_numbers(cells, covariate.style)
-            is_missing = np.isnan(values[wanted])
-        if is_missing.any() and not covariate.has_missing:
-            first = is_missing.argmax()
-            raise ValueError(
-                f"future has no value of {covariate.label!r} for "
-                f"{history.describe(series[first], wanted[first])}. Fill it in: the column had no "
-                f"missing value at fit, and now has {is_missing.sum():,}."
-            )
-
-
 @dataclass(frozen=True)
 class _Rows:
     """Each row's series and time, as positions in `keys` and in `times`."""
@@ -187,7 +142,7 @@ class _Rows:
 
     @classmethod
     def read(cls, frame: pd.DataFrame, columns: Columns) -> _Rows:
-        cells = {label: _column(frame, label, "series") for label in columns.keys}
+        cells = {label: column_of(frame, label, "series") for label in columns.keys}
         series = np.zeros(len(frame), np.int64)
         for position, (label, values) in enumerate(cells.items()):
             codes, distinct = pd.factorize(values, sort=True)
@@ -204,7 +159,7 @@ class _Rows:
         keys = pd.DataFrame(index=range(len(examples)))
         for label, values in cells.items():
             keys[label] = values.take(examples).reset_index(drop=True)
-        time_cells = _column(frame, columns.time, "time_column")
+        time_cells = column_of(frame, columns.time, "time_column")
         time, times = read_times(time_cells, columns.time_style)
         if (time < 0).any():
             row = int(time.argmin())
@@ -243,10 +198,10 @@ def _on_grid(frame: pd.DataFrame, rows: _Rows, layout: Layout) -> History:
         grid[slots] = values
         return grid
 
-    target = read_numbers(_column(frame, columns.target, "the target"), columns.target_style)
+    target = read_numbers(column_of(frame, columns.target, "the target"), columns.target_style)
     series, numbers, categories = rows.keys.copy(), {}, {}
     for covariate in columns.covariates:
-        cells = _column(frame, covariate.label, f"a {covariate.role} covariate")
+        cells = column_of(frame, covariate.label, f"a {covariate.role} covariate")
         if covariate.role == STATIC:
             # Its latest value counts, should it have changed since fit.
             slot_if_present = np.where(cells.notna().to_numpy(), slots, -1)
@@ -269,7 +224,7 @@ def _on_grid(frame: pd.DataFrame, rows: _Rows, layout: Layout) -> History:
         layout.context_length,
     )
     ends = rows.times[rows.time[row_in_slot[histories.stop - 1]]]
-    dtype = _column(frame, columns.time, "time_column").dtype
+    dtype = column_of(frame, columns.time, "time_column").dtype
     period_dtype = dtype if isinstance(dtype, pd.PeriodDtype) else None
     return History(layout, panel, series, ends, categories, period_dtype)
 
@@ -350,34 +305,6 @@ def _warn_of_omitted_zeros(history: History, rows: int) -> None:
         )
 
 
-def _future_slots_of(frame: pd.DataFrame, history: History) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions of the rows that fall within a series' horizon, and their slots."""
-    layout, columns = history.layout, history.layout.columns
-    series = np.zeros(len(frame), np.int64)
-    if columns.keys:
-        own, given = [], []
-        for label in columns.keys:
-            codebook = Codebook.learn(history.series[label])
-            own.append(codebook.read(history.series[label])[0])
-            given.append(codebook.read(_column(frame, label, "series in future"))[0])
-        series = pd.MultiIndex.from_arrays(own).get_indexer(pd.MultiIndex.from_arrays(given))
-    time, times = read_times(_column(frame, columns.time, "the time in future"), columns.time_style)
-    zone = getattr(history.ends, "tz", None)
-    if (zone is None) != (getattr(times, "tz", None) is None) and len(times):
-        raise ValueError(
-            "Of history and future, only one has times with a zone. Give both, or neither."
-        )
-    times = times.tz_convert(zone) if zone and len(times) else times
-    rows = np.flatnonzero((series >= 0) & (time >= 0))
-    series, time, frequency = series[rows], time[rows], layout.frequency
-    ticks = frequency.ticks(times)[time] - frequency.ticks(history.ends)[series]
-    steps, remainders = np.divmod(ticks, frequency.step)
-    is_used = (
-        (steps >= 1) & (steps <= layout.horizon) & (remainders == 0) & frequency.allows(times)[time]
-    )
-    return rows[is_used], (history.panel.histories.stop[series] + steps - 1)[is_used]
-
-
 def _laid_out(lengths: np.ndarray, horizon: int) -> Ranges:
     stops = np.cumsum(lengths + horizon) - horizon
     return Ranges(stops - lengths, stops)
@@ -387,10 +314,6 @@ def _context_length(seasons: tuple[int, ...], horizon: int, longest: int) -> int
     season = seasons[0] if seasons else 1
     wanted = min(max(48, 4 * horizon, 8 * season), max(_LONG_CONTEXT, 3 * season), max(longest, 16))
     return max(2, -(-wanted // season)) * season
-
-
-def _column(frame: pd.DataFrame, label: Hashable, role: str) -> pd.Series:
-    return frame[find_label(frame, label, role)]
 
 
 def _name(keys: pd.DataFrame, columns: Columns, series: int) -> str:

@@ -192,3 +192,7 @@ def _style_of(cells: pd.Series) -> Any:
     if cells.dtype.kind in "biuf":
         return NumberStyle()
     return profile_column(cells, str(cells.name)).style
+
+
+def column_of(frame: pd.DataFrame, label: Hashable, role: str) -> pd.Series:
+    return frame[find_label(frame, label, role)]
