@@ -527,7 +527,7 @@ class AutoFlowClassifier(RelatedScore, ClassifierMixin, _AutoFlow):
     def threshold_(self, value: float) -> None:
         model = self._fitted.model
         scales = decision.scales_at(value, len(self.classes_), model.blend.positive)
-        self._warn_of_assumed_class("threshold_")
+        self._warn_of_assumed_class("threshold_", stacklevel=4)
         blend = replace(model.blend, class_scales=scales, is_set_by_hand=True)
         self._parts = replace(self._fitted, model=model.changed(blend=blend))
 

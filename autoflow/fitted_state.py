@@ -51,12 +51,12 @@ class FittedState:
     def _scored_label(self) -> Any:
         return scored_label(self._fitted.model.task, getattr(self, "pos_label", None))
 
-    def _warn_of_assumed_class(self, dependent: str) -> None:
+    def _warn_of_assumed_class(self, dependent: str, stacklevel: int = 3) -> None:
         """Name the positive class, if the user did not choose it and its name leaves doubt."""
         task = self._fitted.model.task
         is_assumed = task.pos_label_index is not None and getattr(self, "pos_label", None) is None
         if is_assumed and not is_affirmative(task):
-            warn_of_assumed_class(task, [dependent], stacklevel=3)
+            warn_of_assumed_class(task, [dependent], stacklevel=stacklevel)
 
     def _with_features(self, X: Any, related: Any) -> Any:
         """Return the rows with the features that the model makes from related tables, if any."""

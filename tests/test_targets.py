@@ -18,7 +18,7 @@ from autoflow.cli import app
 from autoflow.components.base.learner import FitBudget, Rows
 from autoflow.components.preprocessing import scale
 from autoflow.ensemble.objective import Objective
-from autoflow.exceptions import DataWarning, LeakWarning
+from autoflow.exceptions import DataWarning, LeakWarning, SearchWarning
 from autoflow.multioutput.joint_target import JointTarget
 from autoflow.multioutput.learners import JOINT_LEARNERS
 from autoflow.multioutput.weights import own_weights, shared_weights
@@ -59,12 +59,12 @@ TRAIN, NEW = rows_of(240, 0), rows_of(200, 1)
 
 @pytest.fixture(scope="module")
 def numbers():
-    return quick(regression=True, max_trials=5).fit(TRAIN[FEATURES + NUMBERS], NUMBERS)
+    return quick(regression=True, max_trials=4).fit(TRAIN[FEATURES + NUMBERS], NUMBERS)
 
 
 @pytest.fixture(scope="module")
 def labels():
-    return quick(max_trials=5).fit(TRAIN[FEATURES], TRAIN[LABELS])
+    return quick(max_trials=4, cv=2).fit(TRAIN[FEATURES], TRAIN[LABELS])
 
 
 def linear(**settings):
@@ -284,6 +284,12 @@ def test_a_workflow_of_your_own_runs_for_each_target_and_one_that_fails_is_repor
     assert model.leaderboard_.targets.tolist() == [2] and model.score(NEW, y.columns) > 0.9
     with pytest.raises(ValueError, match="All trials failed on target 'huge'"):
         quick({"num->target": Ridge(alpha=-1)}, regression=True).fit(X, y)
+
+
+def test_too_little_time_still_gives_a_model_of_every_target():
+    with pytest.warns(SearchWarning, match="for 3 of the 3 targets"):
+        model = quick(regression=True, time_limit=0.01).fit(TRAIN[FEATURES], TRAIN[NUMBERS])
+    assert model.evaluate(NEW).loc["r2"].min() > 0.5
 
 
 def test_the_command_line(tmp_path, monkeypatch):

@@ -37,6 +37,8 @@ from autoflow.workflow.plan import plan_of
 # The joint workflows get this share of the time with few targets, and that with many. Half of
 # the difference is reached at `_MANY_TARGETS`. One of them may take a third of their share.
 _JOINT_SHARES, _MANY_TARGETS, _SHARE_OF_ONE = (0.2, 0.7), 8, 1 / 3
+# However slow they are, the first of each kind of learner is tried.
+_LEAST_JOINT = 3
 # Gains are shares of an ensemble's loss. A workflow is taken to have gained this on one target
 # more, and goes on to the next target while its mean gain is above the second figure.
 _PRIOR_GAIN, _GAIN_TO_GO_ON = 0.004, 0.0025
@@ -83,8 +85,8 @@ class Policy:
     def _first_joint(self, now: float, left: float) -> Batch | None:
         limits = self._context.limits
         n_joint = sum(trial.is_joint for trial in self._trials.shared)
-        has_had_its_share = now > self._joint_share * limits.time or n_joint >= limits.trials / 2
-        return None if has_had_its_share and n_joint else self._next_joint(left)
+        is_late = now > self._joint_share * limits.time and n_joint >= _LEAST_JOINT
+        return None if is_late or n_joint >= limits.trials / 2 else self._next_joint(left)
 
     def _next_joint(self, left: float) -> Batch | None:
         tried = {trial.overall.key for trial in self._trials.shared}

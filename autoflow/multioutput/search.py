@@ -31,7 +31,7 @@ logger = logging.getLogger("autoflow")
 # Building the model takes these seconds: once, for each target, and for each validated value.
 _ASSEMBLY_SECONDS = 0.4, 0.02, 1e-5
 # A metric that counts labels needs its threshold tuned, for each target.
-_SECONDS_TO_TUNE = 0.15
+_SECONDS_TO_TUNE = 0.3
 # A number needs a model of its errors, for its intervals.
 _SECONDS_FOR_INTERVALS = 0.05
 _SECONDS_PER_BYTE = 1e-8
@@ -86,10 +86,6 @@ class Search:
     def close(self) -> str:
         """End the open trials, and see to it that each target has a model. Return any warning."""
         trials = self._trials
-        for job in self._executor.running():
-            # A worker that is killed takes seconds to come back.
-            if not self._context.refits_members:
-                self._executor.kill(job)
         for trial in trials.shared:
             self._stop(trial, None)
         if lacking := [at for at, state in enumerate(trials.states) if not state.shortlist()]:

@@ -78,7 +78,8 @@ def fit_targets(
             has_user_code = any(step.component.role == USER for step in space._space.steps)
             cells = frame.size + problems.joint.matrix.size + cells_of_text(space._schema)
             executor, workers = executor_for(limits, settings.client, cells, has_user_code, started)
-            stack.callback(executor.pool.close)
+            workers_alive = stack.enter_context(ExitStack())
+            workers_alive.callback(executor.pool.close)
             # A download does not count against the time.
             before, space = executor.now(), preparing.prepare(space)
             executor.started += executor.now() - before
@@ -94,6 +95,8 @@ def fit_targets(
             _run_showing_progress(search, trials, settings.verbose)
             # All that is left is to build the model, which is what a SIGTERM asks for.
             sigterm.is_armed = False
+            if not problems.refits_members:
+                workers_alive.close()
             caveat = search.close()
         with noting_warnings(heard):
             if caveat:
@@ -107,7 +110,7 @@ def fit_targets(
             with silenced():
                 refitted = _by_target(search.refitted(jobs), len(chosen))
             _warn_if_not_refitted(problems, chosen, refitted)
-            executor.pool.close()
+            workers_alive.close()
             finished = Assembly(problems, schema, table, settings.seed).finish(
                 chosen,
                 refitted,
