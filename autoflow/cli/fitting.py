@@ -141,7 +141,7 @@ def fit(
             "memory_limit": float(memory_limit or 0) if in_megabytes else memory_limit,
             "store": store,
         }
-        settings = {name: value for name, value in given.items() if value is not None} | {
+        settings: dict[str, Any] = {k: value for k, value in given.items() if value is not None} | {
             "DAG_workflow": space,
             "time_limit": seconds,
             "n_jobs": n_jobs,
@@ -287,8 +287,6 @@ def _task(frame: pd.DataFrame, names: list[str], given: options.Task | None, qui
 
 def _classes(frame: pd.DataFrame, names: list[str]) -> Any:
     """Return the classes of the target that has the most."""
-    import numpy as np
-
     from autoflow.manager.frames import column_or_values
     from autoflow.manager.target import read_target
     from autoflow.multioutput.columns import known_rows
@@ -296,7 +294,8 @@ def _classes(frame: pd.DataFrame, names: list[str]) -> Any:
     columns = [column_or_values(frame, name, "--target")[0] for name in names]
     if len(columns) > 1:
         columns = [values[known_rows(values, "classification")] for values in columns]
-    return max((read_target(values, "classification").classes for values in columns), key=np.size)
+    read = [read_target(values, "classification") for values in columns]
+    return max(read, key=lambda target: target.n_classes).classes
 
 
 def _label(classes: Any, text: str) -> Any:

@@ -92,7 +92,7 @@ class JointRealMLP(RealMLP):
     ) -> Training:
         self.encoding_, target = encoding, joint_target_of(train)
         hidden, outputs = (self.width,) * self.depth, len(self.slope_)
-        sizes = {"codes": len(encoding.coded), "vectors": encoding.n_vectors}
+        sizes: dict[str, Any] = {"codes": len(encoding.coded), "vectors": encoding.n_vectors}
         shape = Architecture(encoding.n_numbers, hidden, outputs, **sizes, **architecture)
         # Every score starts at zero, which stands for the target's mean.
         zeros = Target(np.zeros(len(train.X)), weights=target.weights)
