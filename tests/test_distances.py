@@ -22,9 +22,9 @@ def waves(rows, seed=0):
     return X, np.sin(2 * X[:, 0]) + X[:, 1] ** 2
 
 
-def learnt(name, X, target, effort=FitBudget(), **parameters):  # noqa: B008
+def learnt(name, X, target, budget=FitBudget(), **parameters):  # noqa: B008
     learner = component(name, **parameters)
-    learner.learn(Rows(X, target, {}), None, effort)
+    learner.learn(Rows(X, target, {}), None, budget)
     return learner
 
 

@@ -17,9 +17,9 @@ NOISY = SIGNAL + RANDOM.normal(0, 0.5, len(X))
 WEIGHTS = np.linspace(0.5, 1.5, len(X))
 
 
-def fitted(X, y, task, monotone=None, effort=None, **parameters):
+def fitted(X, y, task, monotone=None, budget=None, **parameters):
     model = Linear(**parameters)
-    model.learn(Rows(X, Target(y, task, WEIGHTS), {}, monotone or {}), None, effort or FitBudget())
+    model.learn(Rows(X, Target(y, task, WEIGHTS), {}, monotone or {}), None, budget or FitBudget())
     return model
 
 
@@ -70,6 +70,6 @@ def test_constrained_weights_are_the_best_of_their_signs():
 
 def test_a_deadline_that_has_passed_leaves_one_round():
     y, task = np.digitize(NOISY, [0]), Task.of_classes(np.arange(2))
-    stopped = fitted(X, y, task, effort=FitBudget(deadline=0)).coef_
+    stopped = fitted(X, y, task, budget=FitBudget(deadline=0)).coef_
     np.testing.assert_array_equal(stopped, fitted(X, y, task, max_iter=1).coef_)
     assert not np.allclose(stopped, fitted(X, y, task).coef_, atol=0.01)

@@ -30,9 +30,9 @@ def smooth(rows, seed=0):
     return X, np.sin(2 * X[:, 0]) * X[:, 1] + 0.3 * X[:, 2]
 
 
-def learnt(learner, X, y, task=None, weights=None, native=None, effort=None):
+def learnt(learner, X, y, task=None, weights=None, native=None, budget=None):
     train = Rows(X, Target(y, task or Task(), weights), native or {})
-    learner.learn(train, None, effort or FitBudget())
+    learner.learn(train, None, budget or FitBudget())
     return learner
 
 
@@ -138,7 +138,7 @@ def clock(monkeypatch):
 def test_the_schedule_is_paced_to_end_at_the_deadline(clock):
     X, y = smooth(2_000)
     long = SMALL["real_mlp"](max_steps=10**6, epochs=10**6)
-    learnt(long, X, y, effort=FitBudget(deadline=200))
+    learnt(long, X, y, budget=FitBudget(deadline=200))
     assert 180 < clock() <= 200
     assert long.rounds_ == 16
     assert r2_score(y, long.infer(X)) > 0.95
@@ -147,7 +147,7 @@ def test_the_schedule_is_paced_to_end_at_the_deadline(clock):
 def test_a_far_deadline_changes_nothing_and_a_past_one_still_gives_a_model(clock):
     X, y = smooth(500)
     free, far, past = (
-        learnt(SMALL["real_mlp"](), X, y, effort=FitBudget(deadline=deadline)).infer(X)
+        learnt(SMALL["real_mlp"](), X, y, budget=FitBudget(deadline=deadline)).infer(X)
         for deadline in (np.inf, 1e4, -1)
     )
     np.testing.assert_array_equal(far, free)
@@ -155,7 +155,7 @@ def test_a_far_deadline_changes_nothing_and_a_past_one_still_gives_a_model(clock
 
 
 def test_plain_networks_stop_at_the_deadline(clock):
-    assert learnt(MLP(n_rounds=10**6), *smooth(100), effort=FitBudget(deadline=3)).rounds_ == 5
+    assert learnt(MLP(n_rounds=10**6), *smooth(100), budget=FitBudget(deadline=3)).rounds_ == 5
 
 
 @pytest.mark.parametrize("wrong", [{"width": 0}, {"dropout": 1}, {"depth": 1.5}, {"epochs": "x"}])

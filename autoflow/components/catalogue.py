@@ -94,9 +94,9 @@ def build(step: Step) -> Any:
 def _foreign(name: str, maker: Any, space: Mapping[str, Any]) -> Component:
     try:
         instance = maker() if isinstance(maker, type) else maker
-        takes_gaps = instance.__sklearn_tags__().input_tags.allow_nan
+        accepts_missing = instance.__sklearn_tags__().input_tags.allow_nan
     except (AttributeError, TypeError):
-        takes_gaps = False
+        accepts_missing = False
     return Component(
         name,
         USER,
@@ -104,6 +104,6 @@ def _foreign(name: str, maker: Any, space: Mapping[str, Any]) -> Component:
         space,
         emits=NUMBER,
         reads_target=True,
-        family=FORESTS if takes_gaps else DENSE,
-        accepts_gaps=takes_gaps,
+        family=FORESTS if accepts_missing else DENSE,
+        accepts_gaps=accepts_missing,
     )

@@ -21,7 +21,7 @@ NUMBER, ELAPSED, CLOCK, DAY, MONTH = "number", "elapsed ms", "clock ms", "day", 
 DAY_MS = 86_400_000
 ALL_DAYS, BUSINESS_DAYS = "1111111", "1111100"
 _MONTH_DAYS = 365.25 / 12
-# Where this share of the gaps between times fits a step, the other times are mistakes.
+# Where this share of the spacings between times fits a step, the other times are mistakes.
 _MOSTLY = 0.9
 _OLD_ALIASES = {"M": "ME", "Q": "QE", "Y": "YE", "A": "YE", "H": "h", "T": "min"}
 _HALF_MONTHS = ((1, 15), (1, 16), (15, 31))
@@ -141,40 +141,42 @@ def find_frequency(times: pd.Index, series: np.ndarray, given: Any = None) -> Fr
     """
     is_same_series = series[1:] == series[:-1]
 
-    def gaps(unit: str) -> np.ndarray:
+    def spacings(unit: str) -> np.ndarray:
         found = np.diff(Frequency(unit).ticks(times))[is_same_series]
         return found[found > 0]
 
     if given is not None:
         frequency = _parse(given, times)
-    elif not len(gaps(ELAPSED)):
+    elif not len(spacings(ELAPSED)):
         raise ValueError("No series has two different times, so there is nothing to learn from.")
     elif not isinstance(times, pd.DatetimeIndex):
-        frequency = Frequency(NUMBER, _step_of(gaps(NUMBER)))
-    elif _commonest(gaps(ELAPSED)) < 0.95 * DAY_MS:
-        frequency = Frequency(ELAPSED, _step_of(gaps(ELAPSED)))
+        frequency = Frequency(NUMBER, _step_of(spacings(NUMBER)))
+    elif _commonest(spacings(ELAPSED)) < 0.95 * DAY_MS:
+        frequency = Frequency(ELAPSED, _step_of(spacings(ELAPSED)))
     else:
-        frequency = _of_whole_days(times, gaps(DAY), gaps(MONTH))
+        frequency = _of_whole_days(times, spacings(DAY), spacings(MONTH))
     if frequency.unit == MONTH and not frequency.days:
         return _with_day_of_month(frequency, times)
-    if frequency.unit == DAY and _is_kept_in_another_zone(times, frequency, gaps(ELAPSED)):
-        return Frequency(ELAPSED, _commonest(gaps(ELAPSED)))
+    if frequency.unit == DAY and _is_kept_in_another_zone(times, frequency, spacings(ELAPSED)):
+        return Frequency(ELAPSED, _commonest(spacings(ELAPSED)))
     if frequency.unit == ELAPSED:
-        step = frequency.step if given is not None else _commonest(gaps(ELAPSED))
-        if (gaps(ELAPSED) % step).any() and not (gaps(CLOCK) % step).any():
+        step = frequency.step if given is not None else _commonest(spacings(ELAPSED))
+        if (spacings(ELAPSED) % step).any() and not (spacings(CLOCK) % step).any():
             return Frequency(CLOCK, step)
     return frequency
 
 
-def _commonest(gaps: np.ndarray) -> int:
-    values, counts = np.unique(gaps, return_counts=True)
+def _commonest(spacings: np.ndarray) -> int:
+    values, counts = np.unique(spacings, return_counts=True)
     return int(values[counts.argmax()])
 
 
-def _step_of(gaps: np.ndarray) -> int:
+def _step_of(spacings: np.ndarray) -> int:
     """Return the commonest gap, unless many others are no multiple of it."""
-    commonest = _commonest(gaps)
-    return commonest if np.mean(gaps % commonest == 0) >= _MOSTLY else int(np.gcd.reduce(gaps))
+    commonest = _commonest(spacings)
+    return (
+        commonest if np.mean(spacings % commonest == 0) >= _MOSTLY else int(np.gcd.reduce(spacings))
+    )
 
 
 def _of_whole_days(times: pd.DatetimeIndex, days: np.ndarray, months: np.ndarray) -> Frequency:

@@ -251,10 +251,10 @@ def _periods_of(rows: _Rows, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     if total > _MOST_PERIODS_A_ROW * len(ticks) + _FEW_PERIODS:
         own = np.flatnonzero(rows.series == lengths.argmax())
         own = own[np.argsort(periods[own])]
-        gaps = np.diff(periods[own])
+        jumps = np.diff(periods[own])
         raise ValueError(
             f"At the frequency {layout.alias!r}, nearly all periods have no row: "
-            f"{rows.describe(own[gaps.argmax()])} is followed by {gaps.max() - 1:,} empty ones. "
+            f"{rows.describe(own[jumps.argmax()])} is followed by {jumps.max() - 1:,} empty ones. "
             "Mend that time, or sum the rows to one for each period, such as each day."
         )
     if total + len(lengths) * float(layout.horizon) > _MOST_SLOTS:

@@ -129,7 +129,7 @@ class ColumnPropagation:
     def _through_step(self, step: Step, states: ColumnStates, optimistic: bool) -> ColumnStates:
         component = step.component
         taken = {state for state in states if self.takes(step, state)}
-        imputes = component.fills_gaps or (optimistic and component.role == USER)
+        imputes = component.imputes_missing or (optimistic and component.role == USER)
         made = {
             ColumnState(
                 state.origin,

@@ -94,7 +94,7 @@ class Routes:
         if component.role == LEARNER:
             return () if any(state.kind == NATIVE for state in given) else component.native_only
         taken = [state for state in given if propagation.takes(step, state)]
-        if component.fills_gaps and not component.emits:
+        if component.imputes_missing and not component.emits:
             taken = [state for state in taken if state.has_missing]
         return () if taken else step.parameters
 

@@ -88,7 +88,7 @@ class Assembly:
         self._target = metric.target.take(self._rows)
         self._objective = Objective(self._target, None if metric.is_its_loss else self._measure)
 
-    def choose(self, settings: EstimatorParams, seconds: float) -> list[Chosen]:
+    def choose(self, params: EstimatorParams, seconds: float) -> list[Chosen]:
         """Return the members by falling weight. Predicting one row may take `seconds`."""
         trials = [trial for trial in self._trials if trial.one_row_time < seconds]
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
@@ -97,15 +97,15 @@ class Assembly:
         self._rivals = [
             trial.number
             for trial in trials
-            if not settings.limits.is_timed or self._price(trial) < _MAX_PRICE_OF_A_RIVAL
+            if not params.limits.is_timed or self._price(trial) < _MAX_PRICE_OF_A_RIVAL
         ]
-        if settings.most_members == 1:
+        if params.most_members == 1:
             trials = trials[:1]
         columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
         # With no time limit, measured times are ignored, so that the result can be repeated.
-        prices = np.array([self._price(t) if settings.limits.is_timed else 0.0 for t in trials])
-        most = int(min(settings.most_members, len(trials)))
-        weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, settings.seed)
+        prices = np.array([self._price(t) if params.limits.is_timed else 0.0 for t in trials])
+        most = int(min(params.most_members, len(trials)))
+        weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, params.seed)
         chosen = []
         for at in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
             count = _folds_worth_keeping(weights[at], prices[at])
@@ -131,7 +131,7 @@ class Assembly:
     def finish(
         self,
         chosen: Sequence[Chosen],
-        settings: EstimatorParams,
+        params: EstimatorParams,
         seconds: float = math.inf,
         deadline: float = math.inf,
         extra: ExtraPredictions | None = None,
@@ -152,7 +152,7 @@ class Assembly:
         model = Model(self._schema, self._target.task, members, Blend(weights))
         if math.isfinite(seconds):
             row = self._table.take(self._rows[:1])
-            model = within(model, row, seconds, settings.one_row_seconds)
+            model = within(model, row, seconds, params.one_row_seconds)
         numbers, gate, shifts = [member.trial for member in model.members], None, None
         # A gate takes time to predict, and like a second level is for members as they were scored.
         if math.isinf(seconds) and not self._members_are_refitted and time.monotonic() < deadline:
@@ -167,12 +167,12 @@ class Assembly:
                 deadline,
             )
         blend = self.blend(numbers, model.blend.weights, shifts)[0]
-        predicted, decided = self._validated(blend, numbers, shifts, settings, extra or {})
+        predicted, decided = self._validated(blend, numbers, shifts, params, extra or {})
         sample = self._kept[self._fold_rows.counts[self._kept]]
         rows = self._fold_rows.rows[sample]
         intervals = None
         if self._target.classes is None:
-            intervals = self._intervals(predicted, sample, settings.seed)
+            intervals = self._intervals(predicted, sample, params.seed)
         model = model.changed(blend=blend, intervals=intervals, gate=gate)
         packed = (fold for member in chosen for fold in member.models)
         model = model.changed(fingerprint=fingerprint_of(model, packed))
@@ -189,7 +189,7 @@ class Assembly:
         blend: Blend,
         numbers: Sequence[int],
         shifts: np.ndarray | None,
-        settings: EstimatorParams,
+        params: EstimatorParams,
         extra: ExtraPredictions,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return predictions and decisions for all the folds' rows, with no optimism of selection.
@@ -217,7 +217,7 @@ class Assembly:
             None if shifts is None else shifts[counts],
             self._metric,
             self._rows[counts],
-            int(min(settings.most_members, len(candidates))),
+            int(min(params.most_members, len(candidates))),
         )
         return predicted, decided
 

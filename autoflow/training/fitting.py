@@ -35,7 +35,7 @@ _USUAL_RELATED_FEATURES = 200
 
 
 def search_and_fit(
-    settings: EstimatorParams, given: FitArguments, earlier: Sequence[Trial], started: float
+    params: EstimatorParams, given: FitArguments, earlier: Sequence[Trial], started: float
 ) -> tuple[SearchResult, Fitted]:
     """Run all of `fit`, and return what was searched and what was fitted.
 
@@ -43,30 +43,30 @@ def search_and_fit(
     was called, by `time.monotonic`.
     """
     config = SearchConfig(
-        limits=settings.limits,
+        limits=params.limits,
         started=started,
-        seed=settings.seed,
-        cv=settings.cv,
-        description=settings.space,
-        store=settings.store,
-        client=settings.client,
-        verbose=settings.verbose,
+        seed=params.seed,
+        cv=params.cv,
+        description=params.space,
+        store=params.store,
+        client=params.client,
+        verbose=params.verbose,
         earlier=tuple(earlier),
     )
     warning_texts: list[str] = []
     with Search(config) as search, native_libraries().limit(limits=1):
         with noting_warnings(warning_texts):
             frame = as_frame(given.X, given.descriptions)
-            problem = Problem.read(given._replace(X=frame), settings.kind)
+            problem = Problem.read(given._replace(X=frame), params.kind)
             has_related = given.related is not None
             related_cells = len(frame) * _USUAL_RELATED_FEATURES if has_related else 0
             search.start_workers(frame.size + related_cells)
-            manager = _manager(problem, settings)
+            manager = _manager(problem, params)
             problem, structure = with_structure(problem, manager._profiles)
-            problem, manager = with_ids_reread(problem, manager, structure, settings)
-            read_as_ranks(manager, frame, settings.monotonic)
-            problem, metric = with_task(problem, manager, settings, entity=structure.hidden_entity)
-            description = HDL_Constructor(settings.space)._description()
+            problem, manager = with_ids_reread(problem, manager, structure, params)
+            read_as_ranks(manager, frame, params.monotonic)
+            problem, metric = with_task(problem, manager, params, entity=structure.hidden_entity)
+            description = HDL_Constructor(params.space)._description()
             if has_related:
                 problem, description = add_related_features(
                     problem, manager, given.related, description
@@ -89,18 +89,18 @@ def search_and_fit(
         with noting_warnings(warning_texts):
             if caveat:
                 warnings.warn(caveat, SearchWarning, stacklevel=2)
-            seconds = settings.one_row_seconds
+            seconds = params.one_row_seconds
             if math.isfinite(seconds):
                 seconds -= median_seconds(lambda: schema.read(frame.iloc[:1]))
             assembly = Assembly(shortlist, context.plan, table, schema, metric)
-            chosen = assembly.choose(settings, seconds)
+            chosen = assembly.choose(params, seconds)
             if context.refits_members:
                 chosen = _on_all_rows(chosen, search)
             extra = search.run_extra_folds([member.trial for member in chosen])
-            end = search.executor.started + settings.limits.time
+            end = search.executor.started + params.limits.time
             deadline = end - budget.assembly_seconds(search.state)
             model, evidence, out_of_fold, validated = assembly.finish(
-                chosen, settings, seconds, deadline, extra
+                chosen, params, seconds, deadline, extra
             )
             situations = score_situations(validated, metric, problem, structure)
         packed = search.refitted().get(best.number) or best.models[min(best.models)]
@@ -123,18 +123,18 @@ def search_and_fit(
         named=problem.named,
         fitted_at=now(),
     )
-    workflow = as_workflow(best, packed, schema, target.task, settings.seed)
+    workflow = as_workflow(best, packed, schema, target.task, params.seed)
     return record, Fitted(model, workflow, out_of_fold)
 
 
-def _manager(problem: Problem, settings: EstimatorParams) -> DataManager:
+def _manager(problem: Problem, params: EstimatorParams) -> DataManager:
     return DataManager(
         problem.frame,
         None,
         problem.descriptions,
-        settings.nan_threshold,
-        highC_cat_threshold=settings.levels_threshold,
-        task=settings.kind,
+        params.nan_threshold,
+        highC_cat_threshold=params.levels_threshold,
+        task=params.kind,
     )
 
 

@@ -39,11 +39,11 @@ _MIN_SUBSAMPLE_ROWS = 20_000
 
 
 def fit_again(
-    settings: EstimatorParams, record: SearchResult, old: Fitted | None, given: FitArguments
+    params: EstimatorParams, record: SearchResult, old: Fitted | None, given: FitArguments
 ) -> tuple[SearchResult, Fitted]:
     """Return the refitted model. `old` is None if the model was loaded with fitted=False."""
     with SigtermAsInterrupt(), embedding_cache.kept() as scratch:
-        record, fitted = _fit_again(settings, record, given, scratch)
+        record, fitted = _fit_again(params, record, given, scratch)
     model = fitted.model
     if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
         blend = replace(model.blend, class_scales=old.model.blend.class_scales, is_set_by_hand=True)
@@ -56,7 +56,7 @@ def _labels(fitted: Fitted) -> list[Any]:
 
 
 def _fit_again(
-    settings: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
+    params: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
 ) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
     time_profiles = [p for p in record.manager._profiles if task and p.name == task.time_column]
@@ -71,27 +71,27 @@ def _fit_again(
         y=y,
         time_column=time_profiles[0].label if time_profiles else None,
     )
-    problem = Problem.read(given, settings.kind, time_profiles[0].style if time_profiles else None)
+    problem = Problem.read(given, params.kind, time_profiles[0].style if time_profiles else None)
     if task and time_profiles:
         problem = replace(problem, gap=task.gap)
     problem, structure = with_structure(problem, record.manager._profiles)
-    problem, metric = with_task(problem, record.manager, settings, task, structure.hidden_entity)
-    frame, target, seed = problem.frame, problem.target, settings.seed
+    problem, metric = with_task(problem, record.manager, params, task, structure.hidden_entity)
+    frame, target, seed = problem.frame, problem.target, params.seed
     if target.task.monotonic != (task.monotonic if task else {}):
         raise ValueError(
             "monotonic_cst, or the pos_label that it is about, has changed since the workflows "
             "were chosen. Call fit."
         )
-    check_same_orders(record.manager, frame, settings.monotonic)
+    check_same_orders(record.manager, frame, params.monotonic)
     schema = old_schema.relearn(frame)
     # Row positions belong to the table that they were written for.
-    cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None
+    cv = params.cv if isinstance(params.cv, Integral) or hasattr(params.cv, "split") else None
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, plan.cuts, structure.series)
     check_constraints_against_data(table, target)
     job = SharedData(table, tuple(schema.groups), target, (*plan.cuts, *plan.extra), seed, scratch)
-    trainer = Trainer(job, Scoring(plan, metric), settings.limits.cores)
+    trainer = Trainer(job, Scoring(plan, metric), params.limits.cores)
     on_all_rows = plan.leaves_out_some_of(len(frame))
     chosen = []
     for number, (weight, n_fold_models) in record.members.items():
@@ -99,7 +99,7 @@ def _fit_again(
         models = list(trial.models.values())
         if on_all_rows:
             models = [trainer.fit(trial, None).model]
-        elif math.isfinite(settings.one_row_seconds):
+        elif math.isfinite(params.one_row_seconds):
             models = models[:n_fold_models]
         chosen.append(Chosen(trial, weight, models))
     assembly = Assembly([member.trial for member in chosen], plan, table, schema, metric)
@@ -109,7 +109,7 @@ def _fit_again(
         for at in range(len(plan), len(plan) + len(plan.extra))
         if (predicted := trainer.on_extra_fold(member.trial, at)) is not None
     }
-    model, evidence, out_of_fold, validated = assembly.finish(chosen, settings, extra=extra)
+    model, evidence, out_of_fold, validated = assembly.finish(chosen, params, extra=extra)
     evidence = replace(evidence, situations=score_situations(validated, metric, problem, structure))
     best = next((m.trial for m in chosen if m.trial.number == record.best), None)
     if best is None:

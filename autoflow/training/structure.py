@@ -102,7 +102,7 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
 
 
 def with_ids_reread(
-    problem: Problem, manager: DataManager, structure: Structure, settings: EstimatorParams
+    problem: Problem, manager: DataManager, structure: Structure, params: EstimatorParams
 ) -> tuple[Problem, DataManager]:
     """Return a manager that reads no id as a quantity, and the problem, which names those ids.
 
@@ -118,9 +118,9 @@ def with_ids_reread(
     ]
     if not ids:
         return problem, manager
-    description = HDL_Constructor(settings.space)._description()
+    description = HDL_Constructor(params.space)._description()
     tails = {tail for edge in parse_space(description).edges for tail in edge.tails}
-    named = set(re.findall(r"\w+", repr([*description.values(), settings.monotonic])))
+    named = set(re.findall(r"\w+", repr([*description.values(), params.monotonic])))
     described = {label for labels in problem.descriptions.values() for label in labels}
     categories: dict[Hashable, str] = {}
     set_aside: dict[Hashable, str] = {}

@@ -20,7 +20,7 @@ from autoflow.training.params import EstimatorParams
 def with_task(
     problem: Problem,
     manager: DataManager,
-    settings: EstimatorParams,
+    params: EstimatorParams,
     earlier: Task | None = None,
     entity: Hashable = None,
 ) -> tuple[Problem, Metric]:
@@ -29,12 +29,12 @@ def with_task(
     `earlier` is the task of the model that is being refitted. `entity` is the label of the
     column whose values may be new at predict.
     """
-    target, pos_label = problem.target, settings.pos_label
+    target, pos_label = problem.target, params.pos_label
     # A model of release 0.2 keeps its constraints and its threshold about the second class.
     is_from_old_release = earlier and earlier.n_classes == 2 and earlier.pos_label_index is None
-    keeps_old_meaning = is_from_old_release and settings.costs is None
+    keeps_old_meaning = is_from_old_release and params.costs is None
     scored = scored_label(target.task, pos_label) if keeps_old_meaning else pos_label
-    metric = Metric(settings.metric, target, problem.frame, scored)
+    metric = Metric(params.metric, target, problem.frame, scored)
     schema_names = {profile.label: profile.name for profile in manager._profiles}
 
     def schema_name(label: Hashable) -> str:
@@ -42,7 +42,7 @@ def with_task(
 
     constraints = {
         schema_name(find_label(problem.frame, column, "monotonic_cst")): sign
-        for column, sign in read_constraints(settings.monotonic).items()
+        for column, sign in read_constraints(params.monotonic).items()
     }
     task = build_task(
         target,
@@ -50,7 +50,7 @@ def with_task(
         time_column=None if target.times is None else schema_name(problem.time_column),
         pos_label=None if keeps_old_meaning else pos_label,
         monotonic_cst=constraints,
-        costs=settings.costs,
+        costs=params.costs,
         gap=0.0 if target.times is None else target.validation.gap,
         entity_column=None if entity is None else schema_name(entity),
     )

@@ -16,10 +16,10 @@ from autoflow.records import ComponentState, SavedAsCatalogueEntry, SavedAsCompo
 from autoflow.saving.pickles import PickledAsData
 
 STEP, SPLIT, ROUTE, LEARNER, TARGET_STEP = "step", "split", "route", "learner", "target step"
-# A user's class: the edge that it stands on decides what it is.
+# This is the role of a user's class. The edge that it stands on decides what it is.
 USER = "foreign"
 
-# Kinds of learner, which `_for` and `_default_for` accept beside learners' names.
+# These are the families of learners, which `_for` and `_default_for` accept beside learners' names.
 BOOSTING, FORESTS, DENSE = "boosting", "forests", "dense"
 # A learner of this family forecasts each series from its own past, and so needs no training.
 LOCAL = "local"
@@ -32,12 +32,14 @@ def everything(kind: str, profile: Profile | None) -> bool:
 
 
 def pasts(kind: str, profile: Profile | None) -> bool:
-    """Only a step that takes exactly this is given the pasts of series. They pass all others by."""
+    """Select the pasts of series. They bypass every step that does not take exactly this."""
     return kind == PAST
 
 
 @dataclass(frozen=True, eq=False)
 class Component(SavedAsCatalogueEntry):
+    """An entry of the catalogue: what the space and the search know of a step or a learner."""
+
     name: str
     role: str
     factory: Any
@@ -46,27 +48,28 @@ class Component(SavedAsCatalogueEntry):
     title: str = ""
     # What it keeps of single training rows once it is fitted, if anything. The report says so.
     holds_rows: str = ""
-    # Steps: the columns that it works on (the rest pass through), and what becomes of them.
+    # A step works on the columns that `takes` selects, and the rest pass through. `emits` is the
+    # kind of its output, and `keeps_input` says whether its input passes through as well.
     takes: Callable[[str, Profile | None], bool] = everything
     emits: str | None = None
-    fills_gaps: bool = False
+    imputes_missing: bool = False
     keeps_input: bool = False
     reads_target: bool = False
-    # Learners.
+    # These say what a learner is and takes. `accepts_gaps`, a saved name, is about missing values.
     family: str = ""
     accepts_gaps: bool = False
     accepts_native: bool = False
     accepts_sparse: bool = False
-    # The parameter that buys accuracy with time, and the power of it that the time goes with.
-    effort: tuple[str, int] | None = None
-    # A step: a constrained column leaves it in the same order, and feeds nothing else. A learner
-    # or a target step: it can promise the task's monotonic constraints.
+    # This names the parameter that trades time for accuracy. Time grows as its value to this power.
+    cost_parameter: tuple[str, int] | None = None
+    # Whether it honours monotonic constraints. For a step, that means that a constrained column
+    # keeps the order of its values, and feeds no other column.
     keeps_order: bool = False
     # Whether it has an ONNX form.
     portable: bool = True
     # Whether it works only with a time column.
     needs_time: bool = False
-    # A target step: whether it serves classifiers too.
+    # Whether a step on the target serves classifiers too.
     takes_classes: bool = False
     # A learner's parameters that have no effect unless native categories reach it.
     native_only: tuple[str, ...] = ()
@@ -99,7 +102,7 @@ class Algorithm(PickledAsData, SavedAsComponent, BaseEstimator):
     # The attributes that it learns, each with its meaning, beside those of its base classes. With
     # its catalogue name and its parameters they are all that is saved, so they hold only data.
     learnt: ClassVar[Mapping[str, str]] = {}
-    # Set on a step before it learns: when, on the monotonic clock, a slow one should make do.
+    # A slow step should settle for less work by this time, on the monotonic clock.
     deadline = math.inf
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -113,7 +116,7 @@ class Algorithm(PickledAsData, SavedAsComponent, BaseEstimator):
         """Fetch what it needs, before a search's time counts. Raise ValueError if that fails."""
 
     def setup_seconds(self, profiles: Sequence[Profile]) -> float:
-        """About how long it takes on one core for these columns, once for all folds."""
+        """Estimate the seconds of one core that these columns cost once, for all folds together."""
         return 0.0
 
     def has_learnt(self) -> bool:

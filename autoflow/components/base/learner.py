@@ -1,4 +1,4 @@
-"""What all built-in learners share."""
+"""The base class of learners, and the values that they are given."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from autoflow.task.task import Task
 
 
 class Rows(NamedTuple):
-    """Every class of a training target has at least one row."""
+    """A learner's input: `X` of shape (rows, columns), and the target.
+
+    In training rows, every class has at least one row.
+    """
 
     X: np.ndarray
     target: Target
@@ -35,7 +38,10 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class FitBudget:
-    """A learner that works in rounds stops at `deadline`, on the monotonic clock."""
+    """The seed, threads and time of one fit.
+
+    A learner that works in rounds stops at `deadline`, on the monotonic clock.
+    """
 
     seed: int = 0
     threads: int = 1
@@ -44,6 +50,7 @@ class FitBudget:
     learner_seconds: float = math.inf
 
     def from_now(self) -> FitBudget:
+        """Return the budget of a learner that starts now."""
         return replace(self, deadline=min(self.deadline, time.monotonic() + self.learner_seconds))
 
     @property
@@ -52,12 +59,14 @@ class FitBudget:
 
 
 class Learner(Algorithm):
+    """A built-in model, which stands at the end of a workflow."""
+
     component: ClassVar[Component]
     # The parameter that counts rounds. While it is None, early stopping on a holdout finds it.
     rounds_parameter: ClassVar[str] = ""
-    # If it is best within so many rounds, it only overfits from then on, however long it is given.
+    # If its best round is among the first so many, a longer training would only overfit.
     early_rounds: ClassVar[int] = 0
-    # What it trains in. Single precision spares it a copy of twice the size.
+    # This is the dtype of its training matrix. Single precision halves the memory.
     precision: ClassVar[type] = float
 
     @property
@@ -68,12 +77,12 @@ class Learner(Algorithm):
         """Whether it can minimise this loss. If not, it is given squared error in its place."""
         return isinstance(loss, SquaredError | LogLoss)
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        """Gets a holdout if it `stops_early`, and then sets `rounds_`."""
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        """Fit on `train`. A learner that `stops_early` gets a holdout, and sets `rounds_`."""
         raise NotImplementedError
 
     def infer(self, X: np.ndarray) -> np.ndarray:
-        """A column of probabilities for each class, or one column of numbers."""
+        """Predict probabilities of shape (rows, classes), or numbers of shape (rows, 1)."""
         raise NotImplementedError
 
     def _parameters_but(self, *names: str) -> dict[str, Any]:
@@ -81,19 +90,19 @@ class Learner(Algorithm):
 
 
 def as_columns(predicted: np.ndarray, task: Task) -> np.ndarray:
-    """From `n_outputs` columns: of two classes, only the second's probability is given."""
+    """Widen a two-class prediction of shape (rows, 1) to (rows, 2). Others stay as they are."""
     return predicted if predicted.shape[1] == task.width else np.hstack([1 - predicted, predicted])
 
 
 def relative_weights(target: Target) -> np.ndarray | None:
-    """Weights of mean 1, so that their unit does not change how strong a penalty is."""
+    """Return the weights scaled to mean 1, so that their unit does not affect a penalty."""
     return None if target.weights is None else target.weights / target.weights.mean()
 
 
 @record("link")
 @dataclass(frozen=True, eq=False)
 class Link:
-    """Between the target and a learner's raw scores, which are the same in any unit."""
+    """Maps between the target and a learner's raw scores, which do not depend on its unit."""
 
     task: Task
     center: float = 0.0
@@ -105,11 +114,11 @@ class Link:
         return cls(Task(task.classes, task.loss), *task.loss.units(target.values))
 
     def labels(self, target: Target) -> np.ndarray:
-        """What to learn: the classes' positions, or the numbers in standard units."""
+        """Return what to learn: the classes' positions, or the standardised numbers."""
         return self.task.pick(target.values, (target.values - self.center) / self.scale)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        """Predictions from a matrix of scores."""
+        """Turn scores of shape (rows, outputs) into predictions."""
         predicted = self.task.from_scores(scores)
         return predicted if self.task.n_classes else predicted * self.scale + self.center
 
@@ -117,7 +126,7 @@ class Link:
 @record("range")
 @dataclass(frozen=True, eq=False)
 class Range:
-    """Holds a smooth learner's input near what it learnt from, so that its output stays finite."""
+    """Clips a learner's input to near its training range, so that its output stays finite."""
 
     low: np.ndarray
     high: np.ndarray
@@ -140,7 +149,7 @@ class Range:
         return np.minimum(np.maximum(np.where(np.isnan(X), 0.0, X), self.low), self.high)
 
     def for_training(self, X: np.ndarray, dtype: type = float) -> np.ndarray:
-        """The same values, with no copy but the result."""
+        """Clip like a call, but with no temporary copy of `X`."""
         bounded: np.ndarray = np.clip(X, self.low, self.high, out=np.empty(X.shape, dtype))
         np.copyto(bounded, np.clip(0, self.low, self.high), where=np.isnan(bounded))
         return bounded

@@ -1,4 +1,4 @@
-"""What all built-in steps share: they work on some columns and pass the others through."""
+"""The base classes of steps, which work on some columns and pass the others through."""
 
 from __future__ import annotations
 
@@ -39,12 +39,15 @@ def numbers(kind: str, profile: Profile | None) -> bool:
 
 
 def own_numbers(kind: str, profile: Profile | None) -> bool:
-    """Numbers from the user's table, as opposed to encodings of something else."""
+    """Whether a column holds the user's own numbers, and not an encoding of something else."""
     return kind == NUMBER and profile is not None and profile.cardinality > 2
 
 
 class TableStep(TransformerMixin, Algorithm):
-    """Workflows call `learn` and `apply` on tables; `fit` and `transform` take DataFrames."""
+    """A transformer of tables.
+
+    Workflows call `learn` and `apply` on a `Table`. Users call `fit` and `transform` on DataFrames.
+    """
 
     component: ClassVar[Component]
     learnt = {
@@ -99,10 +102,11 @@ class TableStep(TransformerMixin, Algorithm):
         raise NotImplementedError
 
     def _changed(self, column: Column) -> Column:
-        """The same column of the user's, with other values."""
+        """Describe a column that still stands for `column`, with other values."""
         return column._replace(lineage=digest(self._stamp, column.lineage))
 
     def _made(self, name: str, *parents: Column) -> Column:
+        """Describe a new column that is computed from `parents`."""
         sources = tuple(dict.fromkeys(source for parent in parents for source in parent.sources))
         return Column(name, digest(self._stamp, name, [p.lineage for p in parents[:2]]), sources)
 
@@ -115,7 +119,7 @@ class TableStep(TransformerMixin, Algorithm):
 
 
 class NumberStep(TableStep):
-    """Turns one matrix of numbers into another."""
+    """A step that turns one matrix of numbers into another."""
 
     learnt = {"columns_": "the columns that it makes"}
 

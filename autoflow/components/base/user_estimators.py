@@ -136,7 +136,7 @@ class UserStep:
         return concatenate([table.select(self.passed), self._read(frame)], table.rows)
 
     def _calls(self, given: pd.DataFrame) -> list[tuple[Any, Any]]:
-        """Pair each estimator with its input. Vectorisers get "" for a missing value."""
+        """Pair each estimator with its input. Vectorizers get "" for missing values."""
         if self.copies is None:
             return [(self.estimator, given)]
         columns = (own.fillna("") if own.dtype.kind == "O" else own for _, own in given.items())
@@ -228,8 +228,8 @@ class UserLearner:
     precision = float
     takes = Learner.takes
 
-    def learn(self, train: Rows, holdout: Rows | None, effort: FitBudget) -> None:
-        blank = prepared(self.estimator, effort.seed, effort.threads)
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        blank = prepared(self.estimator, budget.seed, budget.threads)
         self.task = Link.of(train.target).task
         options = {}
         if train.target.weights is not None:
@@ -238,7 +238,7 @@ class UserLearner:
             else:
                 # Drawing rows by their weight comes to the same, for a learner that takes none.
                 shares = train.target.weights / train.target.weights.sum()
-                drawn = np.random.default_rng(effort.seed).choice(
+                drawn = np.random.default_rng(budget.seed).choice(
                     len(shares), len(shares), p=shares
                 )
                 train = train.take(np.append(drawn, train.target.firsts()))

@@ -74,7 +74,7 @@ class LabelEncoder(CategoryStep):
     title="0/1 for each category",
     takes=categories,
     emits=UNIT,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"min_count": loguniform(1, 20)},
 )
 class OneHotEncoder(CategoryStep):
@@ -198,7 +198,7 @@ def count_lookup(block: Block) -> Lookup:
     title="category's frequency",
     takes=categories,
     emits=NUMBER,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"log": choice(False, True)},
 )
 class CountEncoder(CategoryStep):

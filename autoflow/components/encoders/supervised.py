@@ -20,7 +20,7 @@ from autoflow.task.target import Target
 
 # Means that differ by less, beside their size or beside 1, would look alike to a learner.
 _FINEST = 1e-3
-SUPERVISED = {"takes": categories, "fills_gaps": True, "reads_target": True}
+SUPERVISED = {"takes": categories, "imputes_missing": True, "reads_target": True}
 
 
 def _coarse_labels(target: Target, block: Block) -> np.ndarray:

@@ -65,7 +65,7 @@ class CodesAsCategories(CategoryStep):
     takes=categories,
     emits=STRING,
     keeps_input=True,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"max_pairs": loguniform(6, 66)},
 )
 class CategoryPairs(CategoryStep):

@@ -79,7 +79,7 @@ class _Imputer(TableStep):
     STEP,
     title="fill missing categories",
     takes=may_have_missing,
-    fills_gaps=True,
+    imputes_missing=True,
     keeps_order=True,
     space={"strategy": choice("constant", "most_frequent")},
 )
@@ -129,7 +129,7 @@ class FillCategories(_Imputer):
     STEP,
     title="fill missing numbers",
     takes=numbers,
-    fills_gaps=True,
+    imputes_missing=True,
     keeps_order=True,
     space={"strategy": choice("median", "mean", "constant"), **_INDICATOR_SPACE},
 )
@@ -152,7 +152,7 @@ class FillNumbers(_Imputer):
     title="fill from similar rows",
     holds_rows="the numbers of training rows",
     takes=numbers,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"n_neighbors": loguniform(1, 30), **_INDICATOR_SPACE},
 )
 class FillFromNeighbours(_Imputer):

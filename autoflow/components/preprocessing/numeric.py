@@ -47,7 +47,7 @@ def relevance(values: np.ndarray, target: Target, seed: int) -> np.ndarray:
     title="smooth curves",
     takes=own_numbers,
     emits=UNIT,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"n_knots": loguniform(3, 16), "degree": choice(1, 2, 3)},
 )
 class Splines(NumberStep):
@@ -128,7 +128,7 @@ class Splines(NumberStep):
     title="principal components",
     takes=numbers,
     emits=NUMBER,
-    fills_gaps=True,
+    imputes_missing=True,
     space={"n_components": loguniform(2, 64), "whiten": choice(False, True)},
 )
 class PrincipalComponents(NumberStep):

@@ -25,7 +25,7 @@ from autoflow.manager.table import MISSING, NUMBER, SPARSE, UNIT, Block, Table
 from autoflow.records import record
 from autoflow.task.target import Target
 
-TEXT_STEP = {"takes": categories, "fills_gaps": True}
+TEXT_STEP = {"takes": categories, "imputes_missing": True}
 MISSING_TEXT = "<missing>"
 _BATCH_SIZE = 500
 _MAX_CACHED_STRINGS = 500

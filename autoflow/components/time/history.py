@@ -16,7 +16,7 @@ from autoflow.components.time.dates import dates
 from autoflow.manager.table import NUMBER, Block, Table
 from autoflow.task.target import Target
 
-FROM_THE_PAST = {"emits": NUMBER, "fills_gaps": True, "reads_target": True, "needs_time": True}
+FROM_THE_PAST = {"emits": NUMBER, "imputes_missing": True, "reads_target": True, "needs_time": True}
 _PERIODS = 120
 _MAX_CLASSES = 4
 _DAY = 86_400

@@ -63,7 +63,7 @@ def with_training_scaled(
     Return the changed trial with the factor that the parameter's range allowed, or None if the
     space searches no such parameter.
     """
-    parameter, power = trial.component.effort or ("", 1)
+    parameter, power = trial.component.cost_parameter or ("", 1)
     name = f"{trial.learner}: {parameter}"
     answer = trial.answers.get(name)
     if not answer or not answer.value or answer.parameter.type not in _CONTINUOUS_TYPES:

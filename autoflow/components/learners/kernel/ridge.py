@@ -276,7 +276,7 @@ class KernelRidge(Kernel):
     title="self-tuning kernel ridge",
     holds_rows="training rows, as encoded numbers, and what it learnt of their targets",
     family=DENSE,
-    effort=("steps", 1),
+    cost_parameter=("steps", 1),
     space={
         "kernel": choice("laplace", "matern"),
         "metric": choice("diagonal", "full"),

@@ -145,7 +145,7 @@ _ROWS_TO_PRECONDITION = 2_500
     family=DENSE,
     accepts_gaps=True,
     accepts_native=True,
-    effort=("length", 1),
+    cost_parameter=("length", 1),
     space={
         "length": loguniform(0.3, 30.0),
         "width": choice(64, 96, 128),

@@ -37,7 +37,7 @@ BOOSTER = {
     "accepts_gaps": True,
     "accepts_native": True,
     "keeps_order": True,
-    "effort": ("learning_rate", -1),
+    "cost_parameter": ("learning_rate", -1),
 }
 MAX_ROUNDS = 3_000
 # A round cannot be interrupted, so rows are subsampled if too few rounds would fit in the time.
