@@ -148,6 +148,8 @@ def features(root: Path, name: str, python: str | None, cap: float) -> dict[str,
             ).stdout
         except subprocess.TimeoutExpired:
             return result | {"featuretools_seconds": cap, "stopped": True}
+        except subprocess.CalledProcessError:
+            return result | {"featuretools_failed": True}
         theirs = pd.read_csv(output)
     result |= {"featuretools_seconds": float(printed), "featuretools_features": theirs.shape[1]}
     return result | _agreement(same, theirs)

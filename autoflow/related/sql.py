@@ -75,7 +75,8 @@ class _Query:
         if slides:
             # A main row is sorted just before its cut-off, so that its frame ends there.
             just_before = "nextafter(cutoff::DOUBLE, '-infinity'::DOUBLE)"
-            both = f"SELECT *, {just_before} AS time FROM {owners} UNION ALL BY NAME SELECT * FROM {rows}"
+            main_rows = f"SELECT *, {just_before} AS time FROM {owners}"
+            both = f"{main_rows} UNION ALL BY NAME SELECT * FROM {rows}"
             query = _select(columns, f"FROM ({both})", "QUALIFY row IS NOT NULL")
         else:
             conditions = [f"{owners}.key_{at} = {rows}.key_{at}" for at in range(len(keys))]
