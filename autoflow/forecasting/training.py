@@ -54,6 +54,9 @@ _TRIAL_SHARE, _REFIT_OVERRUN = 0.3, 1.4
 # A member must lower the error by this share, and by that for each time limit that it would add
 # to one forecast of all series.
 _PRICE_OF_A_MEMBER, _PRICE_OF_TIME = 0.0005, 0.04
+# One forecast of all series may take the members this many core seconds, or this share of the
+# time limit if that is more.
+_FORECAST_SECONDS, _FORECAST_SHARE = 30.0, 0.25
 # Seconds to choose the members and calibrate the quantiles, at least and for each scored row.
 _ASSEMBLY_SECONDS = (0.6, 3e-5, 4e-8)
 
@@ -237,18 +240,26 @@ def _choose(
         columns, objective, most, _PRICE_OF_A_MEMBER + _PRICE_OF_TIME * shares, settings.seed
     )
     weights = {trials[at]: found[at] for at in np.argsort(-found, kind="stable") if found[at]}
-    left = limits.time - search.executor.now()
-    while len(weights) > 1:
-        costs = {trial: budget.refit_seconds(state, trial) for trial in weights}
-        if sum(trial.one_row_time for trial in weights) > settings.one_row_seconds:
-            costs = {trial: trial.one_row_time for trial in weights}
-        elif (
-            sum(costs.values()) <= left * state.context.workers
-            or np.count_nonzero(list(costs.values())) < 2
-        ):
-            break
+    while len(weights) > 1 and (costs := _costs_over_limit(weights, search, settings, rows)):
         del weights[max(weights, key=lambda trial: costs[trial] / weights[trial])]
     return {trial: float(weight / sum(weights.values())) for trial, weight in weights.items()}
+
+
+def _costs_over_limit(
+    members: Iterable[Trial], search: Search, settings: EstimatorParams, rows: int
+) -> dict[Trial, float]:
+    """Return each member's part in the first limit that they exceed together, if there is one."""
+    limits, state = settings.limits, search.state
+    one_series = {trial: trial.one_row_time for trial in members}
+    if sum(one_series.values()) > settings.one_row_seconds:
+        return one_series
+    all_series = {trial: trial.time_per_row * rows for trial in members}
+    if sum(all_series.values()) > max(_FORECAST_SECONDS, _FORECAST_SHARE * limits.time):
+        return all_series
+    refits = {trial: budget.refit_seconds(state, trial) for trial in members}
+    left = (limits.time - search.executor.now()) * state.context.workers
+    has_several = np.count_nonzero(list(refits.values())) > 1
+    return refits if has_several and sum(refits.values()) > left else {}
 
 
 def _start_refits(members: Iterable[Trial], search: Search, limits: Limits) -> None:
