@@ -29,12 +29,12 @@ class Pretrained(NamedTuple):
 
 # The more accurate is first.
 PRETRAINED = {
-    "amazon/chronos-2": Pretrained("915ec4364a8c2ad819c5cbfaf17fb092943969b0", 0.006),
-    "amazon/chronos-bolt-small": Pretrained("a910a04544e1ca518777f0ebc30f0ca2a0ea08bb", 0.0015),
+    "amazon/chronos-2": Pretrained("915ec4364a8c2ad819c5cbfaf17fb092943969b0", 0.0055),
+    "amazon/chronos-bolt-small": Pretrained("a910a04544e1ca518777f0ebc30f0ca2a0ea08bb", 0.0012),
 }
 _FILES = ("config.json", "model.safetensors")
 _PATCH, _CONTEXT, _BATCH = 16, 512, 32
-_LOADING_SECONDS = 8.0
+_LOADING_SECONDS = 11.0
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LOADING = threading.Lock()
 
