@@ -315,3 +315,15 @@ def test_the_command_line(tmp_path, monkeypatch):
     assert scores.flag.roc_auc == pytest.approx(roc_auc_score(NEW.flag[:60], predicted.flag_yes))
     run("explain model new.csv --reasons 1 --output reasons.csv")
     assert pd.read_csv("reasons.csv").target.tolist() == ["flag"] * 60 + ["late"] * 60
+
+
+def test_an_entity_is_warned_of_only_for_the_targets_that_depend_on_it():
+    random = np.random.default_rng(0)
+    patient = np.arange(240) // 4
+    own_level = random.normal(size=60)[patient]
+    y = pd.DataFrame({"level": own_level, "twice": 2 * own_level, "other": TRAIN.a + TRAIN.b})
+    X = TRAIN[["a"]].assign(patient_id=[f"p{number}" for number in patient])
+    with pytest.warns(LeakWarning) as caught:
+        quick({"cat->num": "encode.one_hot", "num->target": "linear"}, regression=True).fit(X, y)
+    named = {str(w.message).split("'")[1] for w in caught if "groups=" in str(w.message)}
+    assert named == {"level", "twice"}

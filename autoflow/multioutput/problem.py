@@ -147,6 +147,9 @@ class Problems:
                 )
             own_plan = FoldPlan(tuple(cuts.values()))
             each.append(TargetProblem(own, metric, known, tuple(cuts), own_plan))
+        if structure.entity:
+            # It was measured on the joint target, so no single one is to be warned of it.
+            structure = replace(structure, entity=structure.entity._replace(correlation=0.0))
         return cls(joint, plan, tuple(each), structure)
 
     @property

@@ -52,9 +52,9 @@ def write_report(
     are_drawn = new is None or not new.are_typical
     rows = drawn_rows(parts.schema, first._searched.summary) if are_drawn else new.table  # type: ignore[union-attr]
     held = (facts.held_rows(own, fitted) for own, fitted in zip(record.each, parts.each))
-    checks = (
-        checks_run(own, m, rows) for own, m, (rows, _) in zip(record.each, parts.models, found)
-    )
+    checks = checks_run(record.each[0], parts.models[0], found[0][0])
+    if unchecked := sum(not (own.leaks and own.leaks.strengths) for own in record.each):
+        checks.append(f"The last {unchecked} of the targets were not checked for leaks.")
     html = page.template("targets.html").render(
         names=list(map(str, record.names)),
         model_id=parts.model_id,
@@ -65,7 +65,7 @@ def write_report(
         effects=_effects(parts, rows, first._threads),
         effects_are_drawn=are_drawn,
         warnings=_warnings(record, parts, found),
-        checks=list(dict.fromkeys(line for own in checks for line in own))[:8],
+        checks=checks,
         held_rows=pd.concat(held).drop(columns="in").drop_duplicates(),
         drift=tables.drift_table(new.drift) if new and new.drift is not None else None,
         columns=tables.column_table(record.each[0]),

@@ -189,9 +189,10 @@ def refit_targets(
         )
         for state, before in zip(trials.states, record.each)
     ]
-    finished = Assembly(problems, schema, table, settings.seed).finish(
-        chosen, _by_target(refits, len(chosen)), settings.most_members
-    )
+    with noting_warnings([]):
+        finished = Assembly(problems, schema, table, settings.seed).finish(
+            chosen, _by_target(refits, len(chosen)), settings.most_members
+        )
     if old:
         finished = [(_with_threshold(own, was), e) for (own, e), was in zip(finished, old.each)]
     each = (
