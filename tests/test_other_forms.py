@@ -138,7 +138,7 @@ def test_a_far_code_is_a_missing_value(codes, dtype):
 @pytest.mark.parametrize(
     "values",
     [
-        *([99, 99, *AGES], [999, *AGES], [9999, 9999, 3000, *AGES]),
+        *([99, 99, *AGES], [999, *AGES], [999_999_999, *AGES], [9999, 9999, 3000, *AGES]),
         *([-999, *range(-900, 900, 20)], [-99, *range(0, 5_000, 50)], [9, 19, 49, 99, 999] * 9),
     ],
 )

@@ -32,8 +32,8 @@ def find_missing_codes(numbers: np.ndarray) -> tuple[float, ...]:
     found: set[float] = set()
     for code, count in zip(*np.unique(numbers[is_code], return_counts=True)):
         if code > 0:
-            # Once, 99 or 999 may well be the largest value of a long tail.
-            is_usual = (count > 1 or code >= 9999) and not end_in_nine
+            # Once, 99 or 999 may well be the end of a long tail, and 999999999 an outlier.
+            is_usual = (count > 1 or 9997 <= code <= 9_999_999) and not end_in_nine
             is_code_here = is_usual and code > max(most + _MIN_DISTANCE * spread, 2 * most)
         else:
             # Once, -99 may be a refund. If it repeats, a shorter distance will do.
