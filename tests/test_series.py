@@ -85,6 +85,13 @@ def test_daylight_saving(last, freq):
         assert not np.isnan(history.panel.values[:897]).any()
 
 
+def test_the_calendar_keeps_the_zone_of_the_fit():
+    frame = noise(pd.date_range("2024-07-01", periods=48, freq="h", tz="Asia/Tokyo"))
+    history = read_history(frame.assign(t=frame.t.dt.tz_convert("UTC")), read(frame).layout)
+    rows = ForecastRows.ahead(history, history.panel.histories.stop)
+    assert rows.frame().t.dt.hour.tolist() == [0, 1, 2]
+
+
 def test_text_periods_and_whole_numbers():
     months = pd.period_range("2020-01", periods=15, freq="M")
     assert next_times(read(noise(months[:12]))) == months[12:].tolist()

@@ -26,6 +26,7 @@ from autoflow.forecasting.layout import (
 from autoflow.forecasting.seasons import find_seasons
 from autoflow.manager.codebook import factorize
 from autoflow.manager.data_manager import check_not_empty
+from autoflow.manager.dates import zone_name
 from autoflow.manager.frames import as_frame
 from autoflow.related.ranges import Ranges
 
@@ -108,7 +109,8 @@ def learn_history(
     rows = _Rows.read(frame, columns)
     columns = replace(columns, covariates=find_covariates(frame, columns, known, rows.series))
     found = rows.frequency(frequency)
-    layout = Layout(columns, found, found.alias(rows.times[rows.time[0]]), (), horizon, 1)
+    alias, zone = found.alias(rows.times[rows.time[0]]), getattr(rows.times, "tz", None)
+    layout = Layout(columns, found, alias, (), horizon, 1, zone and zone_name(zone))
     history = _on_grid(frame, rows, layout)
     panel = history.panel
     if np.isnan(panel.values).all():

@@ -65,6 +65,8 @@ class Layout:
     seasons: tuple[int, ...]
     horizon: int
     context_length: int
+    # The zone whose clock the calendar is read from, if the times had one.
+    zone: str | None = None
 
     def check_saved(self) -> None:
         sizes = (*self.seasons, self.horizon, self.context_length)

@@ -67,7 +67,9 @@ class ForecastRows:
         history, columns, slots = self.history, self.history.layout.columns, self.pasts.target_slots
         frame = pd.DataFrame(index=range(len(self)))
         if history.layout.frequency.is_dated:
-            frame[columns.time] = wall_clock(history.times(self.series, slots))
+            times = pd.DatetimeIndex(history.times(self.series, slots))
+            zone = history.layout.zone if times.tz else None
+            frame[columns.time] = wall_clock(times.tz_convert(zone) if zone else times)
         for label in columns.keys:
             frame[label] = history.series[label].array.take(self.series)
         for covariate in columns.covariates:
