@@ -21,7 +21,9 @@ from autoflow.task.task import Task
 from autoflow.workflow.final_estimator import FinalEstimator, Sample
 
 # A quantile is not moved by cutting off the scaled target. A mean is, so it is cut further out.
-_LIMIT_FOR_QUANTILES, _LIMIT_FOR_MEANS = 30.0, 200.0
+_LIMIT_FOR_QUANTILES, _LIMIT_FOR_MEANS = 30.0, 50.0
+# A scale that rests on fewer values than this is unsure, and its row counts for much less.
+_ENOUGH_VALUES = 14
 # No row weighs more than this quantile of the weights, or a few large series would be all.
 _HEAVIEST = 0.99
 # A few negative values, such as returns, do not show that other series may turn negative.
@@ -114,6 +116,8 @@ class SeriesEstimator:
         else:
             scaled, limit = rows.scaling.transform(y, rows), _LIMIT_FOR_QUANTILES
         weights = weights * _cost_of_a_unit(target, center[:, 0], unit[:, 0])
+        sureness = np.minimum(rows.statistics().count() / _ENOUGH_VALUES, 1)[rows.origin]
+        weights = weights * sureness ** (4 if loss.is_mean else 2)
         is_kept = (weights > 0) & ~(rows.is_backtest & is_training)
         if not is_kept.any():
             is_kept, weights, scaled = ~is_kept, np.ones(len(y)), np.zeros_like(y)
