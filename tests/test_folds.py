@@ -74,7 +74,7 @@ def test_folds_that_cannot_run_forward_are_refused():
         plan(100, times=times % 2)
     with pytest.raises(ValueError, match="leave groups out"):
         plan(100, times=times, groups=np.zeros(100, int))
-    with pytest.raises(ValueError, match="Shorten gap"):
+    with pytest.raises(ValueError, match="fit with a shorter gap"):
         plan(100, times=times, gap=90.0)
 
 

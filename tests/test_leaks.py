@@ -130,3 +130,20 @@ def test_a_lag_is_no_leak_but_a_copy_is(shops):
     assert not alarms(table, y, time_column="week")
     (alarm,) = alarms(table.assign(tax=0.2 * y), y, time_column="week")
     assert "'tax'" in alarm and "R² of" in alarm
+
+
+def test_the_lag_of_a_state_that_seldom_changes_is_no_leak():
+    months, states = np.arange(9), np.zeros((60, 9), bool)
+    states[:30] = True
+    states[25:35] ^= months > 1
+    table = pd.DataFrame({"customer": np.arange(60).repeat(8), "month": np.tile(months[1:], 60)})
+    y = states[:, 1:].ravel()
+    assert not alarms(table.assign(before=states[:, :-1].ravel() * 1.0), y, time_column="month")
+    for leak in (y, states[:, -1].repeat(8)):
+        (alarm,) = alarms(table.assign(after=leak * 1.0), y, time_column="month")
+        assert "'after'" in alarm
+
+
+def test_a_class_of_one_row_does_not_weaken_a_copy_of_the_target():
+    (alarm,) = alarms(X.assign(after=THREE), np.append(9, THREE[1:]))
+    assert float(alarm.split("ROC AUC of ")[1][:5]) > 0.99

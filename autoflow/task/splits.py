@@ -93,7 +93,7 @@ def forward_folds(validation: Validation, count: int, seed: int) -> list[Split]:
     if not validation.known_before(_windows(times, count)[0][0]).any():
         raise ValueError(
             "gap is so long that no outcome is known before the last fifth of the rows, so "
-            "nothing is left to train on. Shorten gap, or add earlier rows."
+            "nothing is left to train on. Add earlier rows, or call fit with a shorter gap."
         )
     raise ValueError(
         "There are too few groups to keep both groups and time_column apart in a fold. "

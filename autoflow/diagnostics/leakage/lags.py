@@ -15,6 +15,8 @@ _MOST_OFFSET = 370
 _FEWEST_PAIRS = 30
 # A column that never changes within a series matches its past and its present equally well.
 _TOLERANCE = 1.1
+# A target that seldom changes gives few pairs, so the column must match the past far better.
+_FEWEST_PAIRS_IF_CLEAR, _CLEAR_TOLERANCE = 5, 0.25
 _MONOTONIC_CORRELATION = 0.9
 
 
@@ -38,9 +40,10 @@ def is_about_the_past(
         elapsed = series.times[later] - series.times[earlier]
         telling = (elapsed > 0) & (y[earlier] != y[later])
         earlier, later = earlier[telling], later[telling]
-        if len(later) >= _FEWEST_PAIRS:
+        if len(later) >= _FEWEST_PAIRS_IF_CLEAR:
+            tolerance = _TOLERANCE if len(later) >= _FEWEST_PAIRS else _CLEAR_TOLERANCE
             past_error = np.square(guess[later] - truth[earlier]).sum()
-            if past_error <= _TOLERANCE * own_errors[later].sum():
+            if past_error <= tolerance * own_errors[later].sum():
                 return True
     return False
 

@@ -98,9 +98,11 @@ def _binned_auc(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> np.ndarray
     won = (positives * (negatives.cumsum(axis=3) - negatives / 2)).sum(axis=(2, 3))
     # Every column has the same pairs of rows.
     pairs = (positives[:, 0].sum(axis=2) * negatives[:, 0].sum(axis=2)).sum(axis=1)
-    if not pairs.any():
+    # No column can predict a class whose rows all lie in one part, as a class of one row does.
+    scored = (pairs > 0) & (np.count_nonzero(held[:, 0].sum(axis=2), axis=1) > 1)
+    if not scored.any():
         return np.full(len(bins), np.nan)
-    return (won[pairs > 0] / pairs[pairs > 0, None]).mean(axis=0)
+    return (won[scored] / pairs[scored, None]).mean(axis=0)
 
 
 def _binned_r2(bins: np.ndarray, y: np.ndarray, part: np.ndarray) -> np.ndarray:
