@@ -215,3 +215,23 @@ def test_the_sql_gives_the_same_features(made, shared):
     pd.testing.assert_frame_equal(
         found[list(expected)], expected, check_column_type=False, rtol=1e-8, atol=0
     )
+
+
+@pytest.mark.parametrize(
+    ("cutoff", "times", "values", "total"),
+    [
+        ("2024-04", ["2024-01", "2024-02", "NA"], ["(1.5)", "4.25", "8"], 2.75),
+        ("2024-04-01", ["25/01/2024", "26/01/2024", "27 Jan 2024"], ["\u22121", "2-", "8"], 5),
+        (40, [*range(1, 30), -999], ["TRUE", "FALSE", "TRUE"] * 10, 19),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::autoflow.exceptions.DataWarning")
+def test_the_sql_reads_times_and_numbers_as_they_were_spelt_at_fit(cutoff, times, values, total):
+    frames = {
+        "main": pd.DataFrame({"customer": [1], "cutoff": [cutoff]}),
+        "orders": pd.DataFrame({"customer": 1, "at": times, "x": values}),
+    }
+    name = "sum of orders.x"
+    made = all_features(frames, {"orders": LINKS["orders"]}).keeping({name})
+    assert made.compute(frames["main"], {"orders": frames["orders"]})[name].tolist() == [total]
+    assert run_sql(to_sql(made), frames)[name].tolist() == [total]

@@ -30,7 +30,7 @@ _ALL_MISSING_MARKS = pa.array(
     ]
 )
 # Typographic and accountants' minus signs, and true and false, with their plain spellings.
-_RESPELLINGS = {
+RESPELLINGS = {
     "^\u2212": "-",
     r"^\((.*)\)$": r"-\1",
     r"^(.*\d)-$": r"-\1",
@@ -82,6 +82,6 @@ def _parse_digits(texts: pa.Array, decimal: str) -> np.ndarray:
 def _respell(texts: pa.Array) -> pa.Array:
     is_full_width = matches(texts, _FULL_WIDTH_DIGIT)
     texts = pc.if_else(is_full_width, pc.utf8_normalize(texts, "NFKC"), texts)
-    for pattern, plain in _RESPELLINGS.items():
+    for pattern, plain in RESPELLINGS.items():
         texts = pc.replace_substring_regex(texts, pattern, plain)
     return texts

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
-from autoflow.io.numbers import MISSING_MARKS
+from autoflow.io.numbers import MISSING_MARKS, RESPELLINGS
 from autoflow.manager.codebook import Codebook
 from autoflow.manager.dates import ISO, DateStyle
 from autoflow.manager.numbers import NumberStyle
@@ -12,6 +12,9 @@ from autoflow.manager.profile import Profile
 from autoflow.manager.table import LARGEST
 from autoflow.related import keys
 from autoflow.related.times import TimeColumn
+
+# DuckDB's cast does not read this form of ISO 8601.
+_ISO_MONTH = "%Y-%m"
 
 
 def identifier(name: Hashable) -> str:
@@ -54,6 +57,8 @@ def number(column: str, profile: Profile) -> str:
             value = f"replace({value}, {literal(style.unit)}, '')"
         separators = "[,'\\s\\pZ\u2019]" if style.decimal == "." else "[.'\\s\\pZ\u2019]"
         value = f"regexp_replace({value}, {literal(separators)}, '', 'g')"
+        for pattern, plain in RESPELLINGS.items():
+            value = f"regexp_replace({value}, {literal(pattern)}, {literal(plain)})"
         value = f"TRY_CAST(replace({value}, ',', '.') AS DOUBLE)"
     for code in profile.missing_codes:
         value = f"nullif({value}, {float(code)!r})"
@@ -64,12 +69,19 @@ def time(table: str, column: TimeColumn) -> str:
     """Seconds since 1970 for dates, in whole milliseconds as the reader keeps them."""
     value, style = cell(table, column.label), column.style
     if not isinstance(style, DateStyle):
-        return f"{value}::DOUBLE"
+        return number(value, column.profile)
     kind = "TIMESTAMPTZ" if column.has_zone else "TIMESTAMP"
     moment = f"{value}::{kind}"
-    if style.format != ISO and "%" in style.format:
-        parsed = f"try_strptime({_trimmed(value)}, {literal(style.format)})"
-        moment = f"coalesce({parsed}, {text(value)}::{kind})"
+    if column.profile.holds_strings or "%" in style.format:
+        readings = [
+            f"TRY_CAST({_trimmed(value)} AS {kind})"
+            if format == ISO
+            else f"try_strptime({_trimmed(value)}, {literal(format)})"
+            for format in dict.fromkeys([style.format, ISO, *style.other_formats, _ISO_MONTH])
+            if format == ISO or "%" in format
+        ]
+        # The last cast fails on a text that DuckDB cannot read, whose row would else be lost.
+        moment = f"coalesce({', '.join(readings)}, {text(value)}::{kind})"
     return f"(floor(epoch_us({moment}) / 1000) / 1000)"
 
 
