@@ -171,6 +171,16 @@ def test_the_default_space_is_saved_resumed_refitted_and_drawn(new, tmp_path):
         fitted("auto", main, tables, store=tmp_path / "store")
 
 
+def test_a_model_of_one_cutoff_is_validated_in_time_once_it_is_refitted_on_several():
+    main, tables = make_shop(60)
+    one_cutoff = main.assign(as_of=main.as_of.max())
+    model = fitted(SPACE, one_cutoff, tables)
+    assert np.isfinite(model.refit(one_cutoff, related=tables).oof_predictions_).all()
+    for _ in range(2):
+        predicted = model.refit(main, related=tables).oof_predictions_
+        assert np.isnan(predicted[main.as_of == main.as_of.min()]).all()
+
+
 def test_picking_among_many_features_does_not_flatter_the_score():
     random = np.random.default_rng(0)
     main = pd.DataFrame({"key": range(120), "cutoff": 9, "y": [0, 1] * 60})
@@ -237,6 +247,18 @@ def test_bad_links_are_refused_by_name(related, message):
         quick(regression=True).fit(MAIN, "y", time_column="as_of", gap=0, related=related)
 
 
+def custom(function):
+    return {"_name": "aggregate.custom", "function": function}
+
+
+def test_a_cutoff_is_not_guessed_against_the_order_of_day_and_month_in_the_related_table():
+    day_first = orders(at=ORDERS["at"].dt.strftime("%d/%m/%Y"))
+    with pytest.raises(ValueError, match="dates of 'as_of' can be read in two ways"):
+        link_tables(MAIN.assign(as_of="03/02/2024"), day_first, "as_of")
+    tables, _ = link_tables(MAIN.assign(as_of="02/13/2024"), day_first, "as_of")
+    assert tables.cutoffs[0] == pd.Timestamp("2024-02-13").timestamp()
+
+
 def test_other_mistakes_at_fit_are_refused():
     with pytest.raises(ValueError, match="'orders' has time='at', but fit has no time_column"):
         quick(regression=True).fit(MAIN, "y", related=orders())
@@ -249,6 +271,7 @@ def test_other_mistakes_at_fit_are_refused():
         ({"orders->num": "scale.standard|aggregate.last"}, "must come first"),
         ({"order->num": "aggregate.last"}, "'order' is no related table. Did you mean 'orders'"),
         ({"num->num": "aggregate.last"}, "'num' is no related table"),
+        ({"orders->num": [custom(lambda v: v[0]), custom(lambda v: v[-1])]}, "its own `name`"),
     ]:
         with pytest.raises(HDLError, match=message):
             fitted({"_extends": "auto", **edge}, MAIN, TABLES)

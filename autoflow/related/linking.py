@@ -85,6 +85,16 @@ def _link(
             f"Related table {name!r}: its time {time.label!r} holds {kinds[0]}, but the cut-off "
             f"{cutoff.label!r} holds {kinds[1]}. Convert one of them."
         )
+    if {time.day_and_month, cutoff.day_and_month} == {"dm", "md"}:
+        # A wrong guess would move the cut-off by months, and let later rows in.
+        for guessed, dates in ((cutoff, frames[MAIN][cutoff.label]), (time, series)):
+            if guessed.reads_both_ways(dates):
+                raise ValueError(
+                    f"Related table {name!r}: its time {time.label!r} and the cut-off "
+                    f"{cutoff.label!r} seem to differ in the order of day and month, but the dates "
+                    f"of {guessed.label!r} can be read in two ways. Write them as YYYY-MM-DD, or "
+                    "pass a datetime column."
+                )
     return Link(parent, key, time, is_lookup=False)
 
 

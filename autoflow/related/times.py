@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from autoflow.records import record
 from autoflow.related.arrays import Cells, cells_of, is_plain
 
 SECONDS_IN_A_DAY = 86_400.0
+_MONTHS = 12
 _SAMPLE_ROWS = 50_000
 # Up to this many texts are quicker to parse one by one than as an array.
 _FEW_TEXTS = 300
@@ -61,6 +63,18 @@ class TimeColumn:
     @property
     def holds_dates(self) -> bool:
         return isinstance(self.style, DateStyle)
+
+    @property
+    def day_and_month(self) -> str | None:
+        """The fields in their order, such as "dm", if both are numbers before the year."""
+        format = self.style.format if isinstance(self.style, DateStyle) else ""
+        fields = "".join(re.findall("%([dmyY])", format)[:2])
+        return fields if fields in ("dm", "md") else None
+
+    def reads_both_ways(self, series: pd.Series) -> bool:
+        """Whether every date would still be one with its day and month exchanged."""
+        seconds = self.read(cells_of(series.drop_duplicates()))
+        return not (pd.to_datetime(seconds, unit="s").day > _MONTHS).any()
 
     def read(self, cells: Cells) -> np.ndarray:
         """Seconds since 1970 for dates, and NaN where a time is missing or unreadable."""

@@ -111,12 +111,19 @@ class _Node:
         if not self.is_lookup:
             self._child = describe_child(root, tables, readers)
         self._proposed: dict[str, list[Feature]] = {}
+        self._functions: dict[str, Any] = {}
 
     def features(self, step: Aggregator | None) -> list[Feature]:
         """What `step` proposes. With None, all that the table gives to a step of another kind."""
         if self._child is None:
             return list(self._looked_up(only_numbers=step is not None))
         step = step or aggregators.Everything()
+        function = getattr(step, "function", None)
+        if self._functions.setdefault(step.signature, function) != function:
+            raise HDLError(
+                f"{step.component.name}: two different functions have the same name, as all "
+                "lambdas do. Give each its own `name`."
+            )
         if step.signature not in self._proposed:
             try:
                 proposed = aggregators.proposals(step, self._child, self._is_own)

@@ -61,6 +61,9 @@ def _fit_again(
     old_schema, task = record.space._schema, record.task
     time_profiles = [p for p in record.manager._profiles if task and p.name == task.time_column]
     frame = old_schema.frame(with_features(old_schema, given.X, given.related))
+    if not time_profiles and given.related is not None and old_schema.related:
+        # All rows had the same cut-off at fit, but these may have several.
+        time_profiles = [old_schema.related.cutoff.profile] if old_schema.related.cutoff else []
     named: dict[str, Any] = record.named or {}
     for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
@@ -72,7 +75,7 @@ def _fit_again(
         time_column=time_profiles[0].label if time_profiles else None,
     )
     problem = Problem.read(given, params.kind, time_profiles[0].style if time_profiles else None)
-    if task and time_profiles:
+    if task and task.time_column is not None:
         problem = replace(problem, gap=task.gap)
     problem, structure = with_structure(problem, record.manager._profiles)
     problem, metric = with_task(problem, record.manager, params, task, structure.hidden_entity)
