@@ -41,6 +41,8 @@ class SearchResult:
     named: dict[str, Hashable] | None = None
     # When `fit` or the last `refit` ended, in ISO 8601 and UTC. Release 0.2 did not keep it.
     fitted_at: str | None = None
+    # The `gap` that `fit` was given. Without a time column it is 0 or unset, and `task` has none.
+    given_gap: float | None = None
 
     def __post_init__(self) -> None:
         self.manager.space = self.space

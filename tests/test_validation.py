@@ -134,6 +134,16 @@ def test_overlapping_outcomes_are_no_skill_and_each_row_counts_once(of_snapshots
     assert later.score == pytest.approx(area)
 
 
+@pytest.mark.parametrize("y", ["churn", ["churn", "stays"]])
+def test_refit_keeps_a_gap_of_0_without_a_time_column(y, tmp_path):
+    rows = snapshots().assign(stays=lambda rows: ~rows.churn)
+    rows = rows.drop(columns="stays") if y == "churn" else rows
+    model, _ = fitted(quick(SPACE, cv=2), rows, y, gap=0)
+    model.save(tmp_path / "model")
+    again = load(tmp_path / "model").refit(rows)
+    assert again.validation_.rows.tolist() == model.validation_.rows.tolist()
+
+
 def test_the_workflow_and_its_code_keep_the_gap_and_the_entity(of_snapshots):
     workflow, rows = of_snapshots[0].best_workflow_, snapshots(100)
     X, y = rows.drop(columns="churn"), rows.churn

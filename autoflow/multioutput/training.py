@@ -130,6 +130,7 @@ def fit_targets(
             id_columns=tuple(common.descriptions.get("id", ())),
             warnings=_warnings_about(problem.name, heard),
             named=common.named,
+            given_gap=common.gap,
         )
         for problem, state, own, (fitted, evidence) in zip(
             problems.each, trials.states, chosen, finished
@@ -258,7 +259,7 @@ def _read_again(settings: EstimatorParams, record: TargetsSearch, given: FitArgu
     timed = next((p for p in manager._profiles if p.name == tasks[0].time_column), None)
     given = given._replace(X=frame, time_column=timed and timed.label)
     problem = values.problem(given, timed and timed.style)
-    problem = replace(problem, gap=tasks[0].gap) if timed else problem
+    problem = replace(problem, gap=tasks[0].gap if timed else first.given_gap)
     problem, structure = with_structure(problem, manager._profiles)
     # Row positions belong to the table that they were written for.
     cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None

@@ -122,6 +122,7 @@ def search_and_fit(
         task=target.task,
         named=problem.named,
         fitted_at=now(),
+        given_gap=problem.gap,
     )
     workflow = as_workflow(best, packed, schema, target.task, params.seed)
     return record, Fitted(model, workflow, out_of_fold)

@@ -75,8 +75,8 @@ def _fit_again(
         time_column=time_profiles[0].label if time_profiles else None,
     )
     problem = Problem.read(given, params.kind, time_profiles[0].style if time_profiles else None)
-    if task and task.time_column is not None:
-        problem = replace(problem, gap=task.gap)
+    gap = task.gap if task and task.time_column is not None else record.given_gap
+    problem = replace(problem, gap=gap)
     problem, structure = with_structure(problem, record.manager._profiles)
     problem, metric = with_task(problem, record.manager, params, task, structure.hidden_entity)
     frame, target, seed = problem.frame, problem.target, params.seed
