@@ -1,6 +1,7 @@
 """Each library's trees, as arrays run by ONNX Runtime, against the library's own predictions."""
 
 import copy
+import itertools
 import pickle
 from dataclasses import replace
 
@@ -261,3 +262,25 @@ def test_the_deepest_tree_runs():
 def test_damaged_trees_are_refused(damage, fault):
     with pytest.raises(ValueError, match=fault):
         replace(chain(2), **damage).check_saved()
+
+
+def test_small_trees_of_every_shape_add_up_their_own_leaves():
+    """Some roots have a leaf and a split of the same number, which older runtimes misread."""
+    X = np.array([[-1.0], [0.5], [2.0]])
+    # Each shape has its nodes' left children, thresholds and values, and what it gives for X.
+    shapes = [
+        ([-1], [0], [7], [7, 7, 7]),
+        ([1, -1, -1], [0, 0, 0], [0, 1, 2], [1, 2, 2]),
+        ([1, -1, 3, -1, -1], [0, 0, 1, 0, 0], [0, 3, 0, 4, 5], [3, 4, 5]),
+        ([1, 3, -1, -1, -1], [1, 0, 0, 0, 0], [0, 0, 6, 8, 9], [8, 9, 6]),
+    ]
+    for chosen in itertools.product([shapes[1]], shapes, shapes, shapes):
+        parts = []
+        for place, (left, threshold, value, _) in enumerate(chosen):
+            left, value = np.array(left), np.array(value, float) * 10**place
+            zeros = np.zeros(len(left), int)
+            threshold = np.array(threshold, float)
+            parts.append(Nodes(zeros[:1], left, left + 1, zeros, threshold, zeros > 0, value))
+        expected = sum(np.array(shape[-1]) * 10**place for place, shape in enumerate(chosen))
+        found = Trees.of(Nodes.joined(parts), 1, np.zeros(1))(X)
+        np.testing.assert_array_equal(found[:, 0], expected)

@@ -210,16 +210,24 @@ class Trees:
         number = np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(self.is_split)) - 1
         left, right = slice(n_trees, None, 2), slice(n_trees + 1, None, 2)
 
-        # Every root must be a split, so a tree of one leaf gets a dummy split between that leaf
-        # and a copy of it. With one leaf on both sides, ONNX Runtime 1.23 to 1.29 would read the
-        # value of another tree.
+        # Every root must be a split, so a tree of one leaf gets a dummy with it on both sides.
         single = np.flatnonzero(is_leaf[:n_trees])
-        originals, copies = number[single], len(self.value) + np.arange(len(single))
         roots = number[:n_trees].copy()
         roots[single] = len(self.feature) + np.arange(len(single))
 
         def with_dummies(values: np.ndarray, dtype: type, fill: int = 0) -> np.ndarray:
             return np.append(values, np.full(len(single), fill, values.dtype)).astype(dtype)
+
+        # Both have the shape (2, splits): a row for the left children, and one for the right.
+        children = np.array([np.append(number[side], number[single]) for side in (left, right)])
+        to_leaf = np.array([with_dummies(is_leaf[side], int, fill=1) for side in (left, right)])
+
+        # Older versions of ONNX Runtime take a root for a leaf, and add another tree's value, if
+        # its children have the same number, even where one is a leaf and the other a split.
+        # So the leaf of such a root is replaced by a copy, whose number no other node has.
+        misread = roots[children[0, roots] == children[1, roots]]
+        originals = children[0, misread]
+        children[to_leaf[1, misread], misread] = len(self.value) + np.arange(len(misread))
 
         optional: dict[str, Any] = {}
         if self.gap_left.any():
@@ -239,10 +247,10 @@ class Trees:
             nodes_featureids=onnx.Ints(with_dummies(self.feature, int)),
             nodes_splits=with_dummies(in_double_precision(self.threshold), float),
             nodes_modes=with_dummies(modes, np.uint8),
-            nodes_truenodeids=onnx.Ints(np.append(number[left], originals)),
-            nodes_trueleafs=onnx.Ints(with_dummies(is_leaf[left], int, fill=1)),
-            nodes_falsenodeids=onnx.Ints(np.append(number[right], copies)),
-            nodes_falseleafs=onnx.Ints(with_dummies(is_leaf[right], int, fill=1)),
+            nodes_truenodeids=onnx.Ints(children[0]),
+            nodes_trueleafs=onnx.Ints(to_leaf[0]),
+            nodes_falsenodeids=onnx.Ints(children[1]),
+            nodes_falseleafs=onnx.Ints(to_leaf[1]),
             leaf_targetids=onnx.Ints(np.append(leaf_targets, leaf_targets[originals])),
             leaf_weights=np.append(self.value, self.value[originals]).astype(float),
             **optional,
