@@ -172,7 +172,7 @@ class _Query:
 
         def zero_if_negligible(result: str, size: str, share: float = NEGLIGIBLE) -> str:
             magnitude = of("max", f"abs({x})")
-            return f"if(abs({size}) <= {share} * {magnitude}, 0, {result})"
+            return f"CASE WHEN abs({size}) <= {share} * {magnitude} THEN 0 ELSE {result} END"
 
         def age(moment: str) -> str:
             return f"((cutoff - {moment}) / {unit})"
@@ -197,7 +197,7 @@ class _Query:
                 pair = _only_if([f"{x} IS NOT NULL"], f"{{'time': time, 'value': {value}}}")
                 return f"({of('min' if feature.statistic == 'first' else 'max', pair)}).value"
             case "trend":
-                span = f"nullif({of('max', time)} - {of('min', time)}, 0)"
+                span = _not_zero(f"{of('max', time)} - {of('min', time)}")
                 # Smaller numbers lose fewer digits, but a sliding frame has no one cut-off.
                 pairs = f"{x}, time" if partition else f"{x}, time - cutoff"
                 slope = f"{of('regr_slope', pairs)} * sign({span})"
@@ -207,7 +207,7 @@ class _Query:
             case "rate":
                 return f"{total} / {age(of('min', any_time))}"
             case "share":
-                return f"{of('count')} / nullif({of('count', _only_if(in_window, 'one'))}, 0)"
+                return f"{of('count')} / {_not_zero(of('count', _only_if(in_window, 'one')))}"
             case "distinct":
                 return of("count", f"DISTINCT {x}")
             case "distinct times":
@@ -269,6 +269,11 @@ def _by_table(features: Iterable[Aggregate]) -> dict[str, list[Aggregate]]:
     for feature in dict.fromkeys(features):
         grouped.setdefault(feature.table, []).append(feature)
     return grouped
+
+
+def _not_zero(value: str) -> str:
+    # `nullif` and `if` are macros, to which DuckDB 1 cannot pass a window function.
+    return f"(CASE WHEN {value} <> 0 THEN {value} END)"
 
 
 def _only_if(conditions: Sequence[str], value: str) -> str:
