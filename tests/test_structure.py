@@ -14,6 +14,7 @@ from autoflow.task.target import Target
 from autoflow.task.task import Task
 from autoflow.task.validation import Validation
 from autoflow.training.structure import with_structure
+from autoflow.training.validating import with_unseen
 
 DAY = 86_400
 
@@ -181,3 +182,20 @@ def test_gaps_are_read(gap, kind, read):
 def test_other_gaps_are_refused(gap, kind, remedy):
     with pytest.raises(ValueError, match=remedy):
         read_gap(gap, kind)
+
+
+def test_a_new_entity_has_a_spelling_for_the_encoders_that_read_one():
+    levels = (np.array(["a", "b"], object),)
+    block = Block(STRING, (Column("who", "", ()),), np.array([[0], [1], [1]]), levels)
+    marked = with_unseen(block, "who", np.array([False, True, False]))
+    assert marked.texts(0).tolist() == ["a", "<unseen>", "b"]
+    assert block.texts(0).tolist() == ["a", "b", "b"]
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64"])
+def test_serial_numbers_too_long_for_a_float_stay_apart(dtype):
+    serials = 10**18 + np.arange(300) % 100
+    frame = pd.DataFrame({"serial": serials, "nanoseconds": serials + np.arange(300) * 10**9})
+    manager = DataManager(frame.astype(dtype), np.arange(300.0))
+    found = [(profile.kind, profile.cardinality) for profile in manager._profiles]
+    assert found == [("cat", 100), ("num", 300)]

@@ -33,6 +33,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _SIGNS_PER_WORD = 2
 _SAMPLED_LEVELS = 1_000
 _CELLS_AT_ONCE = 1_000_000
+_EXACT_IN_FLOAT = 2**53
 
 
 def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Profile:
@@ -49,6 +50,8 @@ def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Pro
         return _profile_numbers(
             series, replace(blank, style=ClockStyle(days=True), reason="durations, in seconds")
         )
+    if kind is None and _floats_would_merge(series):
+        return _profile_strings(*count_values(series), blank, is_categorical=True)
     if kind in (None, "num") and dtype.kind in "biufM":
         return _profile_numbers(series, replace(blank, style=NumberStyle(), reason="all numbers"))
     values, counts = count_values(series)
@@ -72,7 +75,7 @@ def profile_plain_numbers(frame: pd.DataFrame, names: Sequence[str]) -> dict[int
     labels = frame.columns.tolist()
     profiles: dict[int, Profile] = {}
     for positions, numbers in plain_number_batches(frame, range(len(labels))):
-        is_plain = ~is_usual_code(numbers).any(axis=0)
+        is_plain = ~(is_usual_code(numbers) | (np.abs(numbers) >= _EXACT_IN_FLOAT)).any(axis=0)
         positions, numbers = positions[is_plain], numbers[:, is_plain]
         styled = [
             Profile(labels[at], names[at], "num", len(frame), 0, 0, "all numbers", NumberStyle())
@@ -95,6 +98,14 @@ def plain_number_batches(
     for start in range(0, len(plain), step):
         batch = np.array(plain[start : start + step])
         yield batch, cells.finite(frame.take(batch, axis=1).to_numpy(float))
+
+
+def _floats_would_merge(series: pd.Series) -> bool:
+    """Whether many distinct integers round to the same float, as long serial numbers do."""
+    if series.dtype.kind not in "iu":
+        return False
+    distinct = series.dropna().drop_duplicates()
+    return distinct.astype(float).nunique() < 0.9 * len(distinct)
 
 
 def _find_style(

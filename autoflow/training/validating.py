@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from autoflow.diagnostics.columns import columns_of
 from autoflow.ensemble.blend import Blend
-from autoflow.manager.table import Table
+from autoflow.manager.table import Block, Table
 from autoflow.model.model import Model
 from autoflow.model.situations import OutOfFold
 from autoflow.search.evaluation.folds import FoldPlan
@@ -46,10 +45,8 @@ class FoldRows:
         if entities is None:
             return met
         is_new = are_new(entities, self._splits)[places]
-        for profile, block, at in columns_of(met):
-            if profile.name == self._target.task.entity_column and block.levels:
-                block.values[is_new, at] = len(block.levels[at])
-        return met
+        column = self._target.task.entity_column
+        return Table(tuple(with_unseen(block, column, is_new) for block in met.blocks), met.rows)
 
     def out_of_fold(self, predicted: np.ndarray) -> OutOfFold:
         """`predicted` has a row for each of `rows`. The result has one for each of the table's."""
@@ -84,3 +81,14 @@ class FoldRows:
         predicted = model.task.bounded(part.combine(predictions))
         folds = np.zeros(len(predicted), int)
         return Validated(fold.valid, predicted, blend.decide(predicted), folds, (fold.train,))
+
+
+def with_unseen(block: Block, name: str | None, rows: np.ndarray) -> Block:
+    """Return the block with a level that no step knows in these rows of the column `name`."""
+    names = [column.name for column in block.columns]
+    if name not in names or not block.levels:
+        return block
+    at, values, levels = names.index(name), block.values.copy(), list(block.levels)
+    values[rows, at] = len(levels[at])
+    levels[at] = np.append(np.asarray(levels[at], object), "<unseen>")
+    return block._replace(values=values, levels=tuple(levels))
