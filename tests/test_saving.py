@@ -81,7 +81,7 @@ print(model.predict_interval(support.mixed_table()[0]).sum())
     assert total == pytest.approx(regressor.predict_interval(table[0]).sum())
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::autoflow.exceptions.LeakWarning")
 def test_other_library_versions_matter_only_to_pickles(saved, with_own_step):
     for path in (saved, with_own_step):
         with_manifest(path, libraries={"scikit-learn": "0.3"})

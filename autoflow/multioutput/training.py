@@ -48,6 +48,7 @@ from autoflow.search.trial import Trial
 from autoflow.training.noting import noting_warnings
 from autoflow.training.params import EstimatorParams
 from autoflow.training.related_tables import add_related_features
+from autoflow.training.retraining import time_and_gap
 from autoflow.training.structure import with_ids_reread, with_structure
 from autoflow.warning_filters import silenced
 from autoflow.workflow.fitted import Packed
@@ -256,10 +257,10 @@ def _read_again(settings: EstimatorParams, record: TargetsSearch, given: FitArgu
     for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
             given = given._replace(**{role: label})
-    timed = next((p for p in manager._profiles if p.name == tasks[0].time_column), None)
+    timed, gap = time_and_gap(first, given)
     given = given._replace(X=frame, time_column=timed and timed.label)
     problem = values.problem(given, timed and timed.style)
-    problem = replace(problem, gap=tasks[0].gap if timed else first.given_gap)
+    problem = replace(problem, gap=gap)
     problem, structure = with_structure(problem, manager._profiles)
     # Row positions belong to the table that they were written for.
     cv = settings.cv if isinstance(settings.cv, Integral) or hasattr(settings.cv, "split") else None

@@ -16,6 +16,7 @@ from autoflow.diagnostics.drift.summary import summarise
 from autoflow.diagnostics.leakage.checks import check_leaks
 from autoflow.manager.frames import locate
 from autoflow.manager.problem import FitArguments, Problem
+from autoflow.manager.profile import Profile
 from autoflow.outcome import Fitted, SearchResult, now
 from autoflow.related.schema import with_features
 from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
@@ -55,15 +56,25 @@ def _labels(fitted: Fitted) -> list[Any]:
     return np.asarray(fitted.model.classes).tolist()
 
 
+def time_and_gap(record: SearchResult, given: FitArguments) -> tuple[Profile | None, float | None]:
+    """Return the time column of a refit, if any, and the gap that it keeps. None is estimated."""
+    task, related = record.task, record.space._schema.related
+    if task and task.time_column is not None:
+        timed = next((p for p in record.manager._profiles if p.name == task.time_column), None)
+        # A model that has no `validation_` was fitted before gaps were estimated.
+        return timed, task.gap if record.evidence.situations else None
+    if given.related is not None and related and related.cutoff:
+        # All rows had the same cut-off at fit, but these may have several.
+        return related.cutoff.profile, record.given_gap
+    return None, record.given_gap
+
+
 def _fit_again(
     params: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
 ) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
-    time_profiles = [p for p in record.manager._profiles if task and p.name == task.time_column]
     frame = old_schema.frame(with_features(old_schema, given.X, given.related))
-    if not time_profiles and given.related is not None and old_schema.related:
-        # All rows had the same cut-off at fit, but these may have several.
-        time_profiles = [old_schema.related.cutoff.profile] if old_schema.related.cutoff else []
+    timed, gap = time_and_gap(record, given)
     named: dict[str, Any] = record.named or {}
     for role, label in named.items():
         if getattr(given, role) is None and locate(frame, [label]) != [None]:
@@ -72,10 +83,9 @@ def _fit_again(
     given = given._replace(
         X=with_fitted_labels(frame, y, task.classes if task else None),
         y=y,
-        time_column=time_profiles[0].label if time_profiles else None,
+        time_column=timed and timed.label,
     )
-    problem = Problem.read(given, params.kind, time_profiles[0].style if time_profiles else None)
-    gap = task.gap if task and task.time_column is not None else record.given_gap
+    problem = Problem.read(given, params.kind, timed and timed.style)
     problem = replace(problem, gap=gap)
     problem, structure = with_structure(problem, record.manager._profiles)
     problem, metric = with_task(problem, record.manager, params, task, structure.hidden_entity)

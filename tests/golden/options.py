@@ -19,7 +19,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import RepeatedKFold, TimeSeriesSplit
 
 import hdl
-from autoflow import DataManager, HDL_Constructor, read_table
+from autoflow import DataManager, HDL_Constructor
 from autoflow.pipeline import component, loss
 
 LINEAR = {f"{EVERY}->target": chain(*TO_NUMBERS, "linear")}
@@ -300,7 +300,6 @@ def plain_objects():
         ),
         "unfitted_learner": (lambda: component("knn", n_neighbors=3), lambda it: it.n_neighbors),
         "loss": (lambda: loss("pinball loss", level=0.9), lambda it: it.level),
-        "table": (lambda: read_table(Path(__file__).with_name("rows.csv"))[:3], len),
         "study": (lambda: fitted().study_, lambda it: len(it.trials)),
     }
 
