@@ -69,8 +69,14 @@ def _extra_fold_seconds(state: State) -> float:
     """Return the seconds to set aside for the likely members' `extra_runs`."""
     context, weights = state.context, state.on_all_folds.weights
     members = [state.trials[number] for number in sorted(weights, key=lambda n: -weights[n])]
-    most = context.rules.share_for_extra_folds * context.limits.time
-    return _parallel_seconds(state, extra_runs(state, members, most))
+    rules, plan = context.rules, context.plan
+    usual = extra_runs(state, members, rules.share_for_extra_folds * context.limits.time)
+    # With no member run, a situation would have no score. Twice the estimate allows for its error.
+    for_heaviest = [(trial, fold) for trial in members[:1] for fold in range(len(plan.extra))]
+    needed = 2 * _parallel_seconds(state, for_heaviest)
+    if needed > rules.max_share_for_extra_folds * context.limits.time:
+        needed = 0
+    return max(_parallel_seconds(state, usual), needed)
 
 
 def _parallel_seconds(state: State, runs: Sequence[tuple[Trial, int]]) -> float:
