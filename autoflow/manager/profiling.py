@@ -33,7 +33,7 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 _SIGNS_PER_WORD = 2
 _SAMPLED_LEVELS = 1_000
 _CELLS_AT_ONCE = 1_000_000
-_EXACT_IN_FLOAT = 2**53
+_EXACT_IN_FLOAT, _LONGEST_INTEGER = 2.0**53, 2.0**64
 
 
 def profile_column(series: pd.Series, name: str, kind: str | None = None) -> Profile:
@@ -75,7 +75,10 @@ def profile_plain_numbers(frame: pd.DataFrame, names: Sequence[str]) -> dict[int
     labels = frame.columns.tolist()
     profiles: dict[int, Profile] = {}
     for positions, numbers in plain_number_batches(frame, range(len(labels))):
-        is_plain = ~(is_usual_code(numbers) | (np.abs(numbers) >= _EXACT_IN_FLOAT)).any(axis=0)
+        may_be_rounded = (np.abs(numbers) >= _EXACT_IN_FLOAT) & (
+            np.abs(numbers) <= _LONGEST_INTEGER
+        )
+        is_plain = ~(is_usual_code(numbers) | may_be_rounded).any(axis=0)
         positions, numbers = positions[is_plain], numbers[:, is_plain]
         styled = [
             Profile(labels[at], names[at], "num", len(frame), 0, 0, "all numbers", NumberStyle())
