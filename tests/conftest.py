@@ -5,6 +5,9 @@ from hypothesis import HealthCheck, settings
 from support import mixed_table, quick
 from tiny_encoder import put_in_cache
 
+from autoflow.components.learners.trees import boosting
+from autoflow.search.evaluation import folds
+
 # The manual logs a model to a local MLflow, which would otherwise report its use.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -44,3 +47,14 @@ def classifier(table):
 @pytest.fixture(scope="session")
 def regressor(table):
     return quick(regression=True, max_trials=12).fit(*table)
+
+
+@pytest.fixture
+def few_rounds(monkeypatch):
+    """On the tests' easy tables, early stopping would let boosting run for thousands of rounds."""
+    monkeypatch.setattr(boosting, "MAX_ROUNDS", 150)
+
+
+@pytest.fixture
+def two_folds(monkeypatch):
+    monkeypatch.setattr(folds, "_shuffled_counts", lambda *_: (2, 2))

@@ -25,7 +25,7 @@ def run(command, code=0):
 
 
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
+def files(tmp_path, monkeypatch, few_rounds, two_folds):
     monkeypatch.chdir(tmp_path)
     X, y = numbers(90)
     rows = X.assign(

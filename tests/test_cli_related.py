@@ -7,6 +7,8 @@ from test_related import make_shop
 
 from autoflow.cli.related import read_flags
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 
 def test_related_tables_from_fit_to_sql(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

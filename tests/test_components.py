@@ -24,6 +24,8 @@ from autoflow.saving import codec
 from autoflow.workflow.workflow import WorkflowClassifier, WorkflowRegressor
 from hdl.walk import defaults
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 TARGETS = {
     "binary": lambda y: y > 0,
     "multiclass": lambda y: np.digitize(y, [-1, 1]),

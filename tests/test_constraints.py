@@ -12,6 +12,8 @@ from autoflow import DataManager, HDL_Constructor, load
 from autoflow.exceptions import DataWarning
 from autoflow.task.task import Task
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 SIGNS = {"size": 1, "age": -1, "code": 1}
 
 

@@ -19,6 +19,8 @@ from autoflow.diagnostics.drift.predictions import PredictionSummary, prediction
 from autoflow.exceptions import DataWarning
 from autoflow.task.task import Task
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 LINEAR = {"num->target": "linear"}
 COSTS = {"false_positive": 1, "false_negative": 4}
 

@@ -22,7 +22,6 @@ from autoflow.cli import app
 from autoflow.components import catalogue
 from autoflow.exceptions import LeakWarning
 from autoflow.forecasting import backtests
-from autoflow.search.evaluation import folds
 from autoflow.search.limits import Limits
 
 ONE_TRIAL, THREE_TRIALS = (Limits.read(None, trials, None, None, 1) for trials in (1, 3))
@@ -40,12 +39,11 @@ def blocks(page, language):
 
 
 @pytest.fixture(autouse=True)
-def a_clone_with_short_searches(tmp_path, monkeypatch):
+def a_clone_with_short_searches(tmp_path, monkeypatch, few_rounds, two_folds):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(catalogue, "_registered", {})
     monkeypatch.setattr(Limits, "read", lambda *_: ONE_TRIAL)
-    monkeypatch.setattr(folds, "_shuffled_counts", lambda *_: (2, 2))
     monkeypatch.setattr(backtests, "_CHEAP_FOLDS", 1)
 
 

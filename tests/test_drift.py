@@ -10,6 +10,8 @@ from support import mixed_table, quick
 
 from autoflow.exceptions import DriftWarning
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 NEW = mixed_table(400, seed=1)[0]
 
 

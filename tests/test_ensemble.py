@@ -12,6 +12,8 @@ from autoflow.task.target import Target
 from autoflow.task.task import Task
 from autoflow.training import latency
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 RANDOM = np.random.default_rng
 
 

@@ -15,6 +15,8 @@ from support import TITANIC, Raises, numbers, quick
 from autoflow import read_table
 from autoflow.search.evaluation import scoring
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 # Repeating a row is not the same as weighting it, once rows are dealt into folds.
 NOT_EQUIVALENT = {"check_sample_weight_equivalence_on_dense_data": "folds differ"}
 FEW_TREES = {
@@ -28,7 +30,7 @@ PLAIN = {"num->target": LogisticRegression()}
     [quick(FEW_TREES, cv=None), quick(FEW_TREES, regression=True, cv=None)],
     expected_failed_checks=lambda _: NOT_EQUIVALENT,
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, two_folds):
     check(estimator)
 
 
@@ -51,7 +53,7 @@ def test_fitted_attributes(classifier):
 
 
 def test_in_a_pipeline_and_in_parallel_cross_validation():
-    pipeline = make_pipeline(StandardScaler(), quick("seed", n_jobs=2))
+    pipeline = make_pipeline(StandardScaler(), quick({"num->target": "linear"}, n_jobs=2))
     assert cross_val_score(pipeline, *numbers(), cv=2, n_jobs=2).min() > 0.8
 
 

@@ -11,6 +11,8 @@ from autoflow.task.target import Target
 from autoflow.task.task import Task
 from autoflow.task.validation import Validation
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 TREES = {"num->target": "lightgbm"}
 
 

@@ -22,6 +22,8 @@ from autoflow.forecasting.rows import ForecastRows
 from autoflow.search.policy.proposal import walk
 from autoflow.task.losses import SquaredError
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 HORIZON, LEARNER, KEYS = 4, "scaled,features->target", ["shop", "item"]
 WEEK = np.array([0.8, 0.9, 1.0, 1.0, 1.2, 1.6, 0.5])
 TREES = {"_name": "lightgbm", "n_estimators": 30, "learning_rate": 0.3, "num_leaves": 12}

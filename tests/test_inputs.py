@@ -7,6 +7,8 @@ import polars
 import pytest
 from support import mixed_table, numbers, quick
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 
 def predictions(X, y, new=None, space="auto"):
     return quick(space, cv=2).fit(X, y).predict_proba(X if new is None else new)

@@ -21,6 +21,8 @@ from autoflow.task.scorers import OF_POSITIVE_CLASS
 from autoflow.task.target import Target
 from autoflow.task.task import Task
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 RANDOM = np.random.default_rng
 LINEAR = {"num->target": "linear"}
 P90 = make_scorer(metrics.mean_pinball_loss, alpha=0.9, greater_is_better=False)

@@ -24,6 +24,8 @@ from autoflow.cli import app
 from autoflow.diagnostics.report import facts, plots
 from autoflow.exceptions import LeakWarning
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 LINEAR = {"num->target": "linear"}
 
 

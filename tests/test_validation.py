@@ -17,6 +17,8 @@ from autoflow.task.target import Target
 from autoflow.task.task import Task
 from autoflow.task.validation import Validation
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 SPACE = {
     "cat->num": {"_name": "encode.target", "counts": True},
     "date->num": "encode.datetime",

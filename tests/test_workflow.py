@@ -16,6 +16,8 @@ from support import (
 
 from hdl.limits import MAX_EDGES
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 
 @pytest.mark.parametrize("seed", range(16))
 def test_code_predicts_as_a_random_workflow_does(seed):
