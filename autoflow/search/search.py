@@ -192,13 +192,7 @@ class Search(ExitStack):
         """
         state, executor, first = self.state, self.executor, self.state.context.folds
         end = self._limits.time - budget.assembly_seconds(state)
-        if self._ended_by:
-            return self._extra
-        runs = budget.extra_runs(state, members, end - executor.now())
-        if state.context.plan.extra and not runs:
-            # A situation with no score at all is worse than a slightly late model.
-            end += _GRACE_SECONDS
-            runs = budget.extra_runs(state, members[:1], end - executor.now())
+        runs = [] if self._ended_by else budget.extra_runs(state, members, end - executor.now())
         for trial, fold in runs:
             # These keys lie past those of the search, some of whose folds may still be running.
             fold_task = FoldTask(sendable(trial.settled()), fold, trial.train_rows)

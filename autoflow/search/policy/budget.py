@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from autoflow.components.base.component import LOCAL
 from autoflow.search.policy.state import State
@@ -11,6 +12,8 @@ from autoflow.search.trial import Trial
 
 # A member whose fold models are large enough to matter is slow, and so keeps few of them.
 _LARGE_FOLDS_KEPT = 3
+# The final members and their times differ from those expected, so both leave a margin.
+_WEIGHT_TO_RUN, _MARGIN = 0.75, 1.5
 
 
 def seconds_left(state: State, now: float) -> float:
@@ -71,12 +74,14 @@ def _extra_fold_seconds(state: State) -> float:
     members = [state.trials[number] for number in sorted(weights, key=lambda n: -weights[n])]
     rules, plan = context.rules, context.plan
     usual = extra_runs(state, members, rules.share_for_extra_folds * context.limits.time)
-    # With no member run, a situation would have no score. Twice the estimate allows for its error.
-    for_heaviest = [(trial, fold) for trial in members[:1] for fold in range(len(plan.extra))]
-    needed = 2 * _parallel_seconds(state, for_heaviest)
-    if needed > rules.max_share_for_extra_folds * context.limits.time:
-        needed = 0
-    return max(_parallel_seconds(state, usual), needed)
+    # A situation is scored only if members with most of the weight have run its fold.
+    before = accumulate((weights[trial.number] for trial in members), initial=0.0)
+    enough = _WEIGHT_TO_RUN * sum(weights.values())
+    heaviest = [trial for trial, weight in zip(members, before) if weight < enough]
+    runs = [(trial, fold) for trial in heaviest for fold in range(len(plan.extra))]
+    needed = _MARGIN * _parallel_seconds(state, runs)
+    most = rules.max_share_for_extra_folds * context.limits.time
+    return max(_parallel_seconds(state, usual), needed if needed <= most else 0.0)
 
 
 def _parallel_seconds(state: State, runs: Sequence[tuple[Trial, int]]) -> float:

@@ -99,7 +99,7 @@ class Rules:
     kept_bytes: int = 600_000_000
     # The most of the time that goes to scoring the members on situations that the folds lack.
     share_for_extra_folds: float = 0.06
-    # They may take this much if less would not let even the heaviest member run them.
+    # They may take this much if less would not let the members with most weight run them.
     max_share_for_extra_folds: float = 0.25
     # The seconds to cross-fit and score the ensemble: a share of the time, and the most.
     validation_seconds: tuple[float, float] = (0.025, 0.6)
