@@ -134,6 +134,7 @@ def test_scoring_and_updating_a_model_of_numbered_classes(files, tmp_path):
     rows = files.assign(label=np.where(files.a + files.c > 0, 1, 2), shop=["07", "8", None] * 30)
     rows.to_csv("loans.csv", index=False)
     rows.assign(a=rows.a + 3).drop(columns="label").to_csv("later.csv", index=False)
+    rows.assign(a=rows.a - 3).drop(columns="label").to_csv("lower.csv", index=False)
     (tmp_path / "space.yaml").write_text("num->target: linear\n")
     fit = f"fit loans.csv --target label --id key --ignore c,shop --space space.yaml {QUICK}"
     assert (
@@ -145,7 +146,7 @@ def test_scoring_and_updating_a_model_of_numbered_classes(files, tmp_path):
     assert "(missing)" in said and "share_flagged" in said
     expected = autoflow.load("model.autoflow").evaluate(rows, by="shop")
     assert pd.read_csv("shops.csv").neg_cost.tolist() == pytest.approx(expected.neg_cost.tolist())
-    said = run("drift model.autoflow later.csv --output drift.csv").stdout
+    said = run("drift model.autoflow lower.csv --output drift.csv").stdout
     assert "The mean score has drifted" in said and "The share flagged has drifted" in said
     assert pd.read_csv("drift.csv").query("drifted").column.tolist() == ["a"]
     run("explain model.autoflow later.csv --reasons 2 --background loans.csv --output why.csv")

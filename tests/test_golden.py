@@ -120,12 +120,17 @@ def test_the_first_module_that_a_pickle_names_is_a_file(folder):
     assert [name for name in modules if not importlib.import_module(name).__spec__.origin] == []
 
 
-def test_hdl_files(folder, tmp_path):
+@pytest.mark.parametrize("name", ["own.json", "portable.yaml"])
+def test_hdl_files(folder, name, tmp_path):
+    if name == "portable.yaml":
+        # The file was written where these extras were installed, and so it names their learners.
+        pytest.importorskip("catboost")
+        pytest.importorskip("xgboost")
     cases.unpack(archive(folder / "plain_objects.tar.xz"), tmp_path)
     X, y, _ = cases.rows()
-    for name, table in {"own.json": options.few_columns()[0], "portable.yaml": X}.items():
-        space = HDL_Constructor(tmp_path / "hdl" / name).build(DataManager(table, y))
-        assert list(space.to_dict()) == list(hdl.read(tmp_path / "hdl" / name))
+    table = options.few_columns()[0] if name == "own.json" else X
+    space = HDL_Constructor(tmp_path / "hdl" / name).build(DataManager(table, y))
+    assert list(space.to_dict()) == list(hdl.read(tmp_path / "hdl" / name))
 
 
 @pytest.mark.parametrize("name", options.stores())
