@@ -192,7 +192,7 @@ class _AutoFlow(Inspection, Saveable):
             if targets is None:
                 self._record, self._parts = search_and_fit(settings, given, earlier, started)
             else:
-                from autoflow.multioutput.training import fit_targets
+                from autoflow.multioutput.fitting import fit_targets
 
                 # By these records, `takes_several_targets` knows where to send later calls.
                 fitted: Any = fit_targets(settings, given, targets, earlier, started)

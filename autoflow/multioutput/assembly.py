@@ -21,7 +21,6 @@ from autoflow.model.intervals import Intervals
 from autoflow.model.model import Member, Model, interval_features
 from autoflow.model.validation_summary import ValidationSummary, evidence_of
 from autoflow.multioutput.joint import JointEstimator, JointFoldModel
-from autoflow.multioutput.joint_target import first_columns
 from autoflow.multioutput.problem import Problems, TargetProblem, naming_warnings
 from autoflow.multioutput.weights import own_weights, shared_weights
 from autoflow.outcome import Fitted
@@ -51,6 +50,15 @@ class Chosen(NamedTuple):
     # The trials that they were chosen among, and those trials' shared weights. A refit has none.
     rivals: Sequence[Trial] = ()
     prior: np.ndarray | None = None
+
+
+class FinalFits(NamedTuple):
+    """What one target's members gave after the search."""
+
+    # By trial: the model that has seen all rows.
+    on_all_rows: dict[int, Packed]
+    # By trial and by the target's own number for an extra fold: the predictions.
+    extra: dict[tuple[int, int], np.ndarray]
 
 
 class _Rows:
@@ -98,7 +106,6 @@ class Assembly:
 
     def __init__(self, problems: Problems, schema: Schema, table: Table, seed: int) -> None:
         self._problems, self._schema, self._table, self._seed = problems, schema, table, seed
-        self._starts = first_columns([own.target.task for own in problems.each])
         self._steps: dict[str, FittedStep] = {}
         self._unpacked: dict[int, FoldModel] = {}
         # By the id of an unpacked learner: a digest of its fold model's bytes.
@@ -107,26 +114,25 @@ class Assembly:
     def finish(
         self,
         chosen: Sequence[Chosen],
-        refitted: Sequence[Mapping[int, Packed]],
+        fits: Sequence[FinalFits],
         most_members: float,
         deadline: float = math.inf,
     ) -> list[tuple[Fitted, ValidationSummary]]:
-        """`refitted` has, for each target and by trial, the models that have seen all rows.
+        """Return each target's model, and how it did in validation.
 
         A target that is behind the schedule for `deadline`, on the monotonic clock, gets no
         calibration, intervals of one width, and scores that are not cross-fitted.
         """
-        members = [self._members(at, own, refitted[at]) for at, own in enumerate(chosen)]
+        members = [self._members(at, own, fits[at].on_all_rows) for at, own in enumerate(chosen)]
         schema = used_part(self._schema, (f for own in members for m in own for f in m.folds))
         table, started, finished = columns_of(schema, self._table), time.monotonic(), []
         for at, (problem, own) in enumerate(zip(self._problems.each, chosen)):
             due = started + (deadline - started) * (at + 1) / len(chosen)
-            rows = _Rows(problem, own.trials[0])
             model = Model(schema, problem.target.task, members[at], Blend(own.weights))
             with naming_warnings(problem.name):
                 is_late = time.monotonic() > due
                 finished.append(
-                    self._finish(problem, own, model, table, rows, most_members, is_late)
+                    self._finish(problem, own, model, table, fits[at], most_members, is_late)
                 )
         return finished
 
@@ -154,7 +160,7 @@ class Assembly:
         if not isinstance(model.head, JointEstimator):
             return model
         task = self._problems.each[target].target.task
-        return JointFoldModel.of(model, self._starts[target], task)
+        return JointFoldModel.of(model, self._problems.joint.start_of(target), task)
 
     def _finish(
         self,
@@ -162,15 +168,20 @@ class Assembly:
         chosen: Chosen,
         model: Model,
         table: Table,
-        rows: _Rows,
+        fits: FinalFits,
         most_members: float,
         is_late: bool,
     ) -> tuple[Fitted, ValidationSummary]:
+        rows = _Rows(problem, chosen.trials[0])
         task, metric, places = model.task, problem.metric, rows.places
         blend = Blend(chosen.weights, positive=task.positive)
         predictions = [rows.predicted(trial) for trial in chosen.trials]
-        # A calibration would correct a refitted member for rows that it has since seen.
-        if not self._problems.refits_members and not is_late:
+        # A calibration would correct a refitted member for rows that it has since seen. But only
+        # it can turn a joint learner's means into the medians or quantiles that a metric asks for.
+        needs_shift = not task.loss.is_mean and any(
+            isinstance(member.folds[0], JointFoldModel) for member in model.members
+        )
+        if needs_shift or not (self._problems.refits_members or is_late):
             mean = blend.combine(predictions)[places]
             blend = replace(blend, stack=fit_stack(mean, [], rows.objective))
         predicted = task.bounded(blend.combine(predictions))
@@ -190,7 +201,7 @@ class Assembly:
         evidence = evidence_of(
             predicted[places], blend, metric, table, rows.sample, decided[places]
         )
-        validated = rows.all.by_situation(predicted, decided, model, {})
+        validated = rows.all.by_situation(predicted, decided, model, fits.extra)
         situations = score_situations(validated, metric, problem.problem, self._problems.structure)
         workflow = self._best_workflow(model, chosen)
         fitted = Fitted(model, workflow, rows.all.out_of_fold(predicted))

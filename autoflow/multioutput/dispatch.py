@@ -16,7 +16,7 @@ def takes_several_targets(cls: Class) -> Class:
 
     The class still shows its own signatures and docstrings, and one target runs only its own code.
     """
-    for name in vars(SeveralTargets):
+    for name in dir(SeveralTargets):
         own = inspect.getattr_static(cls, name, None)
         if own is not None and not name.startswith("__"):
             switch = _PropertySwitch if isinstance(own, property) else _Switch

@@ -58,6 +58,10 @@ class JointTarget(Target):
         """Of shape (rows, outputs): whether the row has a value."""
         return ~np.isnan(self.matrix)
 
+    def start_of(self, target: int) -> int:
+        """Return the first of the matrix's columns that belong to the target at this position."""
+        return int(np.searchsorted(self.owners, target))
+
     def units(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's centre and scale, under which every target has a variance of 1."""
         weights = self.known * (1.0 if self.weights is None else self.weights[:, None])
@@ -72,8 +76,3 @@ class JointTarget(Target):
     def standardized(self, center: np.ndarray, scale: np.ndarray) -> np.ndarray:
         """Return the matrix in these units, with zero where a value is missing."""
         return np.nan_to_num((self.matrix - center) / scale)
-
-
-def first_columns(tasks: Sequence[Task]) -> list[int]:
-    """Return where each target's columns begin in the matrix."""
-    return np.cumsum([0, *(task.n_outputs for task in tasks[:-1])]).tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,22 +15,41 @@ import pandas as pd
 from autoflow.exceptions import DataWarning
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments, Problem
+from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table
 from autoflow.manager.target import check_learnable, read_target
 from autoflow.multioutput.columns import known_rows, naming_target
+from autoflow.multioutput.joint import own_part
 from autoflow.multioutput.joint_target import JointTarget
-from autoflow.multioutput.shared_data import with_known_rows
+from autoflow.multioutput.shared_data import SharedTargets, with_known_rows
 from autoflow.search.evaluation.folds import FoldPlan, plan_folds
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
 from autoflow.task.task import REGRESSION, Task
 from autoflow.training.labels import with_fitted_labels
 from autoflow.training.params import EstimatorParams
-from autoflow.training.structure import Structure
+from autoflow.training.structure import KnownTarget, Structure
 from autoflow.training.tasks import with_task
 from autoflow.warning_filters import recorded
+from autoflow.workflow.fitter import FoldResult
 
 # If the planned folds would score fewer values of some target, every row is validated.
 _FEWEST_SCORED_VALUES, _FOLDS_IF_SCARCE = 30, 3
+# The entity and the gap are sought in about this many values, and in at least this many targets.
+_VALUES_FOR_STRUCTURE, _FEWEST_FOR_STRUCTURE = 200_000, 4
+
+
+def refuse_unsupported(params: EstimatorParams) -> None:
+    is_set = {
+        "monotonic_cst": bool(params.monotonic),
+        "max_predict_ms": math.isfinite(params.one_row_seconds),
+        "store": params.store is not None,
+    }
+    for name in filter(is_set.get, is_set):
+        raise ValueError(
+            f"{name} is not supported with several targets. Leave it unset, or fit a model for "
+            "each target."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +91,11 @@ class TargetValues:
                     check_learnable(targets[at].take(np.flatnonzero(known[:, at])))
         return cls(names, tuple(targets), known)
 
+    def sample(self) -> list[KnownTarget]:
+        """Return all targets of a small table, and else some that are evenly spread among them."""
+        count = max(_FEWEST_FOR_STRUCTURE, _VALUES_FOR_STRUCTURE // len(self.known))
+        return [*zip(self.targets, self.known.T)][:: math.ceil(len(self.targets) / count)]
+
     def problem(self, given: FitArguments, time_style: Any = None) -> Problem:
         """Read the other arguments. The problem's target is the joint one."""
         problem = Problem.read(given._replace(y=np.zeros(len(self.known))), REGRESSION, time_style)
@@ -96,6 +121,8 @@ class TargetProblem:
     # rows. Its trials number their folds by position in these.
     folds: tuple[int, ...]
     plan: FoldPlan
+    # The shared folds behind `plan.extra`, which are numbered on from the search's.
+    extra_folds: tuple[int, ...]
 
     @property
     def name(self) -> Hashable:
@@ -122,7 +149,7 @@ class Problems:
         problem: Problem,
         structure: Structure,
         manager: DataManager,
-        settings: EstimatorParams,
+        params: EstimatorParams,
         core_seconds: float,
     ) -> Problems:
         common, problems, metrics = problem.target, [], []
@@ -130,12 +157,12 @@ class Problems:
             target = replace(target, weights=common.weights, validation=common.validation)
             own = replace(problem, target=target, target_name=name)
             with naming_target(name):
-                own, metric = with_task(own, manager, settings, entity=structure.hidden_entity)
+                own, metric = with_task(own, manager, params, entity=structure.hidden_entity)
             problems.append(own)
             metrics.append(metric)
         targets = [own.target for own in problems]
         joint = JointTarget.of(targets, values.known)
-        plan = _plan(replace(problem, target=joint), targets, values.known, settings, core_seconds)
+        plan = _plan(replace(problem, target=joint), targets, values.known, params, core_seconds)
         each = []
         for own, metric, known in zip(problems, metrics, values.known.T):
             cuts = {at: with_known_rows(cut, known) for at, cut in enumerate(plan.cuts)}
@@ -145,10 +172,16 @@ class Problems:
                     f"Target {own.target_name!r}: No fold has values of it both to train and to "
                     f"validate on; it has {known.sum():,} in all. Add values, or leave it out."
                 )
-            own_plan = FoldPlan(tuple(cuts.values()))
-            each.append(TargetProblem(own, metric, known, tuple(cuts), own_plan))
+            extra = {
+                at: cut._replace(key=shared.key)
+                for at, shared in enumerate(plan.extra, len(plan))
+                for cut in [with_known_rows(shared, known)]
+                if min(len(cut.train), len(cut.valid)) >= _FEWEST_SCORED_VALUES
+            }
+            own_plan = FoldPlan(tuple(cuts.values()), extra=tuple(extra.values()))
+            each.append(TargetProblem(own, metric, known, tuple(cuts), own_plan, tuple(extra)))
         if structure.entity:
-            # It was measured on the joint target, so no single one is to be warned of it.
+            # It was measured on one of the targets, so the others must not be warned of it.
             structure = replace(structure, entity=structure.entity._replace(correlation=0.0))
         return cls(joint, plan, tuple(each), structure)
 
@@ -157,9 +190,34 @@ class Problems:
         """Whether the folds leave out so many rows that members are fitted again on all."""
         return self.plan.leaves_out_some_of(len(self.joint.values))
 
-    @property
-    def known(self) -> np.ndarray:
-        return np.column_stack([own.known for own in self.each])
+    def folds_of(self, target: int | None) -> Sequence[int]:
+        """Return the shared folds that a trial runs for this target, or for all at once."""
+        return range(len(self.plan)) if target is None else self.each[target].folds
+
+    def predicted_for(
+        self, target: int, fold: int, result: FoldResult, is_joint: bool
+    ) -> np.ndarray:
+        """Return what a shared fold predicts for those of its rows that have this target."""
+        assert result.predicted is not None
+        own, predicted = self.each[target], result.predicted
+        if is_joint:
+            valid = (*self.plan.cuts, *self.plan.extra)[fold].valid
+            predicted = own_part(
+                predicted[own.known[valid]], self.joint.start_of(target), own.target.task
+            )
+        return predicted.astype(own.target.task.pick(np.float32, float))
+
+    def shared_data(self, schema: Schema, table: Table, seed: int, scratch: str) -> SharedTargets:
+        return SharedTargets(
+            table,
+            tuple(schema.groups),
+            self.joint,
+            (*self.plan.cuts, *self.plan.extra),
+            seed,
+            scratch,
+            targets=tuple(own.target for own in self.each),
+            known=np.column_stack([own.known for own in self.each]),
+        )
 
 
 @contextmanager
@@ -194,7 +252,7 @@ def _plan(
     problem: Problem,
     targets: Sequence[Target],
     known: np.ndarray,
-    settings: EstimatorParams,
+    params: EstimatorParams,
     core_seconds: float,
 ) -> FoldPlan:
     """Plan the folds. Classes are stratified by the target that has the rarest."""
@@ -207,12 +265,11 @@ def _plan(
     core_seconds /= len(targets) ** 0.5
 
     def planned(cv: Any) -> FoldPlan:
-        plan = plan_folds(cv, problem.frame, leading, problem.groups, core_seconds, settings.seed)
-        return replace(plan, extra=())
+        return plan_folds(cv, problem.frame, leading, problem.groups, core_seconds, params.seed)
 
-    plan = planned(settings.cv)
+    plan = planned(params.cv)
     is_scarce = known[plan.rows(range(len(plan)))].sum(axis=0).min() < _FEWEST_SCORED_VALUES
     may_validate_more = leading.times is None and 2 * plan.validated < len(known)
-    if settings.cv is None and is_scarce and may_validate_more:
+    if params.cv is None and is_scarce and may_validate_more:
         return planned(_FOLDS_IF_SCARCE)
     return plan

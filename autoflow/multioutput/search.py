@@ -22,7 +22,6 @@ from autoflow.search.execution.executor import PoolExecutor, Result
 from autoflow.search.execution.pools import WorkersLost
 from autoflow.search.fallback import FALLBACK
 from autoflow.search.policy.proposal import walk
-from autoflow.workflow.fitted import Packed
 from autoflow.workflow.fitter import FoldResult
 from hdl.walk import defaults
 
@@ -100,9 +99,9 @@ class Search:
             f"{shortfalls.commonest_errors(trials.overall.trials)}"
         )
 
-    def refitted(self, tasks: Mapping[Job, FoldTask]) -> dict[Job, Packed]:
-        """Run these fits on all rows in their order, and return those that end in time."""
-        executor, models = self._executor, dict[Job, Packed]()
+    def run_in_order(self, tasks: Mapping[Job, FoldTask]) -> dict[Job, FoldResult]:
+        """Run these fits after the search, and return the results of those that end in time."""
+        executor, results = self._executor, dict[Job, FoldResult]()
         end, waiting = self._context.limits.time - self.assembly_seconds(), deque(tasks)
         with suppress(KeyboardInterrupt, WorkersLost):
             while not self.ended_by and (left := end - executor.now()) > 0:
@@ -112,8 +111,9 @@ class Search:
                 elif not waiting and not any(job in tasks for job in executor.running()):
                     break
                 elif (result := executor.collect(left)) and isinstance(result.outcome, FoldResult):
-                    models[result.key] = result.outcome.model
-        return models
+                    results[result.key] = result.outcome
+        # A fold of the search may have ended meanwhile.
+        return {job: results[job] for job in tasks if job in results}
 
     def assembly_seconds(self) -> float:
         """Predict how long it takes to build the model from the trials."""
@@ -129,7 +129,7 @@ class Search:
         return self._context.limits.time - self._executor.now() - self._seconds_to_finish
 
     def _plan_the_finish(self) -> None:
-        """Set aside the time to unpack the likely members, and to refit them if that is due."""
+        """Set aside the time to unpack the likely members, and for their `final_tasks`."""
         context, trials = self._context, self._trials
         members = {
             (number, None if trials.shared[number].is_joint else at): state.trials[number]
@@ -140,13 +140,16 @@ class Search:
         if context.refits_members and members:
             each = [context.rules.refit_factor * own.fold_time for own in members]
             seconds += max(*each, sum(each) / context.workers)
+        if (extra := len(trials.problems.plan.extra)) and members:
+            each = [own.fold_time for own in members] * extra
+            most = context.rules.max_share_for_extra_folds * context.limits.time
+            seconds += min(max(*each, sum(each) / context.workers), most)
         self._seconds_to_finish = seconds
 
     def _jobs_of(self, batch: Batch) -> list[Job]:
         problems, (trial, target) = self._trials.problems, batch
         logger.debug("Trial %d runs on target %s: %s", trial.number, target, trial.overall.key)
-        folds = range(len(problems.plan)) if target is None else problems.each[target].folds
-        return [Job(trial.number, target, fold) for fold in folds]
+        return [Job(trial.number, target, fold) for fold in problems.folds_of(target)]
 
     def _submit(self, job: Job) -> None:
         trial, context = self._trials.shared[job.trial], self._context

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from autoflow.hdl.workflow_space import WorkflowSpace
-from autoflow.multioutput.joint import own_part
-from autoflow.multioutput.joint_target import first_columns
 from autoflow.multioutput.problem import Problems, TargetProblem
 from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.limits import Limits
@@ -75,7 +73,6 @@ class Trials:
             )
             for own in problems.each
         ]
-        self._starts = first_columns([own.target.task for own in problems.each])
         self._units = list(map(_unit_of_score, problems.each))
 
     def begin(self, proposal: Proposal, is_joint: bool, learner_seconds: float) -> SharedTrial:
@@ -91,19 +88,15 @@ class Trials:
 
     def enter(self, trial: SharedTrial, target: int | None, fold: int, result: FoldResult) -> None:
         """Take in the result of one of the shared folds, for one target or for all."""
-        assert result.predicted is not None
         trial.overall.fit_time += result.fit_time
         trial.overall.predict_time += result.predict_time
         trial.expected_seconds = result.fold_time
-        valid = self.problems.plan.cuts[fold].valid
         for at, own in self._running(trial, target):
             problem = self.problems.each[at]
             if fold not in problem.folds:
                 continue
-            task, predicted = problem.target.task, result.predicted
-            if trial.is_joint:
-                predicted = own_part(predicted[problem.known[valid]], self._starts[at], task)
-            own_result = replace(result, predicted=predicted.astype(task.pick(np.float32, float)))
+            predicted = self.problems.predicted_for(at, fold, result, trial.is_joint)
+            own_result = replace(result, predicted=predicted)
             Scoring(problem.plan, problem.metric).enter(own, problem.folds.index(fold), own_result)
             if len(own.models) == len(problem.folds):
                 self._end(trial, at, COMPLETE)

@@ -15,6 +15,8 @@ from autoflow.ensemble.objective import Objective
 _ROUNDS = 20
 # The prior standard deviation of a target's weight around the shared one.
 _DEVIATION = 0.1
+# Below this share of the best constant's loss, a target's gains hardly move the shared weights.
+_NEGLIGIBLE_LOSS = 0.05
 
 
 def shared_weights(columns: Sequence[np.ndarray], objectives: Sequence[Objective]) -> np.ndarray:
@@ -22,12 +24,18 @@ def shared_weights(columns: Sequence[np.ndarray], objectives: Sequence[Objective
 
     For each target, `columns` has the same candidates, in the shape (candidates, rows).
     """
+    # One candidate may get a constant or a computed target exactly right, and so win for them all.
+    varying = [
+        (own, objective, _NEGLIGIBLE_LOSS * _naive_loss(objective))
+        for own, objective in zip(columns, objectives)
+        if np.ptp(objective.target.values)
+    ]
 
-    def mean_log_loss(weights: np.ndarray) -> np.ndarray:
-        losses = [objective(weights @ own) for own, objective in zip(columns, objectives)]
-        return np.mean([np.log(_above_zero(own)) for own in losses], axis=0)
+    def total_log_loss(weights: np.ndarray) -> np.ndarray:
+        losses = (objective(weights @ own) + floor for own, objective, floor in varying)
+        return sum((np.log(_above_zero(own)) for own in losses), np.zeros(len(weights)))
 
-    return _greedy(mean_log_loss, len(columns[0]))
+    return _greedy(total_log_loss, len(columns[0]))
 
 
 def own_weights(
@@ -61,6 +69,13 @@ def _greedy(loss: Callable[[np.ndarray], np.ndarray], candidates: int) -> np.nda
         if losses.min() < least:
             best, least = counts.copy(), losses.min()
     return best.astype(float) / best.sum()
+
+
+def _naive_loss(objective: Objective) -> float:
+    target = objective.target
+    return objective.of(
+        target.task.bounded(np.tile(target.best_constant(), (len(target.values), 1)))
+    )
 
 
 def _above_zero(losses: np.ndarray) -> np.ndarray:

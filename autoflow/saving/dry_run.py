@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from autoflow.manager.schema import Schema
+from autoflow.manager.table import Table
+from autoflow.model.model import Model
 from autoflow.outcome import Fitted
+from autoflow.workflow.fitted import FoldModel
 
 _MOST_ROWS = 256
 
@@ -14,16 +19,26 @@ _MOST_ROWS = 256
 def dry_run(fitted: Fitted) -> None:
     """Raise whatever predicting would raise."""
     model, workflow = fitted.model, fitted.best_workflow
-    folds = [workflow.model_, *(fold for member in model.members for fold in member.folds)]
-    # Such a step reads a pretrained encoder, and loading fetches nothing.
-    if not all(node.step.step.component.portable for fold in folds for node in fold.nodes):
+    if not can_run_offline([workflow.model_, *(f for m in model.members for f in m.folds)]):
         return
     rows = rows_with_every_level(model.schema)
-    predicted = model.predict(table := model.schema.read(rows))
-    if predicted.shape != (len(rows), model.task.width) or len(workflow.predict(rows)) != len(rows):
+    table = model.schema.read(rows)
+    check_prediction(model, model.predict(table), table)
+    if len(workflow.predict(rows)) != len(rows):
+        raise ValueError("a prediction has the wrong shape")
+
+
+def can_run_offline(folds: Iterable[FoldModel]) -> bool:
+    """A step that is not portable reads a pretrained encoder, and loading fetches nothing."""
+    return all(node.step.step.component.portable for fold in folds for node in fold.nodes)
+
+
+def check_prediction(model: Model, predicted: np.ndarray, table: Table) -> None:
+    """Raise unless the model's predictions for these rows give intervals or labels."""
+    if predicted.shape != (table.rows, model.task.width):
         raise ValueError("a prediction has the wrong shape")
     if model.classes is None:
-        model.interval(table, 0.5, 1)
+        model.interval_around(predicted, table, 0.5)
     else:
         model.classes.take(model.blend.decide(predicted))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from autoflow.diagnostics.constraints import check_constraints_against_data
 from autoflow.diagnostics.drift.summary import summarise
@@ -27,7 +28,7 @@ from autoflow.training.ordered_categories import read_as_ranks
 from autoflow.training.params import EstimatorParams
 from autoflow.training.related_tables import add_related_features
 from autoflow.training.situations import score_situations
-from autoflow.training.structure import with_ids_reread, with_structure
+from autoflow.training.structure import KnownTarget, Structure, with_ids_reread, with_structure
 from autoflow.training.tasks import with_task
 
 # Whether workers pay is decided before it is known how many features related tables give.
@@ -61,20 +62,11 @@ def search_and_fit(
             has_related = given.related is not None
             related_cells = len(frame) * _USUAL_RELATED_FEATURES if has_related else 0
             search.start_workers(frame.size + related_cells)
-            manager = _manager(problem, params)
-            problem, structure = with_structure(problem, manager._profiles)
-            problem, manager = with_ids_reread(problem, manager, structure, params)
+            problem, manager, structure = read_columns(problem, params)
             read_as_ranks(manager, frame, params.monotonic)
             problem, metric = with_task(problem, manager, params, entity=structure.hidden_entity)
-            description = HDL_Constructor(params.space)._description()
-            if has_related:
-                problem, description = add_related_features(
-                    problem, manager, given.related, description
-                )
-                frame = problem.frame
-            if not manager.column2feature_groups:
-                message = "No column is left as a feature, so the model predicts a constant."
-                warnings.warn(message, DataWarning, stacklevel=2)
+            problem, description = complete_features(problem, manager, params, given.related)
+            frame = problem.frame
             space = HDL_Constructor(description).build(manager, problem.target.task)
             search.prepare(problem, space, metric)
             context, table, target = search.state.context, search.table, problem.target
@@ -128,8 +120,11 @@ def search_and_fit(
     return record, Fitted(model, workflow, out_of_fold)
 
 
-def _manager(problem: Problem, params: EstimatorParams) -> DataManager:
-    return DataManager(
+def read_columns(
+    problem: Problem, params: EstimatorParams, others: Sequence[KnownTarget] = ()
+) -> tuple[Problem, DataManager, Structure]:
+    """Find each column's group, and how the rows depend on each other. See `with_structure`."""
+    manager = DataManager(
         problem.frame,
         None,
         problem.descriptions,
@@ -137,6 +132,21 @@ def _manager(problem: Problem, params: EstimatorParams) -> DataManager:
         highC_cat_threshold=params.levels_threshold,
         task=params.kind,
     )
+    problem, structure = with_structure(problem, manager._profiles, others)
+    return *with_ids_reread(problem, manager, structure, params), structure
+
+
+def complete_features(
+    problem: Problem, manager: DataManager, params: EstimatorParams, related: Any
+) -> tuple[Problem, Mapping[str, Any]]:
+    """Add any related tables' features. Return the problem, and the description of the space."""
+    description = HDL_Constructor(params.space)._description()
+    if related is not None:
+        problem, description = add_related_features(problem, manager, related, description)
+    if not manager.column2feature_groups:
+        message = "No column is left as a feature, so the model predicts a constant."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return problem, description
 
 
 def _on_all_rows(chosen: Sequence[Chosen], search: Search) -> list[Chosen]:

@@ -45,18 +45,43 @@ def fit_again(
     """Return the refitted model. `old` is None if the model was loaded with fitted=False."""
     with SigtermAsInterrupt(), embedding_cache.kept() as scratch:
         record, fitted = _fit_again(params, record, given, scratch)
-    model = fitted.model
-    if old and old.model.blend.is_set_by_hand and _labels(old) == _labels(fitted):
-        blend = replace(model.blend, class_scales=old.model.blend.class_scales, is_set_by_hand=True)
-        fitted = replace(fitted, model=model.changed(blend=blend))
-    return record, fitted
+    return record, with_threshold_of(old, fitted) if old else fitted
+
+
+def with_threshold_of(old: Fitted, fitted: Fitted) -> Fitted:
+    """Keep a threshold that the user set, if the classes are the same."""
+    model, was = fitted.model, old.model.blend
+    if not was.is_set_by_hand or _labels(old) != _labels(fitted):
+        return fitted
+    blend = replace(model.blend, class_scales=was.class_scales, is_set_by_hand=True)
+    return replace(fitted, model=model.changed(blend=blend))
 
 
 def _labels(fitted: Fitted) -> list[Any]:
     return np.asarray(fitted.model.classes).tolist()
 
 
-def time_and_gap(record: SearchResult, given: FitArguments) -> tuple[Profile | None, float | None]:
+def as_at_fit(record: SearchResult, given: FitArguments) -> tuple[FitArguments, Any, float | None]:
+    """Complete a refit's arguments by the columns that `fit` had, but for the target.
+
+    Return them, with `X` as a DataFrame; the style of the time column; and the gap.
+    """
+    schema = record.space._schema
+    frame = schema.frame(with_features(schema, given.X, given.related))
+    timed, gap = _time_and_gap(record, given)
+    named: dict[str, Any] = record.named or {}
+    for role, label in named.items():
+        if getattr(given, role) is None and locate(frame, [label]) != [None]:
+            given = given._replace(**{role: label})
+    return given._replace(X=frame, time_column=timed and timed.label), timed and timed.style, gap
+
+
+def reusable_cv(cv: Any) -> Any:
+    """Row positions belong to the table that they were written for, so a refit drops them."""
+    return cv if isinstance(cv, Integral) or hasattr(cv, "split") else None
+
+
+def _time_and_gap(record: SearchResult, given: FitArguments) -> tuple[Profile | None, float | None]:
     """Return the time column of a refit, if any, and the gap that it keeps. None is estimated."""
     task, related = record.task, record.space._schema.related
     if task and task.time_column is not None:
@@ -73,20 +98,10 @@ def _fit_again(
     params: EstimatorParams, record: SearchResult, given: FitArguments, scratch: str
 ) -> tuple[SearchResult, Fitted]:
     old_schema, task = record.space._schema, record.task
-    frame = old_schema.frame(with_features(old_schema, given.X, given.related))
-    timed, gap = time_and_gap(record, given)
-    named: dict[str, Any] = record.named or {}
-    for role, label in named.items():
-        if getattr(given, role) is None and locate(frame, [label]) != [None]:
-            given = given._replace(**{role: label})
+    given, time_style, gap = as_at_fit(record, given)
     y = record.target_name if given.y is None else given.y
-    given = given._replace(
-        X=with_fitted_labels(frame, y, task.classes if task else None),
-        y=y,
-        time_column=timed and timed.label,
-    )
-    problem = Problem.read(given, params.kind, timed and timed.style)
-    problem = replace(problem, gap=gap)
+    given = given._replace(X=with_fitted_labels(given.X, y, task.classes if task else None), y=y)
+    problem = replace(Problem.read(given, params.kind, time_style), gap=gap)
     problem, structure = with_structure(problem, record.manager._profiles)
     problem, metric = with_task(problem, record.manager, params, task, structure.hidden_entity)
     frame, target, seed = problem.frame, problem.target, params.seed
@@ -97,8 +112,7 @@ def _fit_again(
         )
     check_same_orders(record.manager, frame, params.monotonic)
     schema = old_schema.relearn(frame)
-    # Row positions belong to the table that they were written for.
-    cv = params.cv if isinstance(params.cv, Integral) or hasattr(params.cv, "split") else None
+    cv = reusable_cv(params.cv)
     plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, plan.cuts, structure.series)
@@ -127,7 +141,7 @@ def _fit_again(
     best = next((m.trial for m in chosen if m.trial.number == record.best), None)
     if best is None:
         # Only a threshold needs the folds of a workflow that is no member.
-        prepare = trainer.validated if metric.counts_labels else _settled
+        prepare = trainer.validated if metric.counts_labels else settled_trial
         best = prepare(record.trials[record.best])
     workflow = as_workflow(best, trainer.fit(best, None).model, schema, target.task, seed)
     summary = summarise(schema, table, target).of_columns(model.schema)
@@ -142,7 +156,7 @@ class Trainer:
         self._job, self._scoring, self._threads = job, scoring, threads
 
     def validated(self, old: Trial) -> Trial:
-        trial = _settled(old)
+        trial = settled_trial(old)
         for fold in range(len(self._scoring.plan)):
             self._scoring.enter(trial, fold, self.fit(trial, fold))
         trial.status = COMPLETE
@@ -157,19 +171,22 @@ class Trainer:
             return None
 
     def fit(self, trial: Trial, fold: int | None) -> FoldResult:
-        fold_task = FoldTask(
-            sendable(trial.workflow), fold, trial.train_rows, threads=self._threads
+        task = FoldTask(sendable(trial.workflow), fold, trial.train_rows, threads=self._threads)
+        return run_here(self._job, task, trial.number)
+
+
+def run_here(shared: SharedData, task: FoldTask, number: int) -> FoldResult:
+    """Fit the workflow of the trial of this number in this process, or raise."""
+    with threadpool_limits(task.threads), silenced():
+        fit = shared.run(task)
+    if isinstance(fit, Failure):
+        raise ValueError(
+            f"The workflow of trial {number} cannot be fitted on these rows: {fit.error}"
         )
-        with threadpool_limits(self._threads), silenced():
-            fit = self._job.run(fold_task)
-        if isinstance(fit, Failure):
-            raise ValueError(
-                f"The workflow of trial {trial.number} cannot be fitted on these rows: {fit.error}"
-            )
-        return fit
+    return fit
 
 
-def _settled(old: Trial) -> Trial:
+def settled_trial(old: Trial) -> Trial:
     """Return a new trial of the workflow, with its number of rounds fixed as it was found.
 
     Otherwise a learner that a deadline stopped in the search would now run on.

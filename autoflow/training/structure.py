@@ -21,6 +21,7 @@ from autoflow.manager.frames import locate
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.problem import Problem
 from autoflow.manager.profile import Profile
+from autoflow.task.target import Target
 from autoflow.task.validation import NEW_ENTITY_SHARE
 from autoflow.training.params import EstimatorParams
 
@@ -34,6 +35,8 @@ _TELLING_CORRELATION = 0.3
 
 # Each column's profile, and its position in the frame.
 _Columns = Sequence[tuple[Profile, int]]
+# A target, and a mask of the rows that have a value of it.
+KnownTarget = tuple[Target, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +53,13 @@ class Structure:
     hidden_entity: Hashable = None
 
 
-def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Problem, Structure]:
-    """Return the problem, whose validation now knows the entity and the gap, and what was found."""
+def with_structure(
+    problem: Problem, profiles: Sequence[Profile], others: Sequence[KnownTarget] = ()
+) -> tuple[Problem, Structure]:
+    """Return the problem, whose validation now knows the entity and the gap, and what was found.
+
+    `others` are further targets that share its folds. The one that needs the most care decides.
+    """
     frame, target = problem.frame, problem.target
     validation = target.validation
     if validation.backtests:
@@ -69,7 +77,10 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
     date_column, dates = (None, None) if target.times is not None else _dates(frame, columns)
     times = dates if target.times is None else target.times
     keys = [key for key in _key_columns(frame, columns) if key.label != date_column]
-    entity = find_entity(keys, target, times) if validation.groups is None else None
+    targets, entity = [(target, np.ones(len(frame), bool)), *others], None
+    if validation.groups is None:
+        found = filter(None, (find_entity(keys, own, times, known) for own, known in targets))
+        entity = max(found, key=lambda own: (own.is_small, own.correlation), default=None)
     codes = entity.codes if entity else validation.groups
     is_small = entity is not None and entity.is_small
     if dates is not None and _is_number(date_column, profiles):
@@ -82,7 +93,7 @@ def with_structure(problem: Problem, profiles: Sequence[Profile]) -> tuple[Probl
     if gap is None and series and times is not None:
         # The latest fold must be left some rows to train on.
         longest = np.quantile(times, 0.7, method="lower") - times.min()
-        gap = min(estimate_gap(series, target), longest)
+        gap = min(max(estimate_gap(series.among(known), own) for own, known in targets), longest)
     has_unnamed_overlap = is_small and target.times is None and bool(gap)
     new_share = 0.0
     if has_unnamed_overlap:

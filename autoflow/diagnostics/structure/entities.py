@@ -54,10 +54,16 @@ class Entity(NamedTuple):
 
 
 def find_entity(
-    columns: Iterable[KeyColumn], target: Target, times: np.ndarray | None
+    columns: Iterable[KeyColumn], target: Target, times: np.ndarray | None, known: np.ndarray
 ) -> Entity | None:
-    """Return the likeliest entity, if there is one. `times` are those of any column of dates."""
-    signal = _standardized(target)
+    """Return the likeliest entity, if there is one.
+
+    `times` are those of any column of dates. `known` masks the rows that have a target.
+    """
+    of_known = _standardized(target.take(np.flatnonzero(known)))
+    signal = np.zeros((len(known), of_known.shape[1]))
+    # The variance over all rows stays 1, so that chance correlations are no larger.
+    signal[known] = of_known / math.sqrt(known.mean())
     periods = None if times is None else pd.factorize(times)[0]
     ranked = [(rank, c) for c in columns if (rank := _rank(c, signal, periods)) is not None]
     if not ranked:

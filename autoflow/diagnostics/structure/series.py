@@ -35,6 +35,11 @@ class Series:
         """Return the first series, up to `count` rows in all."""
         return Series(self.rows[:count], self.codes[:count], self.times[:count])
 
+    def among(self, mask: np.ndarray) -> Series:
+        """Return the series with only the rows that are true in this mask of the table's rows."""
+        kept = mask[self.rows]
+        return Series(self.rows[kept], self.codes[kept], self.times[kept])
+
     def pairs(self, offset: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the places in `rows` that lie `offset` apart in one series: earlier, later."""
         earlier = np.flatnonzero(self.codes[offset:] == self.codes[:-offset])
