@@ -49,6 +49,16 @@ def test_dask_and_local_runs_agree(client, table, tmp_path):
     assert load(tmp_path / "model").client is None
 
 
+def test_several_targets_agree_with_a_local_run(client):
+    X, _ = numbers()
+    y = pd.DataFrame({"sum": X.a + X.b, "product": (X.a * X.c).where(X.b < 1)})
+    space = {"num->target": [{"_name": "extra_trees", "n_estimators": 10}, "linear"]}
+    settings = {"regression": True, "max_trials": 2, "cv": 2}
+    remote = quick(space, client=client, **settings).fit(X, y)
+    assert set(remote.leaderboard_.joint) == {True, False}
+    assert remote.predict(X) == pytest.approx(quick(space, **settings).fit(X, y).predict(X))
+
+
 def test_a_lost_worker_costs_only_its_trial(client, tmp_path):
     victim = next(iter(client.run(os.getpid).values()))
 

@@ -1,5 +1,6 @@
 """Several targets in one model."""
 
+import copy
 import json
 import pickle
 
@@ -8,7 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import make_scorer, mean_pinball_loss, r2_score, roc_auc_score
 from support import quick
 from typer.testing import CliRunner
 
@@ -65,6 +66,14 @@ def numbers():
 @pytest.fixture(scope="module")
 def labels():
     return quick(max_trials=4, cv=2).fit(TRAIN[FEATURES], TRAIN[LABELS])
+
+
+def forest(**settings):
+    space = {
+        "cat->num": "encode.one_hot",
+        "num->target": {"_name": "extra_trees", "n_estimators": 10},
+    }
+    return quick(space, regression=True, **settings)
 
 
 def linear(**settings):
@@ -247,8 +256,10 @@ def test_pos_label_costs_and_a_label_that_never_varies():
     assert (predicted[:, 1] == "yes").all()
 
 
-def test_a_list_of_one_name_is_one_target():
-    model = linear().fit(TRAIN[[*FEATURES, "huge"]], ["huge"])
+@pytest.mark.parametrize("y", [["huge"], TRAIN[["huge"]]])
+def test_one_name_or_one_column_is_one_target(y):
+    model = linear().fit(TRAIN[[*FEATURES, "huge"]], y)
+    assert list(model.feature_names_in_) == FEATURES
     assert model.predict(NEW).shape == (200,) and model.target_names_ == ["huge"]
 
 
@@ -268,6 +279,11 @@ def test_a_list_of_one_name_is_one_target():
 def test_refusals(settings, y, message):
     with pytest.raises(ValueError, match=message):
         linear(**settings).fit(TRAIN, y)
+
+
+def test_a_target_that_is_described_as_something_else_is_refused():
+    with pytest.raises(ValueError, match="'huge' is a target, and .* under 'ignore'"):
+        linear().fit(TRAIN, NUMBERS, column_descriptions={"ignore": ["huge"]})
 
 
 def test_what_is_for_one_target_says_so(numbers):
@@ -305,6 +321,8 @@ def test_the_command_line(tmp_path, monkeypatch):
 
     search = "--space space.yaml --time-limit none --max-trials 1 --cv 2 --n-jobs 1"
     assert "For 'late'" in run(f"fit train.csv --target flag,late --output model {search}")
+    run(f"fit train.csv --target flag --target late --output again {search}")
+    assert load("again").target_names_ == ["flag", "late"]
     run("refit model train.csv --output model --threshold 0.4")
     run("predict model new.csv --proba --output predicted.csv")
     predicted = pd.read_csv("predicted.csv")
@@ -327,3 +345,69 @@ def test_an_entity_is_warned_of_only_for_the_targets_that_depend_on_it():
         quick({"cat->num": "encode.one_hot", "num->target": "linear"}, regression=True).fit(X, y)
     named = {str(w.message).split("'")[1] for w in caught if "groups=" in str(w.message)}
     assert named == {"level", "twice"}
+
+
+def test_the_gap_and_the_entity_are_found_in_a_target_that_stands_apart():
+    random = np.random.default_rng(0)
+    member, month = np.divmod(np.arange(1_200), 12)
+    a, shocks = random.normal(size=1_200), random.normal(size=(100, 14))
+    ahead = (shocks[:, :-2] + shocks[:, 1:-1] + shocks[:, 2:]).ravel()
+    one = a + random.normal(size=1_200)
+    # The first principal component is that of the first two targets.
+    y = pd.DataFrame({"one": one, "two": -one, "ahead": ahead})
+    X = pd.DataFrame({"a": a, "customer_id": member, "month": month})
+    assert linear(cv=2).fit(X, y, time_column="month").gap_ == 3
+    X = pd.DataFrame({"a": a, "code": [f"c{number}" for number in member]})
+    model = linear(cv=2).fit(X, y.assign(ahead=shocks[member, 0]))
+    scores = model.validation_.score["ahead"]
+    assert scores["new code"] < 2 * scores["rows like these"]
+
+
+@pytest.mark.parametrize("make", [forest, linear])
+def test_later_rows_are_scored_though_the_folds_are_shuffled(make, tmp_path):
+    day = np.arange(240)
+    X = TRAIN[["a"]].assign(day=pd.date_range("2020", periods=240))
+    steady = TRAIN.a + 0.3 * TRAIN.b
+    y = pd.DataFrame({"steady": steady.where(day % 5 > 0), "turning": steady + 9 * (day > 200)})
+    model = make(cv=2)
+    model.DAG_workflow = {**model.DAG_workflow, "date->num": "encode.datetime"}
+    for train in ("fit", "refit"):
+        with pytest.warns(UserWarning, match="Target 'turning'.*for later rows"):
+            later = getattr(model, train)(X, y).validation_.xs("later rows", level="situation")
+        assert later.rows.tolist() == [39, 48]
+        assert later.score.turning < -5 and later.score.steady > -0.8
+    model.report(tmp_path / "report.html")
+    assert "in each situation" in (tmp_path / "report.html").read_text()
+
+
+def test_a_constant_or_computed_target_does_not_decide_the_shared_weights():
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(2, 300)).astype(np.float32)
+    usual = [(noise * [[0.9], [0.5]], Objective(Target(random.normal(size=300))))] * 8
+    for values in (np.ones(300), random.normal(size=300)):
+        exact = noise * [[0], [1e-3]], Objective(Target(values))
+        assert shared_weights(*zip(exact, *usual))[1] > 0.6
+
+
+def test_a_joint_learner_gives_the_metrics_quantile_for_later_rows_too():
+    y = TRAIN[["a", "b"]].to_numpy() + np.random.default_rng(5).normal(size=(240, 2))
+    metric = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
+    model = forest(metric=metric).fit(TRAIN[["a", "b"]].assign(t=range(240)), y, time_column="t")
+    true = NEW[["a", "b"]].to_numpy() + np.random.default_rng(6).normal(size=(200, 2))
+    assert ((true < model.predict(NEW.assign(t=240))).mean(axis=0) > 0.75).all()
+
+
+def test_names_that_are_tuples_and_every_kind_of_missing_value():
+    y = pd.DataFrame({("y", "coded"): TRAIN.a.where(TRAIN.c < 1, -999), ("y", "b"): TRAIN.b})
+    y.iloc[:3, 1] = np.inf
+    with pytest.warns(DataWarning, match="'coded'.*written as -999 count as missing"):
+        model = linear().fit(TRAIN[FEATURES], y)
+    assert model.validation_.rows.tolist() == [(TRAIN.c < 1).sum(), 237]
+    assert list(model.evaluate(TRAIN, y)) == list(model.column_strength_) == list(y)
+
+
+def test_calibrate_leaves_a_target_without_values_as_it_is(numbers):
+    with pytest.warns(DataWarning, match="Target 'huge' has no value"):
+        model = copy.copy(numbers).calibrate(NEW.assign(huge=np.nan))
+    is_same = model.predict_interval(NEW[:1]) == numbers.predict_interval(NEW[:1])
+    assert is_same.all(axis=2).tolist() == [[False, True, False]]

@@ -150,7 +150,10 @@ def fit(
             "highC_cat_threshold": highc_cat_threshold,
             "verbose": 0 if quiet else 1,
         }
+        y = targets.names_in(target, frame.columns)
         if horizon is not None:
+            if isinstance(y, list):
+                raise ValueError("A forecast has one --target. Fit a model for each.")
             unused: dict[str, Any] = {"--task": task, "--pos-label": pos_label, "--costs": costs}
             unused |= {"--threshold": threshold, "--describe": described, "--gap": gap}
             unused |= {"--id": ids, "--related": flags.related}
@@ -158,7 +161,7 @@ def fit(
             forecasts.refuse_flags("is not for a forecast", unused)
             frame = frame.drop(columns=_labels(frame, descriptions["ignore"]))
             model = forecasts.fit(
-                frame, target, time_column, series, known, frequency, horizon=horizon, **settings
+                frame, y, time_column, series, known, frequency, horizon=horizon, **settings
             )
             model.save(output)
             if not quiet:
@@ -166,7 +169,6 @@ def fit(
             return
         unused = {"--series": series, "--known": known, "--frequency": frequency}
         forecasts.refuse_flags("is for a forecast, which needs --horizon", unused)
-        y = targets.names_in(target, frame.columns)
         names = y if isinstance(y, list) else [y]
         is_classifier = _task(frame, names, task, quiet) == options.Task.classification
         classes = _classes(frame, names) if is_classifier else None
@@ -224,13 +226,13 @@ def space(
     with plain_messages():
         file = flags.file(train)
         frame, descriptions = _read(file, options.listed_by_place(ids, ignore, described))
-        names = options.split_names([target], frame.columns)
+        names = options.split_names(target, frame.columns)
         kind = _task(frame, names, task, quiet=False)
         # The space depends on the features, and no target is one.
-        target, frame = names[0], frame.drop(columns=_labels(frame, names[1:]))
+        y, frame = names[0], frame.drop(columns=_labels(frame, names[1:]))
         manager = autoflow.DataManager(
             frame,
-            target,
+            y,
             descriptions,
             highr_nan_threshold,
             highC_cat_threshold=highc_cat_threshold,
@@ -238,9 +240,7 @@ def space(
         )
         description = autoflow.HDL_Constructor(space)._description()
         if related := flags.related_tables(needs_keys=True):
-            given = FitArguments(
-                frame, target, descriptions, time_column=time_column, related=related
-            )
+            given = FitArguments(frame, y, descriptions, time_column=time_column, related=related)
             problem = Problem.read(given, str(manager.task))
             description = add_related_features(problem, manager, related, description)[1]
         print(to_yaml(autoflow.HDL_Constructor(description).build(manager).to_dict()), end="")

@@ -43,7 +43,7 @@ LabelledTable = Annotated[
     Path, typer.Argument(metavar="TABLE", help="New rows, with their target.")
 ]
 RenamedTarget = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="By default the target's column at fit.")
+    list[str] | None, typer.Option(metavar="COLUMN", help="By default the target's column at fit.")
 ]
 RenamedWeight = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="By default the weights' column at fit.")
@@ -54,7 +54,7 @@ Threshold = Annotated[
 ]
 
 Target = Annotated[
-    str, typer.Option(metavar="COLUMN", help="The column to predict, or several: A,B.")
+    list[str], typer.Option(metavar="COLUMN", help="The column to predict, or several: A,B.")
 ]
 TaskOption = Annotated[Task | None, typer.Option(help="By default inferred from the target.")]
 Ids = Annotated[

@@ -37,16 +37,12 @@ def show_members(board: Any, metric: str) -> None:
 
 
 def say_validation_score(model: Any) -> None:
-    if targets.has_several(model):
-        each = [own._searched.evidence for own in targets.each(model)]
-        say(f"{each[0].metric} out of fold (higher is better):", "bold")
-        lines = ((name, own.score, own.baseline) for name, own in zip(model.target_names_, each))
-        show(["target", "score", "naive baseline"], lines)
-        return
-    validation = model._searched.evidence
+    validation = targets.first(model)._searched.evidence
     if validation.situations:
         say(f"{validation.metric} out of fold (higher is better):", "bold")
-        show(["situation", "score", "std", "naive baseline", "rows"], validation.situations)
+        named = ["target"] if targets.has_several(model) else []
+        lines = model.validation_.reset_index().itertuples(index=False)
+        show([*named, "situation", "score", "std", "naive baseline", "rows"], lines)
         if model.gap_:
             say(f"No fold trained on rows within a gap of {model.gap_} before those it scored.")
         return

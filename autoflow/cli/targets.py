@@ -7,12 +7,12 @@ from typing import Any
 from autoflow.cli import options
 
 
-def names_in(text: str | None, columns: Any) -> Any:
-    """Read `--target` as `y`: one column's name, or a list of them if commas separate several."""
-    if text is None:
+def names_in(texts: list[str] | None, columns: Any) -> Any:
+    """Read `--target`, which may be repeated or hold commas, as `y`: a name or a list of them."""
+    if not texts:
         return None
-    names = options.split_names([text], columns)
-    return text if len(names) == 1 else names
+    names = options.split_names(texts, columns)
+    return names[0] if len(names) == 1 else names
 
 
 def has_several(model: Any) -> bool:

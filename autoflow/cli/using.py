@@ -140,6 +140,11 @@ def export(
             loaded.to_onnx(output)
         elif output.name.lower().endswith(".sql"):
             write_text(output, loaded.to_sql() + "\n")
+        elif targets.has_several(loaded):
+            raise ValueError(
+                "A .py file holds the workflow of one target, and this model has several. Export "
+                "it as .onnx, or in Python call model.for_target(name).best_workflow_.to_code()."
+            )
         else:
             write_text(output, loaded.best_workflow_.to_code())
         say(f"Wrote {output}.")

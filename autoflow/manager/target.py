@@ -84,6 +84,7 @@ def read_target_as(y: pd.Series, classes: np.ndarray | None) -> Target:
         codes = codebook.read(y)[0]
         positions = np.where((positions < 0) & (codes < len(classes)), codes, positions)
     if (positions < 0).any():
+        _refuse_missing(int(y.isna().sum()), "target")
         raise ValueError(
             f"{y.iloc[positions.argmin()]!r} is none of the model's classes: "
             f"{classes.tolist()[:20]}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,6 +36,9 @@ def split_off_targets(given: FitArguments) -> tuple[FitArguments, pd.DataFrame |
     elif len(shape := _shape(y)) == 2 and shape[1] > 1:
         targets = _as_table(y, len(frame))
         used = [name for name in targets.columns if _is_copy(targets[name], frame)]
+    elif isinstance(y, pd.DataFrame) and shape[1] == 1 and has_names(y):
+        values = _as_table(y, len(frame)).iloc[:, 0]
+        return given._replace(y=values.name if _is_copy(values, frame) else values), None
     else:
         return given, None
     if targets.shape[1] > MAX_TARGETS:
@@ -46,6 +49,13 @@ def split_off_targets(given: FitArguments) -> tuple[FitArguments, pd.DataFrame |
     for role in ("sample_weight", "groups", "time_column"):
         if isinstance(label := getattr(given, role), str) and label in used:
             raise ValueError(f"{role} {label!r} is one of the targets. Name another column.")
+    for place, labels in descriptions.items():
+        for label in labels if isinstance(labels, list) else [labels]:
+            if place != "target" and isinstance(label, str) and label in used:
+                raise ValueError(
+                    f"{label!r} is a target, and column_descriptions has it under {place!r} too. "
+                    "Take it out there: no target is a feature."
+                )
     if described is not None:
         listed = described if isinstance(described, list) else [described]
         if others := [name for name in listed if name not in used]:
@@ -90,15 +100,23 @@ def targets_of_new_rows(frame: pd.DataFrame, y: Any, names: Sequence[Hashable]) 
 
 
 def known_rows(values: pd.Series, kind: str) -> np.ndarray:
-    """Return a mask of the rows whose value is neither missing, blank nor marked as missing."""
+    """Return a mask of the rows whose value is not missing, blank, infinite or marked so."""
     is_missing = values.isna().to_numpy() | marked_as_missing(values, kind)[0]
     if values.dtype.kind == "O":
         is_missing |= values.astype(str).str.strip().eq("").to_numpy(bool, na_value=True)
+    elif values.dtype.kind == "f":
+        is_missing |= np.isinf(values.to_numpy(float, na_value=np.nan))
     return ~is_missing
 
 
 def target_index(names: Sequence[Hashable]) -> pd.Index:
     return pd.Index(list(names), name="target", tupleize_cols=False)
+
+
+def side_by_side(names: Sequence[Hashable], columns: Iterable[pd.Series]) -> pd.DataFrame:
+    """Return a column for each of these targets."""
+    table = pd.concat(columns, axis=1, ignore_index=True, sort=False)
+    return table.set_axis(target_index(names), axis=1)
 
 
 @contextmanager

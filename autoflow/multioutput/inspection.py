@@ -14,6 +14,7 @@ from autoflow.manager.frames import column_or_values
 from autoflow.manager.target import read_target_as, read_weights
 from autoflow.multioutput.columns import (
     naming_target,
+    side_by_side,
     target_index,
 )
 from autoflow.multioutput.view import TargetsView, of_first_target, stacked
@@ -73,7 +74,7 @@ class TargetsInspection(TargetsView):
             scores[own.y.name] = found if by is None else found.stack(future_stack=True)
         if not scores:
             raise ValueError("Every value of y is missing.")
-        table = pd.concat(scores.values(), axis=1, keys=target_index(list(scores)), sort=False)
+        table = side_by_side(list(scores), scores.values())
         return table.reindex(columns=target_index(self.record.names))
 
     def permutation_importance(

@@ -6,6 +6,7 @@ Each has the name and the arguments of the one that it stands in for, whose docs
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from numbers import Real
@@ -14,12 +15,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoflow.exceptions import DataWarning
 from autoflow.manager.frames import positions_among
 from autoflow.manager.problem import FitArguments
 from autoflow.model import export
 from autoflow.multioutput.columns import (
     naming_target,
-    target_index,
+    side_by_side,
 )
 from autoflow.multioutput.export import export_targets
 from autoflow.multioutput.inspection import TargetsInspection
@@ -80,8 +82,12 @@ class SeveralTargets(TargetsInspection):
     ) -> Any:
         records, parts = [], []
         for own in self.labelled(self.single(0)._frame(X, related), y, sample_weight):
-            with naming_target(own.y.name):
-                own.estimator.calibrate(own.frame, own.y, sample_weight=own.sample_weight)
+            if own.known.any():
+                with naming_target(own.y.name):
+                    own.estimator.calibrate(own.frame, own.y, sample_weight=own.sample_weight)
+            else:
+                message = f"Target {own.y.name!r} has no value in these rows, so it stays as it is."
+                warnings.warn(message, DataWarning, stacklevel=2)
             records.append(own.estimator._record)
             parts.append(own.estimator._parts)
             # Its session holds the joint learners once more, so it is let go at once.
@@ -163,7 +169,7 @@ class SeveralTargets(TargetsInspection):
     @property
     def column_strength_(self) -> pd.DataFrame:
         each = [single.column_strength_ for single in self.singles()]
-        table = pd.concat(each, axis=1, keys=target_index(self.record.names))
+        table = side_by_side(self.record.names, each)
         return table.iloc[np.argsort(-table.mean(axis=1).to_numpy(), kind="stable")]
 
     @property

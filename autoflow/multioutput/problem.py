@@ -17,7 +17,7 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments, Problem
 from autoflow.manager.schema import Schema
 from autoflow.manager.table import Table
-from autoflow.manager.target import check_learnable, read_target
+from autoflow.manager.target import check_learnable, find_missing_marks, read_target
 from autoflow.multioutput.columns import known_rows, naming_target
 from autoflow.multioutput.joint import own_part
 from autoflow.multioutput.joint_target import JointTarget
@@ -75,6 +75,7 @@ class TargetValues:
                 masks.append(known := known_rows(values, kind))
                 if not known.any():
                     raise ValueError("All its values are missing. Leave it out.")
+                _warn_of_marks(name, values, kind)
                 values = values[known].infer_objects()
                 if earlier:
                     values = with_fitted_labels(values.to_frame(0), 0, earlier[at].classes)[0]
@@ -228,6 +229,17 @@ def naming_warnings(name: Hashable) -> Iterator[None]:
     for warning in caught:
         if issubclass(warning.category, UserWarning):
             warnings.warn(f"Target {name!r}: {warning.message}", warning.category, stacklevel=3)
+
+
+def _warn_of_marks(name: Hashable, values: pd.Series, kind: str) -> None:
+    count, marks = find_missing_marks(values, kind)
+    if count:
+        warnings.warn(
+            f"Target {name!r}: {count:,} values that are written as {marks} count as missing. If "
+            "that is a real value, rename it or change its unit.",
+            DataWarning,
+            stacklevel=2,
+        )
 
 
 def _with_absent_class(target: Target, all_targets: Sequence[Target]) -> Target:

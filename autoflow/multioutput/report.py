@@ -62,6 +62,7 @@ def write_report(
         metric=words_for(record.each[0].evidence.metric),
         new=new,
         scores=_score_table(record, parts, [measured for _, measured in found]),
+        situations=_situation_table(record),
         effects=_effects(parts, rows, first._threads),
         effects_are_drawn=are_drawn,
         warnings=_warnings(record, parts, found),
@@ -128,6 +129,15 @@ def _score_table(
                     line[words.title + suffix] = _figure(words.shown(score))
         lines.append(line)
     return pd.DataFrame(lines)
+
+
+def _situation_table(record: TargetsSearch) -> pd.DataFrame:
+    """Return a row for each target, and a column of scores for each situation."""
+    lines = []
+    for own in record.each:
+        table = tables.situation_table(own.evidence)
+        lines.append({"target": str(own.target_name), **dict(table.iloc[:, :2].to_numpy())})
+    return pd.DataFrame(lines).fillna("not measured")
 
 
 def _figure(score: float) -> str | float:

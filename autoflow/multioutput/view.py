@@ -104,7 +104,10 @@ class TargetsView:
 
 def stacked(names: Sequence[Hashable], tables: list[pd.DataFrame], axis: int = 0) -> pd.DataFrame:
     """Join tables under the targets' names. Each of their `attrs` becomes a dict by target."""
-    joined = pd.concat(tables, axis=axis, keys=target_index(names))
+    # Given as keys, names that are tuples would become several levels.
+    joined = pd.concat(tables, axis=axis, keys=range(len(names)), names=["target"])
+    index = joined.axes[axis]
+    joined = joined.set_axis(index.set_levels([target_index(names)], level=[0]), axis=axis)
     keys = dict.fromkeys(key for table in tables for key in table.attrs)
     joined.attrs = {key: {n: t.attrs.get(key) for n, t in zip(names, tables)} for key in keys}
     return joined
