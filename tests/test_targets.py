@@ -22,7 +22,7 @@ from autoflow.ensemble.objective import Objective
 from autoflow.exceptions import DataWarning, LeakWarning, SearchWarning
 from autoflow.multioutput.joint_target import JointTarget
 from autoflow.multioutput.learners import JOINT_LEARNERS
-from autoflow.multioutput.weights import own_weights, shared_weights
+from autoflow.multioutput.weights import Candidates, own_weights, shared_weights
 from autoflow.task.target import Target
 
 # In these small tables, one column all but decides each target.
@@ -187,18 +187,27 @@ def test_a_joint_learner_leaves_a_missing_value_out(name):
     assert learner.infer(X[X[:, 1] > 0.7])[:, 1].mean() == pytest.approx(10, abs=1)
 
 
+def candidates_of(errors, values=TRAIN.a):
+    return Candidates(errors, Objective(Target(np.resize(values, 300))), np.zeros(len(errors)))
+
+
 def test_weights_leave_the_shared_ones_only_on_evidence():
     random = np.random.default_rng(0)
-    objective = Objective(Target(random.normal(size=300)))
-    alike = [random.normal(size=(3, 300)).astype(np.float32) * [[1], [1], [9]] for _ in range(5)]
-    prior = shared_weights(alike, [objective] * 5)
+    alike = [candidates_of(random.normal(size=(3, 300)) * [[1], [1], [9]]) for _ in range(5)]
+    prior = shared_weights(alike)
     assert np.allclose(prior, [0.5, 0.5, 0], atol=0.06)
     common = random.normal(size=300)
     hardly_better = common + 0.1 * random.normal(size=(3, 300)) * [[1], [1], [0]]
-    assert own_weights(hardly_better, objective, prior, 3)[2] < 0.2
+    assert own_weights(candidates_of(hardly_better), prior, 3)[2] < 0.2
     far_better = hardly_better * [[1], [1], [0.1]]
-    assert own_weights(far_better, objective, prior, 3)[2] > 0.9
-    assert np.count_nonzero(own_weights(alike[0], objective, prior, 1)) == 1
+    assert own_weights(candidates_of(far_better), prior, 3)[2] > 0.9
+    assert np.count_nonzero(own_weights(alike[0], prior, 1)) == 1
+
+
+def test_a_gain_that_early_stopping_explains_earns_no_weight():
+    fair = candidates_of(np.random.default_rng(0).normal(size=300) * [[1], [0.98]])
+    assert shared_weights([fair] * 2).tolist() == [0, 1]
+    assert shared_weights([fair._replace(optimism=np.array([0, 0.03]))] * 2).tolist() == [1, 0]
 
 
 def test_a_step_that_reads_no_target_is_fitted_once(monkeypatch):
@@ -383,10 +392,10 @@ def test_later_rows_are_scored_though_the_folds_are_shuffled(make, tmp_path):
 def test_a_constant_or_computed_target_does_not_decide_the_shared_weights():
     random = np.random.default_rng(0)
     noise = random.normal(size=(2, 300)).astype(np.float32)
-    usual = [(noise * [[0.9], [0.5]], Objective(Target(random.normal(size=300))))] * 8
-    for values in (np.ones(300), random.normal(size=300)):
-        exact = noise * [[0], [1e-3]], Objective(Target(values))
-        assert shared_weights(*zip(exact, *usual))[1] > 0.6
+    usual = [candidates_of(noise * [[0.9], [0.5]])] * 8
+    for values in (np.ones(300), TRAIN.a):
+        exact = candidates_of(noise * [[0], [1e-3]], values)
+        assert shared_weights([exact, *usual])[1] > 0.6
 
 
 def test_a_joint_learner_gives_the_metrics_quantile_for_later_rows_too():

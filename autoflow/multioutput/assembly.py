@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ from autoflow.model.model import Member, Model, interval_features
 from autoflow.model.validation_summary import ValidationSummary, evidence_of
 from autoflow.multioutput.joint import JointEstimator, JointFoldModel
 from autoflow.multioutput.problem import Problems, TargetProblem, naming_warnings
-from autoflow.multioutput.weights import own_weights, shared_weights
+from autoflow.multioutput.weights import Candidates, own_weights, shared_weights
 from autoflow.outcome import Fitted
 from autoflow.saving import codec
 from autoflow.search.evaluation.scoring import out_of_fold
@@ -40,6 +40,9 @@ _MIN_ROWS_TO_CROSS_FIT = 20
 _INTERVAL_ROWS, _MIN_INTERVAL_ROWS = 40_000, 2_000
 # A member of one target keeps all its fold models from this weight on, and fewer below it.
 _WEIGHT_FOR_ALL_FOLDS, _MIN_FOLDS = 0.25, 2
+# A learner that stops early on the rows that it is scored on gains about this much log-likelihood
+# in each fold by chance. A joint learner stops once for all targets, so each gains next to none.
+_OPTIMISM_PER_FOLD = 2.0
 
 
 class Chosen(NamedTuple):
@@ -50,6 +53,8 @@ class Chosen(NamedTuple):
     # The trials that they were chosen among, and those trials' shared weights. A refit has none.
     rivals: Sequence[Trial] = ()
     prior: np.ndarray | None = None
+    # The rivals' `Candidates.optimism`.
+    optimism: np.ndarray = np.zeros(0)
 
 
 class FinalFits(NamedTuple):
@@ -80,24 +85,36 @@ class _Rows:
     def columns(self, trials: Sequence[Trial]) -> np.ndarray:
         return np.array([self.objective.column(self.predicted(t)[self.places]) for t in trials])
 
+    def candidates(self, trials: Sequence[Trial], joint: Collection[int]) -> Candidates:
+        flattered = [bool(trial.rounds) and trial.number not in joint for trial in trials]
+        per_row = _OPTIMISM_PER_FOLD * len(self.folds) / len(self.all.rows)
+        return Candidates(self.columns(trials), self.objective, per_row * np.array(flattered))
+
 
 def choose_members(
-    problems: Problems, candidates: Sequence[Sequence[Trial]], most: float
+    problems: Problems, rivals: Sequence[Sequence[Trial]], joint: Collection[int], most: float
 ) -> list[Chosen]:
-    """`candidates` has, for each target, the trials that have run on the same folds."""
-    rows = [_Rows(problem, own[0]) for problem, own in zip(problems.each, candidates)]
-    numbers = [[trial.number for trial in own] for own in candidates]
-    columns = [own_rows.columns(own) for own_rows, own in zip(rows, candidates)]
+    """`rivals` has, for each target, the trials that have run on the same folds.
+
+    `joint` has the numbers of those that were fitted to all targets at once.
+    """
+    each = [_Rows(p, own[0]).candidates(own, joint) for p, own in zip(problems.each, rivals)]
+    numbers = [[trial.number for trial in own] for own in rivals]
     shared: dict[int, float] = {}
     if common := sorted(set.intersection(*map(set, numbers))):
-        of_common = [own[[at.index(n) for n in common]] for own, at in zip(columns, numbers)]
-        shared = dict(zip(common, shared_weights(of_common, [own.objective for own in rows])))
+        places = [[own.index(number) for number in common] for own in numbers]
+        of_common = [
+            Candidates(own.columns[at], own.objective, own.optimism[at])
+            for own, at in zip(each, places)
+        ]
+        shared = dict(zip(common, shared_weights(of_common)))
     chosen = []
-    for trials, own, own_rows in zip(candidates, columns, rows):
+    for trials, own in zip(rivals, each):
         prior = np.array([shared.get(trial.number, 0.0) for trial in trials])
-        weights = own_weights(own, own_rows.objective, prior, int(min(most, len(trials))))
+        weights = own_weights(own, prior, most)
         order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
-        chosen.append(Chosen([trials[at] for at in order], weights[order], trials, prior))
+        members = [trials[at] for at in order]
+        chosen.append(Chosen(members, weights[order], trials, prior, own.optimism))
     return chosen
 
 
@@ -242,7 +259,7 @@ def _cross_fit(
     """Predict and decide each part of the sample by weights and a threshold from the others."""
     trials, target = chosen.rivals or chosen.trials, rows.objective.target
     predictions = [rows.predicted(trial)[rows.places] for trial in trials]
-    columns, most = rows.columns(trials), int(min(most_members, len(trials)))
+    columns = rows.columns(trials)
     predicted, decided = np.empty_like(predictions[0]), np.zeros(len(rows.places), np.int64)
     for train, held in target.parts():
         own = blend
@@ -250,9 +267,8 @@ def _cross_fit(
             objective = Objective(target.take(train))
             # The columns are in units of the whole sample's spread.
             objective.scale = rows.objective.scale
-            own = replace(
-                own, weights=own_weights(columns[:, train], objective, chosen.prior, most)
-            )
+            candidates = Candidates(columns[:, train], objective, chosen.optimism)
+            own = replace(own, weights=own_weights(candidates, chosen.prior, most_members))
         combined = target.task.bounded(own.combine(predictions))
         scales = choose_class_scales(combined[train], problem.metric, rows.sample[train])
         predicted[held] = combined[held]

@@ -88,7 +88,8 @@ def fit_targets(
                 [trial for trial in state.ranked if trial.models] or state.shortlist()
                 for state in trials.states
             ]
-            chosen = choose_members(problems, candidates, params.most_members)
+            joint = tuple(trial.number for trial in trials.shared if trial.is_joint)
+            chosen = choose_members(problems, candidates, joint, params.most_members)
             with silenced():
                 fits = final_fits(problems, search.run_in_order(final_tasks(trials, chosen)))
             warn_if_not_refitted(problems, chosen, fits)
@@ -118,7 +119,6 @@ def fit_targets(
             problems.each, trials.states, chosen, finished
         )
     ]
-    joint = tuple(trial.number for trial in trials.shared if trial.is_joint)
     record = TargetsSearch(tuple(records), tuple(trials.overall.trials), joint)
     return with_findings(record, problems, finished, summary, leaks)
 
