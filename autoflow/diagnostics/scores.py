@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from autoflow.task.label_scores import label_scores, ratio
 from autoflow.task.target import Target
-from autoflow.task.task import FALSE_NEGATIVE, FALSE_POSITIVE
 
 _EPSILON = float(np.finfo(float).eps)
 
@@ -27,34 +27,14 @@ def usual_scores(
     predicted = predicted / predicted.sum(axis=1, keepdims=True)
     of_true_class = np.maximum(predicted[np.arange(len(y)), y], _EPSILON)
     log_loss = -float(np.average(np.log(of_true_class), weights=weights))
-    true_counts = np.bincount(y, weights, target.n_classes)
-    predicted_counts = np.bincount(decided, weights, target.n_classes)
-    correct_counts = np.bincount(y, weights * (y == decided), target.n_classes)
-    present = true_counts > 0
-    f1 = _ratio(2 * correct_counts, true_counts + predicted_counts)
-    of_labels = {
-        "accuracy": float(correct_counts.sum() / true_counts.sum()),
-        "balanced_accuracy": float(_ratio(correct_counts, true_counts)[present].mean()),
-    }
+    of_labels = label_scores(decided, target, positive)
     if positive is None:
-        areas = [
-            _ranking_scores(predicted[:, at], y == at, weights)[0] for at in np.flatnonzero(present)
-        ]
-        return {
-            "neg_log_loss": -log_loss,
-            **of_labels,
-            "f1_macro": float(f1[true_counts + predicted_counts > 0].mean()),
-            "roc_auc_ovr": float(np.mean(areas)),
-        }
+        present = np.flatnonzero(np.bincount(y, weights))
+        areas = [_ranking_scores(predicted[:, at], y == at, weights)[0] for at in present]
+        return {"neg_log_loss": -log_loss, **of_labels, "roc_auc_ovr": float(np.mean(areas))}
     area, average_precision = _ranking_scores(predicted[:, positive], y == positive, weights)
-    of_costs = {}
-    if costs := target.task.costs:
-        false_positives, false_negatives = (
-            (predicted_counts - correct_counts)[positive],
-            (true_counts - correct_counts)[positive],
-        )
-        total = costs[FALSE_POSITIVE] * false_positives + costs[FALSE_NEGATIVE] * false_negatives
-        of_costs["neg_cost"] = -float(total / true_counts.sum())
+    del of_labels["f1_macro"]
+    of_costs = {"neg_cost": of_labels.pop("neg_cost")} if target.task.costs else {}
     return {
         **of_costs,
         "roc_auc": area,
@@ -62,9 +42,6 @@ def usual_scores(
         "neg_log_loss": -log_loss,
         "neg_brier_score": -float(np.average(np.square(1 - of_true_class), weights=weights)),
         **of_labels,
-        "precision": float(_ratio(correct_counts, predicted_counts)[positive]),
-        "recall": float(_ratio(correct_counts, true_counts)[positive]),
-        "f1": float(f1[positive]),
     }
 
 
@@ -99,9 +76,5 @@ def _ranking_scores(
     true_positives = positives.cumsum()
     area = negatives @ (true_positives - positives / 2) / (positives.sum() * negatives.sum())
     return float(area), float(
-        positives @ _ratio(true_positives, true_positives + negatives.cumsum()) / positives.sum()
+        positives @ ratio(true_positives, true_positives + negatives.cumsum()) / positives.sum()
     )
-
-
-def _ratio(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
-    return parts / np.where(wholes > 0, wholes, 1)

@@ -29,12 +29,13 @@ logger = logging.getLogger("autoflow")
 
 # Building the model takes these seconds: once, for each target, and for each validated value.
 _ASSEMBLY_SECONDS = 0.4, 0.02, 1e-5
-# A metric that counts labels needs its threshold tuned, for each target.
-_SECONDS_TO_TUNE = 0.3
+# A metric that counts labels needs each target's threshold tuned, in many calls of the scorer.
+_SECONDS_TO_TUNE, _SECONDS_TO_TUNE_QUICKLY = 0.3, 0.03
 # A number needs a model of its errors, for its intervals.
 _SECONDS_FOR_INTERVALS = 0.05
 _SECONDS_PER_BYTE = 1e-8
-_MAX_SHARE_FOR_ASSEMBLY = 0.25
+# The rest of the assembly can hurry if it is late, but tuning cannot. So each has its own share.
+_MAX_SHARE_FOR_ASSEMBLY, _MAX_SHARE_FOR_TUNING = 0.25, 0.5
 _FALLBACK_LEARNER = "encode.datetime|encode.label|extra_trees"
 _FALLBACK_ROWS, _FALLBACK_SECONDS = 2_000, 0.3
 
@@ -118,12 +119,15 @@ class Search:
     def assembly_seconds(self) -> float:
         """Predict how long it takes to build the model from the trials."""
         constant, per_target, per_value = _ASSEMBLY_SECONDS
-        seconds = constant
+        seconds, tuning, limit = constant, 0.0, self._context.limits.time
         for own in self._trials.problems.each:
             seconds += per_target + per_value * min(own.plan.validated, 20_000)
-            seconds += _SECONDS_TO_TUNE * own.metric.counts_labels
+            if own.metric.counts_labels:
+                is_quick = own.metric.counts_labels_quickly
+                tuning += _SECONDS_TO_TUNE_QUICKLY if is_quick else _SECONDS_TO_TUNE
             seconds += _SECONDS_FOR_INTERVALS * (own.target.classes is None)
-        return min(seconds, _MAX_SHARE_FOR_ASSEMBLY * self._context.limits.time)
+        tuning = min(tuning, _MAX_SHARE_FOR_TUNING * limit)
+        return min(seconds, _MAX_SHARE_FOR_ASSEMBLY * limit) + tuning
 
     def _seconds_left(self) -> float:
         return self._context.limits.time - self._executor.now() - self._seconds_to_finish

@@ -17,6 +17,7 @@ from sklearn.metrics import precision_score
 
 from autoflow.exceptions import DataWarning
 from autoflow.task.building import positive_class
+from autoflow.task.label_scores import LABEL_METRICS, label_scores
 from autoflow.task.losses import LogLoss, Loss, SquaredError
 from autoflow.task.recognition import loss_behind
 from autoflow.task.scorers import (
@@ -68,6 +69,11 @@ class Metric:
     @property
     def depends_on_positive_class(self) -> bool:
         return self._takes_positive_class and self.positive is not None
+
+    @property
+    def counts_labels_quickly(self) -> bool:
+        """Whether it is one of the metrics of labels that are computed without scikit-learn."""
+        return self.counts_labels and self._scorer_name in LABEL_METRICS
 
     @cached_property
     def is_one_sided(self) -> bool:
@@ -138,6 +144,8 @@ class Metric:
             n_positive = int(y.sum())
             pairs_won = float(rankdata(predicted[:, 1]) @ y - n_positive * (n_positive + 1) / 2)
             return pairs_won / (n_positive * (len(y) - n_positive))
+        if self.counts_labels_quickly and (len(y) if weights is None else weights.any()):
+            return label_scores(predicted.argmax(axis=1), target, self.positive)[self.name]
         if self.counts_labels and not self._needs_labels and self._takes_weights:
             return self._score_confusion(predicted.argmax(axis=1), target)
         return self._ask(predicted, target, rows)
