@@ -52,6 +52,13 @@ def test_statistics_equal_those_of_a_plain_filter(n_rows, window):
         np.testing.assert_allclose(found, values, rtol=1e-7, atol=1e-11, err_msg=name)
 
 
+@pytest.mark.parametrize("step", [1, 0.5, 1e15])
+def test_rows_are_sorted_by_key_and_time_and_else_stay_in_order(step):
+    keys, times = np.random.default_rng(0).integers(0, 50, (2, 20_000))
+    times = step * (times - 20.0)
+    np.testing.assert_array_equal(SortedRows.of(keys, times).order, np.lexsort([times, keys]))
+
+
 @pytest.mark.parametrize("outlier", [1e30, np.inf])
 def test_a_huge_value_changes_only_the_ranges_that_hold_it(outlier):
     values = np.random.default_rng(0).random(5_000)

@@ -10,12 +10,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoflow.components.aggregators import Custom, Everything, proposals
+from autoflow.related import aggregation, batches, keys
 from autoflow.related.description import describe_child
 from autoflow.related.feature_set import RelatedFeatures
 from autoflow.related.features import Age, Aggregate, Column, name_of
 from autoflow.related.linking import link_tables
 from autoflow.related.links import Related
 from autoflow.related.sql import to_sql
+from autoflow.related.times import TimeColumn
 
 START = pd.Timestamp("2024-01-01")
 LINKS = {
@@ -157,12 +159,10 @@ def related_of(frames):
 
 
 @settings(max_examples=4, deadline=None)
-@given(st.integers(0, 10_000), st.sampled_from([1, 4]))
-def test_every_feature_equals_that_of_a_plain_filter_through_all_hops(made, seed, repeats):
+@given(st.integers(0, 10_000))
+def test_every_feature_equals_that_of_a_plain_filter_through_all_hops(made, seed):
     frames = make_tables(seed)
-    # Few main rows are computed all at once, and more of them column by column.
-    main = pd.concat([frames["main"]] * repeats)
-    found = made.compute(main, related_of(frames))
+    found = made.compute(frames["main"], related_of(frames))
     aggregates = {name: f for name, f in made.features.items() if isinstance(f, Aggregate)}
     for at, row in enumerate(frames["main"][:4].itertuples()):
         rows = plain_rows(frames, row)
@@ -170,6 +170,56 @@ def test_every_feature_equals_that_of_a_plain_filter_through_all_hops(made, seed
         own = found[list(aggregates)].iloc[at]
         differs = ~np.isclose(own, list(expected.values()), 1e-9, 1e-8, equal_nan=True)
         assert not differs.any(), {name: (own[name], expected[name]) for name in own.index[differs]}
+
+
+def test_features_are_the_same_in_the_small_steps_that_large_tables_need(made, monkeypatch):
+    frames = make_tables(3)
+    at_once = made.compute(frames["main"], related_of(frames))
+    monkeypatch.setattr(batches, "_SMALL_BATCH_CELLS", 0)
+    monkeypatch.setattr(aggregation, "_CACHED_CELLS", 0)
+    monkeypatch.setattr(aggregation, "_MOST_RANGES_AT_ONCE", 3 * len(frames["main"]))
+    in_steps = made.compute(frames["main"], related_of(frames))
+    pd.testing.assert_frame_equal(in_steps, at_once, check_exact=True)
+
+
+def test_one_row_gets_the_features_that_it_has_among_others(made):
+    frames = make_tables(4)
+    main = frames["main"][:3].assign(customer=[0, 3, 6])
+    among_others = made.compute(main, related_of(frames))
+    for at, expected in among_others.iterrows():
+        # A log is in order of time, and so needs no sorting.
+        own = frames["orders"][frames["orders"].customer == main.customer[at]].sort_values("at")
+        row = made.compute_row(main.loc[[at]], related_of(frames) | {"orders": own})
+        assert pd.Series(row).dropna().to_dict() == pytest.approx(expected.dropna().to_dict())
+
+
+def test_columns_that_are_read_together_keep_their_formats_and_missing_codes():
+    visits = pd.DataFrame({"customer": [1, 2] * 15, "a": 1.5, "b": True, "c": [np.inf, 2, 3] * 10})
+    visits = visits.assign(gaps=[-999, 0, -999, *range(27)], text="$4", unseen=5)
+    frames = {"main": pd.DataFrame({"customer": [1, 2]}), "visits": visits}
+    sums = {"a": 22.5, "b": 15, "c": 25, "gaps": 169, "text": 60, "unseen": 75}
+    expected = {f"sum of visits.{label}": total for label, total in sums.items()}
+    made = all_features(frames, {"visits": {"on": "customer"}}, None).keeping(expected)
+    now = {"visits": visits.astype({"unseen": str})}
+    assert made.compute_row(frames["main"][:1], now) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "last", "count"),
+    [("a", "a", 2_000), ("a", "b", 1_999), ("a", None, 1_999), ("b", "a", 0)],
+)
+def test_many_rows_of_one_text_key_match_as_few_do(key, last, count):
+    children = pd.array([*["a"] * 1_999, last], "string[pyarrow]")
+    found = keys.match([np.array([key], object)], [children], [keys.TEXT])
+    assert (found.children == found.parents[0]).sum() == count
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_dates_of_any_unit_are_read_as_in_the_main_table(unit):
+    dates = pd.DatetimeIndex(["1969-12-31 23:59:58.7654", None, "2024-03-01 10:00:00.1239"])
+    dates = dates.as_unit(unit)
+    time = TimeColumn.learn(pd.Series(dates))
+    np.testing.assert_array_equal(time.read(dates.to_numpy()), time.style.seconds(dates))
 
 
 def test_rows_from_the_cutoff_on_change_neither_the_features_nor_which_there_are():

@@ -31,10 +31,10 @@ def spelled(cells: Cells) -> tuple[np.ndarray, list[str]]:
     if len(cells) <= _FEW_CELLS and not is_plain(cells, "mM"):
         values = ["" if value is None else value for value in cells.tolist()]
         return np.arange(len(values)), spellings(values)
-    positions, values = factorize(cells if isinstance(cells, np.ndarray) else pd.Series(cells))
+    positions, values = factorize(cells)
     return positions, spellings(values)
 
 
-def spread(values: np.ndarray, rows: np.ndarray | None, missing: float) -> np.ndarray:
+def spread(values: np.ndarray, rows: np.ndarray | None, missing: Any) -> np.ndarray:
     """`values[rows]`, with `missing` where a row is -1. With None, all values."""
     return values if rows is None else np.concatenate([values, [missing]])[rows]

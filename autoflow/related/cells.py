@@ -14,13 +14,13 @@ import pandas as pd
 
 from autoflow.exceptions import DataWarning
 from autoflow.manager.cells import finite
-from autoflow.manager.codebook import Codebook, factorize
+from autoflow.manager.codebook import Codebook, factorize, spellings
 from autoflow.manager.conversions import read_column, takes_numbers_as_they_are
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
 from autoflow.records import record
-from autoflow.related.arrays import Cells, cells_of, is_plain, spelled
+from autoflow.related.arrays import Cells, is_plain
 from autoflow.related.links import MAIN, naming_table, owner_of
 from autoflow.related.tables import LinkedTables
 from autoflow.related.times import TimeColumn
@@ -79,6 +79,17 @@ class CellReader:
     def profiles(self) -> dict[Hashable, Profile]:
         return {profile.label: profile for profile in self.schema.profiles}
 
+    @cached_property
+    def plain_labels(self) -> set[Hashable]:
+        """The columns in which a cell that is a number stands for itself."""
+        return {
+            label
+            for label, profile in self.profiles.items()
+            if profile.style is not None
+            and takes_numbers_as_they_are(profile)
+            and not profile.missing_codes
+        }
+
     def with_level(self, label: Hashable, level: str) -> CellReader:
         """A reader that also knows this level of the column `label`."""
         codebook = self.categories.get(label, Codebook([]))
@@ -91,11 +102,7 @@ class CellReader:
         profile = self.profiles[label]
         if profile.style is None:
             raise ValueError(f"Related table {self.table!r}: column {label!r} must hold numbers.")
-        if (
-            is_plain(cells, "biuf")
-            and takes_numbers_as_they_are(profile)
-            and not profile.missing_codes
-        ):
+        if is_plain(cells, "biuf") and label in self.plain_labels:
             return finite(cells.astype(float, copy=False))
         numbers, unreadable = read_column(pd.Series(cells), profile)
         if unreadable:
@@ -106,10 +113,6 @@ class CellReader:
                 stacklevel=2,
             )
         return numbers
-
-    def codes(self, cells: Cells, label: Hashable) -> np.ndarray:
-        """Each cell's position among the column's common levels, or -1."""
-        return _codes(cells, self.categories[label])
 
 
 def is_identifier(profile: Profile) -> bool:
@@ -129,23 +132,17 @@ def _sample(tables: LinkedTables, name: str, base: str) -> tuple[np.ndarray, np.
     return rows[some], tables.keys(base)[some]
 
 
-def _codes(cells: Cells, codebook: Codebook) -> np.ndarray:
-    """Only the spellings that the codebook lists match, as in the SQL."""
-    positions, texts = spelled(cells)
-    codes = list(map(codebook.codes.get, texts, repeat(-1)))
-    return np.array([*codes, -1], np.int32)[positions]
-
-
 def _common_levels(sample: pd.Series, keys: np.ndarray) -> Codebook:
     # Rare values go first, since an id column has thousands of them.
-    positions = factorize(sample)[0] + 1
-    is_frequent = np.bincount(positions)[positions] >= _FEWEST_ROWS_OF_A_LEVEL
+    positions, values = factorize(sample)
+    is_frequent = np.bincount(positions + 1)[positions + 1] >= _FEWEST_ROWS_OF_A_LEVEL
     codebook = Codebook.learn_for_model(sample[is_frequent], is_text=False)
-    cells = pd.DataFrame({"code": _codes(cells_of(sample), codebook), "key": keys})
-    counts = cells[cells.code >= 0].groupby("code").key.agg(["size", "nunique"])
-    fewest_keys = min(_FEWEST_KEYS_OF_A_LEVEL, cells.key.nunique() / 2)
-    sizes = counts["size"][counts["nunique"] >= fewest_keys]
-    sizes = sizes.sort_values(ascending=False, kind="stable")[:_MOST_LEVELS]
-    if sizes.sum() < _COVERAGE * np.count_nonzero(positions):
-        sizes = sizes[:_MOST_LEVELS_OF_A_LONG_TAIL]
-    return replace(codebook, levels=[codebook.levels[code] for code in sizes.index])
+    codes = np.array([*map(codebook.codes.get, spellings(values), repeat(-1)), -1])[positions]
+    codes, n_levels = codes + 1, len(codebook.levels) + 1
+    sizes = np.bincount(codes, minlength=n_levels)[1:]
+    n_keys = np.bincount(pd.unique(keys * n_levels + codes) % n_levels, minlength=n_levels)[1:]
+    common = np.flatnonzero(n_keys >= min(_FEWEST_KEYS_OF_A_LEVEL, len(pd.unique(keys)) / 2))
+    common = common[np.argsort(-sizes[common], kind="stable")][:_MOST_LEVELS]
+    if sizes[common].sum() < _COVERAGE * np.count_nonzero(positions >= 0):
+        common = common[:_MOST_LEVELS_OF_A_LONG_TAIL]
+    return replace(codebook, levels=[codebook.levels[code] for code in common])

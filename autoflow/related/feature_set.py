@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from autoflow.records import record
-from autoflow.related.aggregation import Aggregation, rounded
-from autoflow.related.arrays import Cells
+from autoflow.related.aggregation import Aggregation
+from autoflow.related.batches import rounded
 from autoflow.related.cells import CellReader
 from autoflow.related.features import (
     STATISTICS,
@@ -84,12 +84,26 @@ class RelatedFeatures:
 
     def compute_row(self, main: pd.DataFrame, related: Any) -> dict[str, Any]:
         """The features of a table of one row, without the cost of a DataFrame."""
-        looked_up, aggregates = self._values(self._linked(main, related))
-        row = {name: cells[0] for name, cells in looked_up.items()}
-        return row | dict(zip(self._by_kind[0], aggregates[:, 0].tolist()))
+        tables = self._linked(main, related)
+        aggregation = Aggregation(tables, self.readers, self.in_dates)
+        row = dict(zip(self._by_kind[0], self._aggregates(aggregation)[:, 0].tolist()))
+        lookups: dict[str, dict[str, Hashable]] = {}
+        for name, feature in self._by_kind[2].items():
+            if isinstance(feature, Age):
+                row[name] = aggregation.age(feature)[0]
+            else:
+                lookups.setdefault(feature.table, {})[name] = feature.label
+        for table, labels in lookups.items():
+            row.update(zip(labels, tables.looked_up_cells(table, list(labels.values()))))
+        return row
 
     def from_tables(self, tables: LinkedTables) -> pd.DataFrame:
-        looked_up, aggregates = self._values(tables)
+        aggregation = Aggregation(tables, self.readers, self.in_dates)
+        aggregates = self._aggregates(aggregation)
+        looked_up = {
+            name: aggregation.age(f) if isinstance(f, Age) else aggregation.looked_up(f)
+            for name, f in self._by_kind[2].items()
+        }
         frame = pd.DataFrame(aggregates.T, columns=self._by_kind[0], copy=False)
         if looked_up:
             frame = pd.concat([pd.DataFrame(looked_up), frame], axis=1)
@@ -101,20 +115,14 @@ class RelatedFeatures:
         tables.warn_of_unmatched_keys()
         return tables
 
-    def _values(self, tables: LinkedTables) -> tuple[dict[str, Cells], np.ndarray]:
-        """The looked-up columns by name, and the aggregates in the shape (features, rows)."""
-        aggregation = Aggregation(tables, self.readers, self.in_dates)
-        _, aggregates, others = self._by_kind
-        values = aggregation.aggregates(aggregates)
+    def _aggregates(self, aggregation: Aggregation) -> np.ndarray:
+        """The shape is (features, rows)."""
+        values = aggregation.aggregates(self._by_kind[1])
         # A few features at a time, so that a large table is not copied.
         step = max(1, 100_000 // max(1, values.shape[1]))
         for start in range(0, len(values), step):
             values[start : start + step] = rounded(values[start : start + step])
-        looked_up = {
-            name: aggregation.age(f) if isinstance(f, Age) else aggregation.looked_up(f)
-            for name, f in others.items()
-        }
-        return looked_up, values
+        return values
 
     def check_saved(self) -> None:
         known = [MAIN]

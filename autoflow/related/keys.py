@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from autoflow.io.numbers import MISSING_MARKS
 from autoflow.manager.cells import to_numbers
@@ -20,6 +22,7 @@ NUMBER, TEXT, DATE = "number", "text", "date"
 # The spellings of a whole number, by the kind of key. Between two texts, "007" is not "7".
 WHOLE_NUMBER = {NUMBER: r"^(-?)0*([0-9]+?)(\.0*)?$", TEXT: r"^(-?)([0-9]+)(\.0*)?$"}
 _WHOLE_NUMBER = {kind: re.compile(pattern) for kind, pattern in WHOLE_NUMBER.items()}
+_MANY_ROWS = 1_000
 
 
 class Match(NamedTuple):
@@ -81,6 +84,9 @@ def why_no_match(parent: Cells, child: Cells, kind: str) -> str:
 def _match_column(parent: Cells, child: Cells, kind: str) -> Match:
     if is_plain(parent, "i") and is_plain(child, "i"):
         return _match_integers(parent, child)
+    if len(parent) == 1 and _repeats_one_text(child):
+        first = _match_column(parent, child[:1], kind)
+        return first._replace(children=first.children.repeat(len(child)))
     parent_codes, parent_values = _distinct_values(parent, kind)
     child_codes, child_values = _distinct_values(child, kind)
     # Code 0 is for parents whose key is missing, and no child gets it.
@@ -92,6 +98,14 @@ def _match_column(parent: Cells, child: Cells, kind: str) -> Match:
         np.array([*of_children, -1])[child_codes],
         len(codes),
     )
+
+
+def _repeats_one_text(cells: Cells) -> bool:
+    """One parent's own rows do. Comparing many of them is quicker than hashing them."""
+    if len(cells) < _MANY_ROWS or not isinstance(cells, pd.arrays.ArrowStringArray):
+        return False
+    texts = pa.array(cells)
+    return bool(pc.all(pc.equal(texts, texts[0]), skip_nulls=False).as_py())
 
 
 def _match_integers(parents: np.ndarray, children: np.ndarray) -> Match:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from autoflow.related import sql_cells
-from autoflow.related.aggregation import DIGITS, NEGLIGIBLE, NEGLIGIBLE_TREND
+from autoflow.related.batches import DIGITS, NEGLIGIBLE, NEGLIGIBLE_TREND
 from autoflow.related.feature_set import RelatedFeatures
 from autoflow.related.features import Age, Aggregate
 from autoflow.related.links import MAIN, owner_of, path_to

@@ -16,8 +16,8 @@ from autoflow.related.ranges import Ranges
 # A long range is read as its two ends and the totals of the whole blocks between them.
 _BLOCK_ROWS = 32
 _LONG_RANGE_ROWS = 128
-# Ranges that cover fewer rows than this in all are quicker to read row by row.
-_FEW_ROWS = 100_000
+# Ranges that cover fewer rows than this in all, or overlap so little, are quicker read row by row.
+_FEW_ROWS, _LITTLE_OVERLAP = 100_000, 3
 _BATCH_ROWS = 200_000
 # Ranges that are this long on average are quicker to slice one by one than to list row by row.
 _ROWS_WORTH_A_CALL = 500
@@ -70,7 +70,7 @@ class RangeStatistics:
     def first(self) -> np.ndarray:
         """The earliest value. Of several at that time, the least, so row order does not count."""
         start, stop = self._ranges
-        ends = np.append(self._time_changes, len(self._values))
+        ends = self._time_changes
         tied = Ranges(start, np.minimum(stop, ends[ends.searchsorted(start, side="right")]))
         return self._for_all(_Reducer(tied).reduce(np.minimum, self._values))
 
@@ -125,8 +125,8 @@ class RangeStatistics:
 
     @cached_property
     def _time_changes(self) -> np.ndarray:
-        """The positions of the rows whose time differs from that of the row before."""
-        return np.flatnonzero(np.concatenate([[True], self._times[1:] != self._times[:-1]]))
+        """The positions of the rows whose time differs from that of the row before, and the end."""
+        return np.flatnonzero(np.concatenate([[True], self._times[1:] != self._times[:-1], [True]]))
 
     def _for_all(self, results: np.ndarray, empty: float = np.nan) -> np.ndarray:
         spread = np.full(self._filled.shape, empty)
@@ -140,7 +140,11 @@ class _Reducer:
     def __init__(self, ranges: Ranges) -> None:
         lengths = ranges.lengths
         self._blocks: _Reducer | None = None
-        if lengths.sum() <= _FEW_ROWS or lengths.max() <= _LONG_RANGE_ROWS:
+        if (
+            (covered := lengths.sum()) <= _FEW_ROWS
+            or covered <= _LITTLE_OVERLAP * ranges.stop.max()
+            or lengths.max() <= _LONG_RANGE_ROWS
+        ):
             self._heads = _Segments(ranges)
             return
         self._long = np.flatnonzero(lengths > _LONG_RANGE_ROWS)
@@ -184,14 +188,16 @@ class _Segments:
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
         # `reduceat` also reduces from each stop to the next start, unless that start is earlier.
-        self._order = np.argsort(ranges.start, kind="stable")[::-1]
+        self._order = ranges.start.argsort()[::-1]
         self._bounds = np.empty(2 * len(self._order), np.intp)
         self._bounds[::2], self._bounds[1::2] = ranges.start[self._order], ranges.stop[self._order]
+        self._end = self._bounds.max(initial=0)
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         results = np.empty(len(self._order))
-        # The extra value lets a range stop at the end of the column.
-        results[self._order] = operation.reduceat(np.concatenate([values, [0]]), self._bounds)[::2]
+        # `reduceat` needs a value at each stop, and reads on to the last value that it is given.
+        values = values[: self._end + 1] if self._end < len(values) else np.append(values, 0)
+        results[self._order] = operation.reduceat(values, self._bounds)[::2]
         return results
 
     def comoment(
@@ -200,7 +206,9 @@ class _Segments:
         results = np.empty(len(self._order))
         if self._ranges.lengths.sum() > _ROWS_WORTH_A_CALL * len(results):
             for at, own in enumerate(map(slice, *self._ranges)):
-                results[at] = ((x[own] - x_centers[at]) * (y[own] - y_centers[at])).sum()
+                products = x[own] - x_centers[at]
+                products *= products if y is x else y[own] - y_centers[at]
+                results[at] = products.sum()
             return results
         for batch in self._ranges.batches(_BATCH_ROWS):
             ranges = Ranges(self._ranges.start[batch], self._ranges.stop[batch])

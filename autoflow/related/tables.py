@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from autoflow.exceptions import DataWarning
+from autoflow.manager.frames import as_row, locate
+from autoflow.manager.profiling import plain_number_batches
 from autoflow.related import keys
 from autoflow.related.arrays import Cells, cells_of, spread
 from autoflow.related.keys import Match
@@ -23,29 +25,33 @@ MAX_JOINED_ROWS = 30_000_000
 # Fewer keys than this may well all be new, so it is no surprise if none of them matches.
 _FEW_KEYS = 20
 _MANY_MAIN_ROWS = 100
+_ALL = slice(None)
 
 
 class _Visible(NamedTuple):
     """The rows of one table that some main row can see."""
 
-    # Their positions in the table, or None for all.
-    positions: np.ndarray | None
+    # Their positions in the table. The first rows, such as those of a log, need no copy.
+    positions: np.ndarray | slice
     times: np.ndarray | None
-    # For each of them, the latest cut-off among the main rows that it belongs to.
+    # For each key, the latest cut-off among the main rows that it belongs to.
     latest_cutoffs: np.ndarray | None
     # The parent's visible rows against them.
     match: Match
 
     def where(self, is_kept: np.ndarray) -> _Visible:
-        if is_kept.all():
-            return self
-        rows = np.flatnonzero(is_kept)
+        count = np.count_nonzero(is_kept)
+        rows = slice(count) if is_kept[:count].all() else np.flatnonzero(is_kept)
         return _Visible(
-            rows if self.positions is None else self.positions[rows],
+            self.among(rows),
             None if self.times is None else self.times[rows],
-            None if self.latest_cutoffs is None else self.latest_cutoffs[rows],
+            self.latest_cutoffs,
             self.match._replace(children=self.match.children[rows]),
         )
+
+    def among(self, rows: np.ndarray | slice) -> np.ndarray | slice:
+        """The positions in the table of some of these rows."""
+        return rows if isinstance(self.positions, slice) else self.positions[rows]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +85,13 @@ class LinkedTables:
         self._columns: dict[tuple[str, Hashable], Cells] = {}
         self.cutoffs = None if cutoff is None else self._read_cutoffs(cutoff)
         self.cutoff = cutoff
-        everything = np.zeros(len(frames[MAIN]), int)
-        self._visible = {MAIN: _Visible(None, None, self.cutoffs, Match(everything, everything, 1))}
+        # Each main row is its own key.
+        each = np.arange(len(frames[MAIN]))
+        self._visible = {MAIN: _Visible(_ALL, None, self.cutoffs, Match(each, each, len(each)))}
         # The tables with rows whose keys all fail to match, each with the message that says so.
         self.unmatched: dict[str, str] = {}
         self._children: dict[str, Children] = {}
+        self._looked_up: dict[tuple[str, str], np.ndarray] = {}
         for name in links:
             self._visible[name] = self._find_visible(name)
 
@@ -116,10 +124,30 @@ class LinkedTables:
     ) -> Cells:
         """The cells of all visible rows, or of some `rows` among them."""
         cells = self._cells(table, label, role)
-        positions = self._visible[table].positions
-        if rows is not None:
-            positions = rows if positions is None else positions[rows]
-        return cells if positions is None else cells.take(positions)
+        visible = self._visible[table]
+        return _take(cells, visible.positions if rows is None else visible.among(rows))
+
+    def plain_numbers(
+        self, table: str, labels: Sequence[Hashable]
+    ) -> Iterator[tuple[Hashable, np.ndarray]]:
+        """Of these columns, those with a NumPy dtype of numbers, as floats of the visible rows."""
+        frame, rows = self.frames[table], self._visible[table].positions
+        found = {at: label for at, label in zip(locate(frame, labels), labels) if at is not None}
+        for positions, numbers in plain_number_batches(frame, found):
+            yield from zip((found[at] for at in positions.tolist()), numbers[rows].T)
+
+    def looked_up_cells(self, table: str, labels: Sequence[Hashable]) -> list[Any]:
+        """The first main row's cells in the lookup `table`, without a Series for each column."""
+        frame, rows = self.frames[table], self.looked_up(table, MAIN)
+        assert rows is not None
+        columns = locate(frame, labels)
+        if None in columns:
+            self.column(table, labels[columns.index(None)])  # This raises, and names the column.
+        if rows[0] < 0:
+            return [None] * len(labels)
+        row = as_row(frame if len(frame) == 1 else frame.iloc[self._visible[table].among(rows[:1])])
+        assert row is not None
+        return [row[1][at] for at in columns if at is not None]
 
     def _cells(self, table: str, label: Hashable, role: str) -> Cells:
         if (table, label) not in self._columns:
@@ -132,10 +160,13 @@ class LinkedTables:
         """For each row of `base`, its row in the lookup `table`, or -1. None for itself."""
         if table == base:
             return None
-        match = self._visible[table].match
-        row_of_key = np.full(match.n_keys, -1)
-        row_of_key[match.children] = np.arange(len(match.children))
-        return spread(row_of_key[match.parents], self.looked_up(self.links[table].parent, base), -1)
+        if (table, base) not in self._looked_up:
+            match = self._visible[table].match
+            row_of_key = np.full(match.n_keys, -1)
+            row_of_key[match.children] = np.arange(len(match.children))
+            parents = self.looked_up(self.links[table].parent, base)
+            self._looked_up[table, base] = spread(row_of_key[match.parents], parents, -1)
+        return self._looked_up[table, base]
 
     def children(self, table: str) -> Children:
         if table not in self._children:
@@ -177,14 +208,14 @@ class LinkedTables:
 
     def _find_visible(self, name: str) -> _Visible:
         link, match = self.links[name], self._match(name)
-        visible = _Visible(None, None, None, match).where(match.children >= 0)
-        if (parent_cutoffs := self._visible[link.parent].latest_cutoffs) is not None:
-            latest_of_key = np.full(match.n_keys, -np.inf)
-            np.maximum.at(latest_of_key, match.parents, parent_cutoffs)
-            visible = visible._replace(latest_cutoffs=latest_of_key[visible.match.children])
+        visible = _Visible(_ALL, None, None, match).where(match.children >= 0)
+        if (parent := self._visible[link.parent]).latest_cutoffs is not None:
+            latest = np.full(match.n_keys, -np.inf)
+            np.maximum.at(latest, match.parents, parent.latest_cutoffs[parent.match.children])
+            visible = visible._replace(latest_cutoffs=latest)
         if link.time is not None:
             times = self._read_times(name, link.time, visible.positions)
-            visible = visible._replace(times=times).where(times < visible.latest_cutoffs)
+            visible = visible._replace(times=times).where(times < latest[visible.match.children])
         if link.is_lookup and np.bincount(visible.match.children, minlength=1).max() > 1:
             raise ValueError(
                 f"Related table {name!r} had one row for each {_key_names(link)} at fit, but now "
@@ -223,7 +254,7 @@ class LinkedTables:
             )
         return times
 
-    def _read_times(self, name: str, time: TimeColumn, rows: np.ndarray | None) -> np.ndarray:
+    def _read_times(self, name: str, time: TimeColumn, rows: np.ndarray | slice) -> np.ndarray:
         assert self.cutoff is not None
         cells = self._cells(name, time.label, "its time")
         own, main = carries_zone(cells, time.style), self._cutoff_has_zone
@@ -234,7 +265,7 @@ class LinkedTables:
                 f"Related table {name!r}: {with_zone} has a time zone and {without} has none, so "
                 "they cannot be compared. Give both a zone, with .dt.tz_localize, or neither."
             )
-        times = time.read(cells if rows is None else cells.take(rows))
+        times = time.read(_take(cells, rows))
         if missing := int(np.isnan(times).sum()):
             warnings.warn(
                 f"Related table {name!r}: {missing:,} rows have a missing or unreadable "
@@ -243,6 +274,12 @@ class LinkedTables:
                 stacklevel=2,
             )
         return times
+
+
+def _take(cells: Cells, rows: np.ndarray | slice) -> Cells:
+    if isinstance(rows, slice):
+        return cells if rows.stop in (None, len(cells)) else cells[rows]
+    return cells.take(rows)
 
 
 def _key_names(link: Link) -> str:

@@ -24,6 +24,7 @@ _SAMPLE_ROWS = 50_000
 # Up to this many texts are quicker to parse one by one than as an array.
 _FEW_TEXTS = 300
 _ANOTHER_ZONE = "Etc/GMT-5"
+_NOT_A_TIME = np.iinfo(np.int64).min
 
 
 @record("time column")
@@ -79,7 +80,7 @@ class TimeColumn:
     def read(self, cells: Cells) -> np.ndarray:
         """Seconds since 1970 for dates, and NaN where a time is missing or unreadable."""
         if is_plain(cells, "M") and isinstance(self.style, DateStyle):
-            return self.style.seconds(pd.DatetimeIndex(cells))
+            return _seconds(cells)
         if cells.dtype.kind in "OU" and len(cells) <= _FEW_TEXTS:
             times = list(map(self._plain, cells.tolist()))
             if None not in times:
@@ -90,6 +91,15 @@ class TimeColumn:
         if isinstance(cell, str) and isinstance(self.style, DateStyle):
             return self.style.parse_plain(cell)
         return None
+
+
+def _seconds(dates: np.ndarray) -> np.ndarray:
+    """What `DateStyle.seconds` gives. Arithmetic on integers is far quicker than on dates."""
+    ticks = dates.view(np.int64)
+    per_second = np.timedelta64(1, "s") // np.timedelta64(1, np.datetime_data(dates.dtype)[0])
+    seconds = ticks // (per_second // 1_000) / 1_000 if per_second > 1 else ticks.astype(float)
+    seconds[ticks == _NOT_A_TIME] = np.nan
+    return seconds
 
 
 def carries_zone(cells: Cells, style: Style | None) -> bool | None:
