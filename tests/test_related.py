@@ -123,6 +123,15 @@ def test_one_row_needs_only_its_own_rows_and_may_have_none(model, new):
     assert model.predict(main[:0], related=tables).shape == (0,)
 
 
+@pytest.mark.parametrize("odd", [np.nan, np.inf, 1e40, "7", None])
+def test_a_wide_row_of_features_is_read_as_in_a_table(odd):
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 10))).add_prefix("x")
+    schema = autoflow.DataManager(frame)._schema
+    row = frame.iloc[0].to_dict() | {"x3": odd}
+    in_a_table = schema.read(pd.DataFrame([row, row])).matrix()
+    np.testing.assert_array_equal(schema.read(row).matrix(), in_a_table[:1])
+
+
 def test_the_query_and_the_onnx_file_together_equal_predict(model, new, tmp_path):
     main, tables = new
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from autoflow.components.base.component import STEP, component, loguniform
 from autoflow.components.base.step import TableStep, digest, numbers, sample_rows
 from autoflow.components.feature_generation.screening import target_columns
-from autoflow.manager.table import Block, Table, merge
+from autoflow.manager.table import Block, Column, Table, merge
 from autoflow.related.description import ChildTable
 from autoflow.related.features import Aggregate
 from autoflow.related.windows import read_window
@@ -79,7 +80,18 @@ class Aggregator(TableStep):
         return self.apply(table)
 
     def _apply(self, table: Table) -> Sequence[Block]:
-        return select_by_name(table, self.names_).blocks
+        # Finding hundreds of names in each fold's model would cost more than predicting one row.
+        blocks, sought = table.blocks, (self.names_, [block.columns for block in table.blocks])
+        earlier, found = self._last_search[0]
+        if earlier != sought:
+            found = _find(*sought)
+            self._last_search[0] = sought, found
+        return [Block(blocks[at].kind, own, blocks[at].values[:, kept]) for at, own, kept in found]
+
+    @cached_property
+    def _last_search(self) -> list[Any]:
+        """Holds one pair: the arguments of `_find`, and its result."""
+        return [(None, None)]
 
 
 @aggregator("aggregate.summary", title="summaries of all history")
@@ -239,9 +251,15 @@ def proposals(step: Aggregator, table: ChildTable, keep: Callable[[Aggregate], b
     return list(filter(keep, (feature for _, feature in proposed)))[: step.most_proposals]
 
 
-def select_by_name(table: Table, names: Iterable[str]) -> Table:
-    wanted = set(names)
-    return table.select(table.where(lambda _, column: column.name in wanted))
+def _find(
+    names: Iterable[str], layout: Sequence[tuple[Column, ...]]
+) -> list[tuple[int, tuple[Column, ...], np.ndarray]]:
+    """For each block with any of the names: its position, those columns, and their positions."""
+    wanted, found = set(names), []
+    for block, columns in enumerate(layout):
+        if kept := [at for at, column in enumerate(columns) if column.name in wanted]:
+            found.append((block, tuple(columns[at] for at in kept), np.array(kept)))
+    return found
 
 
 def most_useful(values: np.ndarray, target: Target, seed: int) -> np.ndarray:

@@ -22,11 +22,13 @@ from autoflow.manager.frames import as_file, as_frame, as_row, has_names, positi
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import plain_number_batches
-from autoflow.manager.table import DATE, NUMBER, STRING, Block, Column, Table
+from autoflow.manager.table import DATE, LARGEST, NUMBER, STRING, Block, Column, Table
 from autoflow.records import record
 
 BLOCK_KINDS = {"num": NUMBER, "date": DATE, "cat": STRING, "text": STRING}
 _FILL_SAMPLE = 20_000
+# From this many columns on, one row's cells are quicker to read as an array.
+_WIDE_BLOCK = 8
 
 
 @record("schema")
@@ -159,6 +161,17 @@ class Schema:
             for (_, kind), pairs in sorted(layout.items())
         ]
 
+    @cached_property
+    def _plain_fills(self) -> list[np.ndarray | None]:
+        """The fills of each wide block whose floats stand for themselves, and None for the rest."""
+        blocks = ([self.profiles[at] for at in members] for _, _, members in self._layout)
+        return [
+            np.array([self.fills.get(p.name, np.nan) for p in profiles])
+            if len(profiles) >= _WIDE_BLOCK and all(map(_is_plain_number, profiles))
+            else None
+            for profiles in blocks
+        ]
+
     def _positions(self, labels: list[Hashable]) -> list[int]:
         """Return where each profile's column stands among `labels`."""
         wanted = [profile.label for profile in self.profiles]
@@ -186,11 +199,14 @@ class Schema:
         """Read cell by cell: a Series for each column would cost more than the whole model."""
         positions = self._positions(labels)
         blocks = []
-        for kind, columns, members in self._layout:
-            pairs = [(self.profiles[at], cells[positions[at]]) for at in members]
+        for (kind, columns, members), fills in zip(self._layout, self._plain_fills):
+            own = [cells[positions[at]] for at in members]
+            pairs = zip((self.profiles[at] for at in members), own)
             if kind == STRING:
                 codes, levels = zip(*(self._code(profile, cell) for profile, cell in pairs))
                 blocks.append(Block(kind, columns, np.array([codes], np.int32), levels))
+            elif fills is not None and (plain := _plain_floats(own)) is not None:
+                blocks.append(Block(kind, columns, np.where(np.isnan(plain), fills, plain)))
             else:
                 numbers = [self._number(profile, cell) for profile, cell in pairs]
                 blocks.append(Block(kind, columns, np.array([numbers], float)))
@@ -234,10 +250,7 @@ class Schema:
     ) -> np.ndarray:
         is_plain = np.array(
             [
-                isinstance(dtype, np.dtype)
-                and dtype.kind in "biuf"
-                and takes_numbers_as_they_are(profile)
-                and not profile.missing_codes
+                isinstance(dtype, np.dtype) and dtype.kind in "biuf" and _is_plain_number(profile)
                 for profile, dtype in zip(profiles, part.dtypes)
             ]
         )
@@ -258,6 +271,19 @@ class Schema:
             fills = [self.fills.get(profile.name, np.nan) for profile in profiles]
             numbers = np.where(is_missing, fills, numbers)
         return numbers
+
+
+def _is_plain_number(profile: Profile) -> bool:
+    is_number = profile.style is not None
+    return is_number and takes_numbers_as_they_are(profile) and not profile.missing_codes
+
+
+def _plain_floats(cells: list[Any]) -> np.ndarray | None:
+    """Return the cells as one row, if all are floats that need no closer look."""
+    if set(map(type, cells)) != {float}:
+        return None
+    numbers = np.array([cells])
+    return None if (np.abs(numbers) > LARGEST).any() else numbers
 
 
 def _learn_codebook(series: pd.Series, profile: Profile) -> Codebook:
