@@ -1,7 +1,7 @@
-"""Measures related tables: test error, building the features, scale, and one row's latency.
+"""Measures related tables: test error, building the features, one row's latency, and scale.
 
     python benchmarks/related.py TABLES --featuretools VENV/bin/python
-    python benchmarks/related.py TABLES --parts scale --child-rows 2500000 10000000
+    python benchmarks/related.py TABLES --parts growth scale
 
 TABLES holds tasks.json, reference.tsv and a folder for each task. Each result is added to a file,
 and a result that the file has is not measured again. Featuretools needs an environment of its own:
@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,14 +27,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-PARTS = ("accuracy", "features", "scale")
+PARTS = ("accuracy", "features", "row", "growth", "scale")
 HERE = Path(__file__).parent
-# What both AutoFlow and Featuretools are asked for, when they build the same features.
+# What both AutoFlow and Featuretools are asked for, when they build the same statistics.
 PRIMITIVES = ["count", "sum", "mean", "min", "max", "std", "last", "time_since_last"]
-SAME_FEATURES = [
-    {"_name": "aggregate.summary", "statistics": PRIMITIVES[:6]},
-    {"_name": "aggregate.last"},
-]
+STATISTICS = {*PRIMITIVES[:7], "since last"}
+# The exit code of Featuretools' process when its time is up.
+STOPPED = 3
+WARM_UP_ROWS = 5
+LARGE_TASK = {
+    "target": "y",
+    "task": "regression",
+    "time": "as_of",
+    "related": {"orders": {"on": "customer_id", "time": "ordered_at"}},
+}
 
 
 def read_task(root: Path, name: str) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
@@ -75,38 +82,52 @@ def accuracy(root: Path, name: str, seconds: float) -> dict[str, Any]:
     else:
         error = root_mean_squared_error(y, model.predict(test, related=related))
     reference = pd.read_csv(root / "reference.tsv", sep="\t")
-    flat = estimator(time_limit=min(seconds, 10), n_jobs=2, verbose=0)
-    flat.fit(tables["train"], task["target"])
     return {
         "error": error,
         "over_best": error / reference.error[reference.task == name].min(),
         "fit_seconds": fit_seconds,
         "trials": len(model.leaderboard_),
         "features": model.features(test[:1], related=related).shape[1],
-        **one_row(model, flat, task, tables),
+        **one_row(model, task, tables),
     }
 
 
-def one_row(model: Any, flat: Any, task: dict[str, Any], tables: dict[str, Any]) -> dict[str, Any]:
+def row(root: Path, name: str, seconds: float) -> dict[str, Any]:
+    """One row's latency after a short fit."""
+    from autoflow import AutoFlowClassifier, AutoFlowRegressor
+
+    task, tables = read_task(root, name)
+    estimator = AutoFlowClassifier if task["task"] == "binary" else AutoFlowRegressor
+    model: Any = estimator(time_limit=seconds, metric=task["metric"], n_jobs=2, verbose=0)
+    related = related_of(task, tables)
+    model.fit(tables["train"], task["target"], time_column=task["time"], related=related)
+    n_features = model.features(tables["test"][:1], related=related).shape[1]
+    return {"features": n_features, **one_row(model, task, tables)}
+
+
+def one_row(model: Any, task: dict[str, Any], tables: dict[str, Any]) -> dict[str, Any]:
     """Median milliseconds: with the row's own child rows, with its features ready, and flat."""
+    flat = type(model)(time_limit=min(model.time_limit, 10), n_jobs=2, verbose=0)
+    flat.fit(tables["train"], task["target"])
     seconds: dict[str, list[float]] = {"row_ms": [], "ready_ms": [], "flat_ms": []}
     for position in np.linspace(0, len(tables["test"]) - 1, 40).astype(int):
         own = {None: tables["test"].iloc[[position]]}
         for name, link in task["related"].items():
             table = tables[name]
             own[name] = table[table[link["on"]].isin(own[link.get("to")][link["on"]])]
-        row = own.pop(None)
-        ready = row.join(model.features(row, related=own))
-        calls = (model, row, {"related": own}), (model, ready, {}), (flat, row, {})
+        main = own.pop(None)
+        ready = main.join(model.features(main, related=own))
+        calls = (model, main, {"related": own}), (model, ready, {}), (flat, main, {})
         for taken, (estimator, rows, options) in zip(seconds.values(), calls):
             started = time.perf_counter()
             estimator.predict(rows, **options)
             taken.append(time.perf_counter() - started)
-    return {name: 1e3 * statistics.median(taken) for name, taken in seconds.items()}
+    medians = {name: 1e3 * statistics.median(taken) for name, taken in seconds.items()}
+    return medians | {"extra_ms": medians["row_ms"] - medians["flat_ms"]}
 
 
 def build_features(
-    main: Any, task: dict[str, Any], related: dict[str, Any], edges: dict[str, Any]
+    task: dict[str, Any], tables: dict[str, Any], edges: dict[str, Any]
 ) -> tuple[pd.DataFrame, float]:
     """All that `fit` does with the related tables, and its seconds."""
     from autoflow import DataManager
@@ -114,45 +135,69 @@ def build_features(
     from autoflow.training.related_tables import add_related_features
 
     kind = "classification" if task["task"] == "binary" else "regression"
-    given = FitArguments(main, task["target"], time_column=task["time"], related=related)
+    related = related_of(task, tables)
+    given = FitArguments(tables["train"], task["target"], time_column=task["time"], related=related)
     problem = Problem.read(given, kind)
     manager = DataManager(problem.frame, None, problem.descriptions, task=kind)
     started = time.perf_counter()
-    problem = add_related_features(problem, manager, related, {"_extends": "auto", **edges})[0]
-    return problem.frame.iloc[:, len(main.columns) :], time.perf_counter() - started
+    added = add_related_features(problem, manager, related, {"_extends": "auto", **edges})[0]
+    return added.frame.iloc[:, problem.frame.shape[1] :], time.perf_counter() - started
+
+
+def build_same_statistics(
+    task: dict[str, Any], tables: dict[str, Any]
+) -> tuple[pd.DataFrame, float]:
+    """The work that Featuretools is timed on: link, infer types, list the features, compute."""
+    from autoflow.components.aggregators import Last, Summary, proposals
+    from autoflow.related.description import describe_child
+    from autoflow.related.feature_set import RelatedFeatures
+    from autoflow.related.features import name_of
+    from autoflow.related.linking import link_tables
+
+    children = _children_of_main(task, tables)
+    related = {
+        name: table
+        for name, table in related_of(task, tables).items()
+        if name in children or table.to
+    }
+    started = time.perf_counter()
+    linked, readers = link_tables(tables["train"], related, task["time"])
+    wanted = {
+        name_of(feature): feature
+        for child in (describe_child(name, linked, readers) for name in children)
+        for step in (Summary(), Last())
+        for feature in proposals(step, child, lambda own: own.statistic in STATISTICS)
+    }
+    built = RelatedFeatures.of(linked, readers, wanted).from_tables(linked)
+    return built, time.perf_counter() - started
 
 
 def features(root: Path, name: str, python: str | None, cap: float) -> dict[str, Any]:
-    """Both start from DataFrames. Past `cap` Featuretools is stopped, and the ratio is a bound."""
+    """Both start from DataFrames, on one core, after a small call that pays for imports.
+
+    AutoFlow is timed twice: on Featuretools' statistics, and on all its default features.
+    """
     task, tables = read_task(root, name)
-    related = related_of(task, tables)
-    edges = {
-        f"{table}->num": {"_chain": SAME_FEATURES}
-        for table in task["related"]
-        if not _is_lookup(table, task, tables) or task["related"][table].get("to")
-    }
-    # The first call pays for imports, which Featuretools' time leaves out too.
-    build_features(tables["train"], task, related, edges)
-    same, same_seconds = build_features(tables["train"], task, related, edges)
-    every, all_seconds = build_features(tables["train"], task, related, {})
+    build_same_statistics(task, tables | {"train": tables["train"][-WARM_UP_ROWS:]})
+    same, same_seconds = build_same_statistics(task, tables)
+    every, all_seconds = build_features(task, tables, {})
     result = {"same_features": same.shape[1], "same_seconds": same_seconds}
     result |= {"all_features": every.shape[1], "all_seconds": all_seconds}
     if python is None:
         return result
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "features.csv"
-        command = [python, __file__, str(root), "--only", name, "--as-featuretools", str(output)]
-        try:
-            printed = subprocess.run(
-                command, timeout=cap, check=True, stdout=subprocess.PIPE
-            ).stdout
-        except subprocess.TimeoutExpired:
+        command = [python, __file__, str(root), "--only", name, "--cap", str(cap)]
+        ended = subprocess.run(
+            [*command, "--as-featuretools", str(output)], check=False, stdout=subprocess.PIPE
+        )
+        if ended.returncode == STOPPED:
             return result | {"featuretools_seconds": cap, "stopped": True}
-        except subprocess.CalledProcessError:
+        if ended.returncode:
             return result | {"featuretools_failed": True}
         theirs = pd.read_csv(output)
-    result |= {"featuretools_seconds": float(printed), "featuretools_features": theirs.shape[1]}
-    return result | _agreement(same, theirs)
+    result |= {"featuretools_seconds": float(ended.stdout), "stopped": False}
+    return result | {"featuretools_features": theirs.shape[1]} | _agreement(same, theirs)
 
 
 def _agreement(ours: pd.DataFrame, theirs: pd.DataFrame) -> dict[str, int]:
@@ -173,15 +218,33 @@ def _is_lookup(name: str, task: dict[str, Any], tables: dict[str, pd.DataFrame])
     return not link.get("time") and tables[name][link["on"]].is_unique
 
 
-def run_featuretools(root: Path, name: str, output: Path) -> None:
-    """Runs in Featuretools' environment: depth 2, without the rows at the cut-off."""
+def _children_of_main(task: dict[str, Any], tables: dict[str, pd.DataFrame]) -> list[str]:
+    linked = (name for name, link in task["related"].items() if not link.get("to"))
+    return [name for name in linked if not _is_lookup(name, task, tables)]
+
+
+def run_featuretools(root: Path, name: str, output: Path, cap: float) -> None:
+    """Runs in Featuretools' environment. The cap counts only the work that is timed."""
+    task, tables = read_task(root, name)
+    _featuretools_matrix(task, tables, tables["train"][-WARM_UP_ROWS:])
+    timer = threading.Timer(cap, os._exit, [STOPPED])
+    timer.daemon, started = True, time.perf_counter()
+    timer.start()
+    matrix = _featuretools_matrix(task, tables, tables["train"])
+    timer.cancel()
+    print(time.perf_counter() - started)
+    matrix.to_csv(output, index=False)
+
+
+def _featuretools_matrix(
+    task: dict[str, Any], tables: dict[str, pd.DataFrame], main: pd.DataFrame
+) -> pd.DataFrame:
+    """To depth 2, without the rows at the cut-off."""
     import featuretools as ft
 
-    task, tables = read_task(root, name)
-    main, found, started = tables["train"], [], time.perf_counter()
-    for table, link in task["related"].items():
-        if link.get("to") or _is_lookup(table, task, tables):
-            continue
+    found = []
+    for table in _children_of_main(task, tables):
+        link = task["related"][table]
         key, entities = link["on"], ft.EntitySet()
         entities.add_dataframe(main[[key]].dropna().drop_duplicates(), "keys", index=key)
         rows = tables[table][tables[table][key].isin(main[key])].copy()
@@ -210,11 +273,10 @@ def run_featuretools(root: Path, name: str, output: Path) -> None:
             cutoff_time_in_index=True,
         )[0]
         found.append(matrix.reindex(pd.MultiIndex.from_frame(wanted)).reset_index(drop=True))
-    print(time.perf_counter() - started)
-    pd.concat(found, axis=1).to_csv(output, index=False)
+    return pd.concat(found, axis=1)
 
 
-def write_large_tables(folder: Path, child_rows: int) -> None:
+def large_tables(child_rows: int) -> dict[str, pd.DataFrame]:
     """A customer for each 100 orders. The target depends on recent orders of one aisle."""
     random, n_customers = np.random.default_rng(0), child_rows // 100
     start, year = np.datetime64("2024-01-01", "s"), 365 * 86_400
@@ -231,15 +293,33 @@ def write_large_tables(folder: Path, child_rows: int) -> None:
         "quantity": random.integers(1, 20, child_rows),
         "aisle": pd.Categorical.from_codes(aisle, [f"aisle {at}" for at in range(12)]).astype(str),
     }
-    pd.DataFrame(orders).to_parquet(folder / "orders.parquet")
     customers = {"customer_id": np.arange(n_customers), "as_of": start + cutoff}
     customers["y"] = np.log1p(spent) + random.normal(0, 1, n_customers)
-    pd.DataFrame(customers).to_parquet(folder / "customers.parquet")
+    return {"train": pd.DataFrame(customers), "orders": pd.DataFrame(orders)}
+
+
+def growth(child_rows: int) -> dict[str, Any]:
+    """The same features at every size. By default, more main rows would get fewer features."""
+    windows = {"windows": ["7D", "30D", "90D"]}
+    chain = [
+        "aggregate.summary",
+        {"_name": "aggregate.windows", **windows},
+        {"_name": "aggregate.shares", **windows},
+        "aggregate.last",
+    ]
+    edges = {"orders->num": {"_chain": chain}}
+    build_features(LARGE_TASK, large_tables(10_000), edges)
+    built, seconds = build_features(LARGE_TASK, large_tables(child_rows), edges)
+    return {
+        "features": built.shape[1],
+        "seconds": seconds,
+        "seconds_per_million_rows": 1e6 * seconds / child_rows,
+    }
 
 
 def run_large_fit(folder: Path, seconds: float) -> None:
     """Runs in a process of its own, whose memory is watched."""
-    from autoflow import AutoFlowRegressor, Related
+    from autoflow import AutoFlowRegressor
     from autoflow.training import fitting
 
     result, add = {}, fitting.add_related_features
@@ -252,9 +332,10 @@ def run_large_fit(folder: Path, seconds: float) -> None:
         return added
 
     fitting.add_related_features = timed  # type: ignore[assignment]
-    related = {"orders": Related(folder / "orders.parquet", on="customer_id", time="ordered_at")}
-    model, started = AutoFlowRegressor(time_limit=seconds, n_jobs=2, verbose=0), time.perf_counter()
-    model.fit(folder / "customers.parquet", "y", time_column="as_of", related=related)
+    related = related_of(LARGE_TASK, {"orders": folder / "orders.parquet"})
+    model = AutoFlowRegressor(time_limit=seconds, metric="rmse", n_jobs=2, verbose=0)
+    started = time.perf_counter()
+    model.fit(folder / "train.parquet", "y", time_column="as_of", related=related)
     result |= {"fit_seconds": time.perf_counter() - started, "trials": len(model.leaderboard_)}
     # The noise in the target has a standard deviation of 1.
     print(json.dumps(result | {"rmse": -model.best_score_}))
@@ -264,7 +345,8 @@ def scale(child_rows: int, seconds: float) -> dict[str, Any]:
     import psutil
 
     with tempfile.TemporaryDirectory() as folder:
-        write_large_tables(Path(folder), child_rows)
+        for name, table in large_tables(child_rows).items():
+            table.to_parquet(Path(folder) / f"{name}.parquet")
         command = [sys.executable, __file__, folder, "--as-large-fit", str(seconds)]
         process, peak = psutil.Popen(command, stdout=subprocess.PIPE), 0
         while process.poll() is None:
@@ -274,6 +356,8 @@ def scale(child_rows: int, seconds: float) -> dict[str, Any]:
             except psutil.NoSuchProcess:
                 pass
             time.sleep(0.05)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
         return json.loads(process.stdout.read()) | {"peak_gb": peak / 1e9}
 
 
@@ -282,8 +366,11 @@ def measurements(options: argparse.Namespace) -> Iterator[tuple[str, str, Callab
     for name in options.only or json.loads((root / "tasks.json").read_text()):
         yield "accuracy", name, accuracy, (root, name, options.seconds)
         yield "features", name, features, (root, name, options.featuretools, options.cap)
-    for rows in options.child_rows:
-        yield "scale", str(rows), scale, (rows, options.scale_seconds)
+        yield "row", name, row, (root, name, options.row_seconds)
+    rows = options.child_rows
+    for some in (rows // 4, rows // 2, rows):
+        yield "growth", str(some), growth, (some,)
+    yield "scale", str(rows), scale, (rows, options.scale_seconds)
 
 
 def summarise(results: list[dict[str, Any]]) -> None:
@@ -295,8 +382,16 @@ def summarise(results: list[dict[str, Any]]) -> None:
             table["times_faster"] = table.featuretools_seconds / table.same_seconds
             table["with_all_features"] = table.featuretools_seconds / table.all_seconds
         print(f"\n{part}\n{table.drop(columns='part').round(4).to_string(index=False)}")
+        is_bound = "stopped" in table and table.stopped.eq(True).any()
         for ratio in table.columns.intersection(["over_best", "times_faster", "with_all_features"]):
-            print(f"geometric mean of {ratio}: {np.exp(np.log(table[ratio]).mean()):.3f}")
+            mean = np.exp(np.log(table[ratio]).mean())
+            print(f"geometric mean of {ratio}: {'at least ' if is_bound else ''}{mean:.3f}")
+        if is_bound:
+            print("Where Featuretools was stopped, its seconds and both ratios are lower bounds.")
+        if "featuretools_features" in table:
+            for own in ("same_features", "all_features"):
+                shares = (table[own] / table.featuretools_features).dropna()
+                print(f"{own} are {shares.min():.2f} to {shares.max():.2f} times Featuretools'.")
 
 
 def main() -> None:
@@ -307,7 +402,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--featuretools", metavar="PYTHON")
     parser.add_argument("--cap", type=float, default=120, help="Featuretools' seconds for a task")
-    parser.add_argument("--child-rows", nargs="+", type=int, default=[2_500_000, 10_000_000])
+    parser.add_argument("--row-seconds", type=float, default=10, help="a fit's in the part row")
+    parser.add_argument("--child-rows", type=int, default=10_000_000)
     parser.add_argument("--scale-seconds", type=float, default=120)
     parser.add_argument("--results", type=Path, default=HERE / "results" / "related.jsonl")
     parser.add_argument("--as-featuretools", type=Path, help=argparse.SUPPRESS)
@@ -316,7 +412,9 @@ def main() -> None:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     warnings.simplefilter("ignore")
     if options.as_featuretools:
-        return run_featuretools(options.tables, options.only[0], options.as_featuretools)
+        return run_featuretools(
+            options.tables, options.only[0], options.as_featuretools, options.cap
+        )
     if options.as_large_fit:
         return run_large_fit(options.tables, options.as_large_fit)
     lines = options.results.read_text().splitlines() if options.results.exists() else []
