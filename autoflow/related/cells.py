@@ -137,6 +137,8 @@ def _common_levels(sample: pd.Series, keys: np.ndarray) -> Codebook:
     positions, values = factorize(sample)
     is_frequent = np.bincount(positions + 1)[positions + 1] >= _FEWEST_ROWS_OF_A_LEVEL
     codebook = Codebook.learn_for_model(sample[is_frequent], is_text=False)
+    if not codebook.levels:
+        return codebook
     codes = np.array([*map(codebook.codes.get, spellings(values), repeat(-1)), -1])[positions]
     codes, n_levels = codes + 1, len(codebook.levels) + 1
     sizes = np.bincount(codes, minlength=n_levels)[1:]

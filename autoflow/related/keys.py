@@ -112,7 +112,8 @@ def _match_integers(parents: np.ndarray, children: np.ndarray) -> Match:
     if len(parents) == 1:  # One row is a common call, and needs no hash table.
         return Match(np.zeros(1, int), np.where(children == parents[0], 0, -1), 1)
     codes, distinct = pd.factorize(parents)
-    return Match(codes, pd.Index(distinct).get_indexer(children), len(distinct))
+    found = codes if children is parents else pd.Index(distinct).get_indexer(children)
+    return Match(codes, found, len(distinct))
 
 
 def _distinct_values(cells: Cells, kind: str) -> tuple[np.ndarray, Sequence[object]]:
