@@ -166,10 +166,15 @@ def build_same_statistics(
         name_of(feature): feature
         for child in (describe_child(name, linked, readers) for name in children)
         for step in (Summary(), Last())
-        for feature in proposals(step, child, lambda own: own.statistic in STATISTICS)
+        for feature in proposals(step, child, _is_like_a_primitive)
     }
     built = RelatedFeatures.of(linked, readers, wanted).from_tables(linked)
     return built, time.perf_counter() - started
+
+
+def _is_like_a_primitive(feature: Any) -> bool:
+    """Featuretools is not asked to count the rows of each category."""
+    return feature.statistic in STATISTICS and not getattr(feature.value, "category", None)
 
 
 def features(root: Path, name: str, python: str | None, cap: float) -> dict[str, Any]:
