@@ -17,10 +17,10 @@ SERIES = pd.DataFrame(
 )
 
 
-def fit(space, **options):
+def fit(space, table=SERIES, known=None, **options):
     settings = {"time_limit": None, "max_trials": 1, "n_jobs": 1, "cv": 1, "verbose": 0} | options
     model = AutoFlowForecaster(space, horizon=3, **settings)
-    return model.fit(SERIES, "y", time_column="t", series="k")
+    return model.fit(table, "y", time_column="t", series="k", known=known)
 
 
 @pytest.fixture
@@ -36,7 +36,9 @@ def stand_in(monkeypatch, tmp_path):
     monkeypatch.setattr(hub, "cached", lambda *_: tmp_path if cache.is_filled else None)
     monkeypatch.setattr(hub, "download", download)
     monkeypatch.setattr(chronos, "_load", lambda folder: None)
-    monkeypatch.setattr(chronos.Chronos, "_run", lambda _, __, past, n: past[:, -1:].repeat(n, 1))
+    monkeypatch.setattr(
+        chronos.Chronos, "_run", lambda _, __, past, n, ___: past[:, -1:].repeat(n, 1)
+    )
     return cache
 
 
@@ -80,6 +82,22 @@ def test_auto_takes_the_model_that_there_is_time_for(stand_in, monkeypatch):
     stand_in.is_filled = False
     monkeypatch.setitem(chronos.PRETRAINED, "amazon/chronos-bolt-small", slow)
     assert "chronos" not in learners(fit("auto")) and len(stand_in.downloads) == 1
+
+
+def test_chronos_2_gets_the_future_of_known_covariates_alone(stand_in, monkeypatch):
+    given = []
+
+    def run(_, __, past, horizon, covariates):
+        given[:] = covariates
+        return past[:, -1:].repeat(horizon, 1)
+
+    monkeypatch.setattr(chronos, "_is_chronos_2", lambda pipeline: True)
+    monkeypatch.setattr(chronos.Chronos, "_run", run)
+    table = SERIES.assign(price=SERIES.t * 2.0, visits=SERIES.t * 3.0)
+    fit({"history->target": "chronos"}, table, known="price").evaluate(table)
+    past, future = given[0]["past_covariates"], given[0]["future_covariates"]
+    assert {name: values[-1] for name, values in past.items()} == {"price": 72, "visits": 108}
+    assert {name: values.tolist() for name, values in future.items()} == {"price": [74, 76, 78]}
 
 
 def test_auto_goes_on_without_a_model_that_cannot_be_had(stand_in, monkeypatch):

@@ -2,6 +2,7 @@
 
 import doctest
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,14 @@ from sklearn.preprocessing import StandardScaler
 from autoflow import AutoFlowForecaster, AutoFlowRegressor, load
 from autoflow.components.catalogue import BUILT_IN
 from autoflow.exceptions import DataWarning
-from autoflow.forecasting import backtests, forecaster
+from autoflow.forecasting import backtests, forecaster, training
 from autoflow.forecasting import model as forecast_model
 from autoflow.forecasting import space as spaces
 from autoflow.forecasting.history import learn_history
 from autoflow.forecasting.quantiles import QuantileModel
 from autoflow.forecasting.rows import ForecastRows
+from autoflow.search.execution import choosing
+from autoflow.search.execution.pools import InlinePool
 from autoflow.search.policy.proposal import walk
 from autoflow.task.losses import SquaredError
 
@@ -167,7 +170,11 @@ def test_totals_add_up_and_have_narrower_bands(model):
         assert (totals["q0.9"] - totals["q0.1"] < summed["q0.9"] - summed["q0.1"]).all()
     each = model.predict(PAST, FUTURE, quantiles=[0.1, 0.9], by=KEYS)
     pd.testing.assert_frame_equal(each, parts.drop(columns="floor"))
-    with pytest.raises(ValueError, match="by takes the series' columns and static ones"):
+    # A column that the model never saw can group the series too.
+    regions = model.predict(PAST.assign(region="in " + PAST.shop), FUTURE, by="region")
+    assert regions.region.unique().tolist() == ["in s0", "in s1"]
+    np.testing.assert_allclose(regions.prediction, parts.groupby(["shop", "day"]).prediction.sum())
+    with pytest.raises(ValueError, match="constant in each series, and 'promotion' is not"):
         model.predict(PAST, FUTURE, by="promotion")
     with pytest.warns(DataWarning, match="end at different times.*shop=s1, item=3 at 2024-03-19"):
         model.predict(PAST[:-1], WHOLE, by=[])
@@ -202,6 +209,15 @@ def test_bands_cover_each_step_and_size_and_the_total():
         < np.mean((low < np.bincount(totals, missed)) & (np.bincount(totals, missed) < high))
         < 0.88
     )
+
+
+def test_one_mistyped_value_does_not_widen_the_bands_of_other_series():
+    own = PAST[PAST.shop == "s0"]
+    mistyped = own.assign(units=own.units.mask((own.item == 0) & (own.day == "2024-03-19"), 1e9))
+    # The space reads no covariate, though the table has some of each kind.
+    model = fit(quick({"history->target": "seasonal_naive"}), mistyped)
+    forecast = model.predict(own, FUTURE, quantiles=0.9)
+    assert (forecast["q0.9"] < 6 * forecast.prediction).all()
 
 
 def test_evaluate_scores_the_last_periods_beside_seasonal_naive(model):
@@ -269,7 +285,7 @@ def test_a_single_tiny_series(values):
 def test_every_portfolio_entry_is_in_the_space_as_written(model):
     rows = ForecastRows.ahead(history := model._read(PAST), history.panel.histories.stop)
     task, schema = model._parts.ensemble.task, model.workflow_space_._schema
-    space = spaces.bind_space(spaces.parse_space("auto"), schema, task, 0.5, rows.pasts, 0)
+    space = spaces.bind_space(spaces.parse_space("auto"), schema, task, 0.5, [(rows.pasts, 0)])
     keys = []
     for entry in spaces.portfolio(space, rows.pasts):
         if entry.learner != "chronos":
@@ -306,9 +322,11 @@ def test_saving_and_refitting(model, tmp_path):
         )
     # Promotions now halve the sales, which only training can tell.
     changed = WHOLE.assign(units=WHOLE.units / 4**WHOLE.promotion)
-    assert (
-        load(path).refit(changed[changed.day < "2024-03-21"]).evaluate(changed).model["wape"] < 0.15
-    )
+    refitted = load(path).refit(changed[changed.day < "2024-03-21"])
+    assert refitted.evaluate(changed).model["wape"] < 0.15
+    assert refitted._outline()["model_id"] != model._outline()["model_id"]
+    with pytest.raises(ValueError, match="horizon has changed"):
+        refitted.set_params(horizon=9).predict(PAST, FUTURE)
     assert clone(model).get_params() == model.get_params()
 
 
@@ -339,6 +357,9 @@ def test_the_report(model, tmp_path):
     page = path.read_text(encoding="utf-8")
     assert "what happened" in page and "Error by step" in page and "seasonal naive" in page
     assert "shop=&lt;b&gt;$s0, item=0" in page and "<b>$" not in page
+    model.save(saved := tmp_path / "model.autoflow")
+    assert f"<code>{load(saved)._outline()['model_id']}</code> · trained on 20" in page
+    assert "The past, on one scale" in page
 
 
 @pytest.mark.parametrize(
@@ -360,9 +381,19 @@ def test_bad_arguments(options, message):
 def test_bad_quantiles_and_blank_last_rows(model):
     with pytest.raises(ValueError, match="between 0 and 1"):
         model.predict(PAST, FUTURE, quantiles=[10, 90])
+    assert "q0.3" in model.predict(PAST, FUTURE, quantiles=np.linspace(0.1, 0.9, 9))
     blank = WHOLE.assign(units=WHOLE.units.where(WHOLE.day < "2024-03-21"))
     with pytest.warns(DataWarning, match="the forecast starts after them"):
         model.predict(blank, model.future_rows(blank).assign(promotion=0, weather="sun"))
+
+
+def test_a_large_history_leaves_room_for_several_workers(monkeypatch):
+    """A worker holds a sample of the rows, however large the history is."""
+    monkeypatch.setattr(choosing, "free_bytes", lambda: 5e9)
+    monkeypatch.setattr(choosing, "ProcessPool", lambda size, threads: InlinePool(detached=False))
+    cells = training._cells_for_a_worker((22_000_000, 5), 300_000)
+    limits = quick(time_limit=300)._settings().limits
+    assert choosing.executor_for(replace(limits, cores=2), None, cells, False, 0)[1] == 2
 
 
 def test_the_docstrings_example():
@@ -370,7 +401,7 @@ def test_the_docstrings_example():
 
 
 def test_many_series_are_sampled_for_training_and_all_forecast(monkeypatch):
-    monkeypatch.setattr(backtests, "_MOST_SLOTS", 400)
+    monkeypatch.setattr(backtests, "MOST_SLOTS", 400)
     monkeypatch.setattr(backtests, "_MOST_PERIODS", 70)
     model = fit(quick())
     assert model._searched.scores.series == 5

@@ -96,8 +96,12 @@ def test_text_periods_and_whole_numbers():
     months = pd.period_range("2020-01", periods=15, freq="M")
     assert next_times(read(noise(months[:12]))) == months[12:].tolist()
     days = pd.date_range("2024-01-01", periods=23)
-    for cells in (days[:20].strftime("%d.%m.%Y"), days[:20].date):
+    in_digits = days[:20].strftime("%Y%m%d").astype(int)
+    for cells in (days[:20].strftime("%d.%m.%Y"), days[:20].date, in_digits):
         assert next_times(read(noise(cells))) == days[20:].tolist()
+    assert next_times(read(noise(in_digits), frequency=1)) == [20240121, 20240122, 20240123]
+    assert next_times(read(noise([202411, 202412, 202501])))[0] == pd.Timestamp("2025-02-01")
+    assert next_times(read(noise(days[:20] - days[0]))) == (days[20:] - days[0]).tolist()
     assert next_times(read(noise(np.arange(5, 60, 5)))) == [60, 65, 70]
     assert next_times(read(noise(np.arange(2001.0, 2021)))) == [2021, 2022, 2023]
 
@@ -122,8 +126,11 @@ def test_seasons_of_whole_numbers_are_found_in_the_values(season, count):
 def test_roles_of_the_other_columns():
     frame = two_shops().assign(row=range(40), same=1, price=np.arange(40.0) % 3)
     frame = frame.assign(area=frame.shop * 2.5, city=frame.shop.astype(str), visits=frame.y * 2)
-    roles = {c.label: c.role for c in read(frame, "shop", "price").layout.columns.covariates}
-    assert roles == {"price": "known", "area": "static", "city": "static", "visits": "past"}
+    frame = frame.assign(city=frame.city.mask(frame.row == 3), closed=pd.Series({19: "yes"}))
+    expected = {"price": "known", "area": "static", "city": "static", "visits": "past"}
+    for rows in (frame, frame.sample(frac=1, random_state=0), frame.set_index(["shop", "t"])):
+        roles = {c.label: c.role for c in read(rows, "shop", "price").layout.columns.covariates}
+        assert roles == expected | {"closed": "past"}
 
 
 def moved(frame, row, time):
@@ -155,7 +162,8 @@ def moved(frame, row, time):
         (two_shops().assign(t="soon"), {}, "must hold dates or whole numbers"),
         (two_shops(1), {}, "No series has two different times"),
         (two_shops(), {"known": "y"}, "named twice"),
-        (noise([202411, 202412, 202501]).assign(shop=1), {}, "seem to spell a month"),
+        (two_shops().assign(prediction=1), {"series": "prediction"}, "its own column"),
+        (noise([202451, 202452, 202501]).assign(shop=1), {}, "seem to spell a week"),
         (noise([0.5, 1.0, 1.5]).assign(shop=1), {}, "holds fractions"),
     ],
 )
@@ -177,6 +185,11 @@ def test_sales_without_their_zeros_are_warned_of():
         read(frame, "shop")
 
 
+def test_a_later_history_of_longer_periods_is_warned_of():
+    with pytest.warns(DataWarning, match="frequency 'D', but no series has values in two"):
+        read_history(two_shops(70)[::7], read(two_shops(), "shop").layout)
+
+
 def test_future_is_matched_by_series_and_time():
     frame = two_shops(25).assign(price=np.arange(50.0))
     past, future = frame[frame.t < "2024-01-21"], frame[frame.t > "2024-01-18"]
@@ -188,16 +201,65 @@ def test_future_is_matched_by_series_and_time():
         return history.panel.covariates["price"][history.future_slots()[1]].tolist()
 
     assert prices(future[::-1].astype({"shop": str, "t": str})) == [20, 21, 22, 45, 46, 47]
+    assert prices(future.assign(t=future.t.dt.strftime("%d.%m.%Y"))) == [20, 21, 22, 45, 46, 47]
     where = "the series shop=12 at 2024-01-22"
     for table, message in [
         (None, "future values of ..price"),
         (future.drop(46), f"no row for {where}"),
         (pd.concat([future, future.loc[[46]]]), f"more than one row for {where}"),
         (future.replace({"price": {46: np.nan}}), f"no value of 'price' for {where}"),
+        (future.assign(t="1/2/24"), "the time '1/2/24' for the series shop=7, which cannot be"),
         (future.drop(columns="price"), "no column 'price'"),
     ]:
         with pytest.raises(ValueError, match=message):
             prices(table)
+
+
+def planned_prices(past, future):
+    history = read(past, "shop", "price", horizon=1)
+    add_future(history, future)
+    return history.panel.covariates["price"][history.future_slots()[1]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [
+        (["NA", "null"], ["NA", "null"]),
+        (["0007", "0012"], [7, 12]),
+        ([7, 12], ["00007", "12.0"]),
+        (["North", "South"], ["north", "SOUTH "]),
+        # The others are series that this history lacks.
+        (["07", "a"], ["07", "a", "7", "A"]),
+    ],
+)
+def test_keys_are_matched_in_any_spelling(own, given):
+    past = pd.DataFrame({"shop": np.repeat(own, 3), "t": [0, 1, 2] * 2, "price": 0, "y": 1})
+    future = pd.DataFrame({"shop": given, "t": 3, "price": range(len(given))})
+    assert planned_prices(past, future[::-1]) == [0, 1]
+
+
+def test_a_key_from_two_sources_is_one_series():
+    frame = noise(range(6)).assign(shop=[7, 7, 7, "7", "7", " 7"])
+    assert next_times(read(frame, "shop")) == [6, 7, 8]
+
+
+def test_a_files_keys_keep_their_spelling(tmp_path):
+    (path := tmp_path / "sales.csv").write_text("k,t,y\n1.1,1,5\n1.1,2,6\n1.10,1,7\n1.10,2,8\n")
+    assert read(path, "k").series.k.tolist() == ["1.1", "1.10"]
+
+
+@pytest.mark.parametrize("first", ["2024-04-01", "2024-10-28"])
+def test_days_with_offsets_are_matched_across_a_change_of_the_clocks(first):
+    days = pd.date_range(end=pd.Timestamp(first) + pd.Timedelta(days=1), periods=12)
+    frame = noise(days.tz_localize("Europe/Berlin").map(pd.Timestamp.isoformat))
+    frame = frame.assign(shop=1, price=range(12))
+    assert planned_prices(frame[:10], frame[10:]) == [10]
+
+
+def test_a_future_that_cannot_be_used_is_warned_of():
+    frame = two_shops().assign(price=np.arange(40.0) % 3)
+    with pytest.warns(DataWarning, match="future is not read.* If 'price'"):
+        add_future(read(frame, "shop"), frame)
 
 
 def test_errors_are_scaled_by_the_change_over_a_season_before_the_origin():

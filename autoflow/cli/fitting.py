@@ -159,6 +159,7 @@ def fit(
             unused |= {"--id": ids, "--related": flags.related}
             unused |= {"--groups": groups, "--weight": weight, "--start-from": start_from}
             forecasts.refuse_flags("is not for a forecast", unused)
+            frame = forecasts.history_of(frame, file, series)
             frame = frame.drop(columns=_labels(frame, descriptions["ignore"]))
             model = forecasts.fit(
                 frame, y, time_column, series, known, frequency, horizon=horizon, **settings

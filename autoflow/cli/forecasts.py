@@ -63,6 +63,12 @@ def refuse_forecaster(model: Any, command: str) -> None:
         )
 
 
+def history_of(frame: pd.DataFrame, file: Any, series: list[str] | None) -> pd.DataFrame:
+    from autoflow.forecasting.keys import with_keys_as_written
+
+    return with_keys_as_written(frame, file, options.split_names(series or [], frame.columns))
+
+
 def fit(
     frame: pd.DataFrame,
     target: str,

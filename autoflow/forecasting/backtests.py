@@ -18,7 +18,7 @@ from autoflow.related.statistics import RangeStatistics
 from autoflow.task.validation import Validation
 
 # Every worker holds the series, and a sample of rows gains nothing from more periods than this.
-_MOST_SLOTS, _MOST_PERIODS = 6_000_000, 200_000
+MOST_SLOTS, _MOST_PERIODS = 6_000_000, 200_000
 # The contexts of all training origins have at most this many cells.
 _MOST_CONTEXT_CELLS = 8_000_000
 _STEPS_AN_ORIGIN = 3
@@ -86,10 +86,10 @@ def _too_short() -> ValueError:
 
 def _within_size(history: History, random: np.random.Generator) -> History:
     lengths = np.minimum(history.panel.histories.lengths, _MOST_PERIODS) + history.layout.horizon
-    if len(history.panel.values) <= _MOST_SLOTS:
+    if len(history.panel.values) <= MOST_SLOTS:
         return history
     order = random.permutation(len(lengths))
-    count = max(1, int(np.cumsum(lengths[order]).searchsorted(_MOST_SLOTS)))
+    count = max(1, int(np.cumsum(lengths[order]).searchsorted(MOST_SLOTS)))
     return history.part(np.sort(order[:count]), _MOST_PERIODS)
 
 

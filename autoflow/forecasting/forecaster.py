@@ -16,7 +16,7 @@ from autoflow.forecasting.dry_run import try_out
 from autoflow.forecasting.evaluation import ScoredForecasts, forecast_the_end
 from autoflow.forecasting.future import add_future
 from autoflow.forecasting.history import History, read_history
-from autoflow.forecasting.layout import as_labels
+from autoflow.forecasting.layout import Layout, as_labels
 from autoflow.forecasting.model import ForecastModel
 from autoflow.forecasting.outcome import ForecastSearch
 from autoflow.hdl.workflow_space import WorkflowSpace, written
@@ -159,10 +159,8 @@ class AutoFlowForecaster(Saveable):
         from autoflow.forecasting.training import fit_again
 
         with self._training():
-            settings, record = self._settings(), self._searched
-            if self.horizon != record.layout.horizon:
-                raise ValueError("horizon has changed since the workflows were chosen. Call fit.")
-            self._record, self._parts, self._backtests = fit_again(settings, record, history)
+            outcome = fit_again(self._settings(), self._searched, self._read(history))
+            self._record, self._parts, self._backtests = outcome
         return self
 
     def predict(
@@ -184,8 +182,8 @@ class AutoFlowForecaster(Saveable):
         quantiles : list of float, optional
             Each adds a column, such as `q0.9`.
         by : list of column names, optional
-            Sums the forecasts for each value of these columns, which are among `series` or are
-            constant in each series. `[]` gives the grand total.
+            Sums the forecasts for each value of these columns of `history`, which are constant in
+            each series. `[]` gives the grand total.
 
         Returns
         -------
@@ -193,8 +191,8 @@ class AutoFlowForecaster(Saveable):
             The series' columns, the time column, `prediction` and the quantiles, sorted.
         """
         model, levels = self._fitted, _levels_of(quantiles)
-        read = self._read(history)
-        groups = None if by is None else _groups_of(read, by)
+        read = self._read(history, by)
+        groups = None if by is None else as_labels(read.series, by, "by")
         add_future(read, future)
         return model.predict(read, levels, groups, cores_for(self.n_jobs))
 
@@ -220,7 +218,7 @@ class AutoFlowForecaster(Saveable):
 
         scored = self._backtests if history is None else self._scored(history)
         scores = None if history is None or not scored else scored.scores(self._loaded_metric())
-        write_report(path, self._searched, self.draw(), scored, scores)
+        write_report(path, self._searched, self._fitted.identifier, self.draw(), scored, scores)
 
     def draw(self) -> Picture:
         """Return the ensemble as a `graphviz.Digraph`: members, their steps and their weights."""
@@ -277,13 +275,19 @@ class AutoFlowForecaster(Saveable):
         return self._record
 
     @property
+    def _layout(self) -> Layout:
+        if self.horizon != self._searched.layout.horizon:
+            raise ValueError("horizon has changed since the workflows were chosen. Call fit.")
+        return self._searched.layout
+
+    @property
     def _fitted(self) -> ForecastModel:
         if not self._searched or self._parts is None:
             raise NotFittedError("This model was loaded with fitted=False. Call refit(history).")
         return self._parts
 
-    def _read(self, history: Any) -> History:
-        return read_history(history, self._searched.layout)
+    def _read(self, history: Any, by: Any = None) -> History:
+        return read_history(history, self._layout, by)
 
     def _scored(self, history: Any) -> ScoredForecasts:
         return forecast_the_end(self._fitted, self._read(history), cores_for(self.n_jobs))
@@ -311,6 +315,8 @@ class AutoFlowForecaster(Saveable):
     def _outline(self) -> dict[str, Any]:
         record, layout = self._searched, self._searched.layout
         return {
+            "model_id": self._fitted.identifier,
+            "fitted_at": record.fitted_at,
             "task": "forecast",
             "target": str(layout.columns.target),
             "time_column": str(layout.columns.time),
@@ -339,14 +345,5 @@ def _levels_of(quantiles: Any) -> list[float]:
     levels = [] if quantiles is None else list(np.ravel(np.array(quantiles, object)))
     if not all(isinstance(level, Real) and 0 < float(level) < 1 for level in levels):
         raise ValueError(f"quantiles are between 0 and 1, such as [0.1, 0.9]; not {quantiles!r}.")
-    return sorted(set(map(float, levels)))
-
-
-def _groups_of(history: History, by: Any) -> tuple[Hashable, ...]:
-    try:
-        return as_labels(history.series, by, "by")
-    except ValueError:
-        raise ValueError(
-            f"by takes the series' columns and static ones, which are {list(history.series)}; "
-            f"not {by!r}. Pass [] for the grand total."
-        ) from None
+    # A level such as 0.30000000000000004, from numpy.linspace, should give the column q0.3.
+    return sorted({float(f"{level:.7g}") for level in map(float, levels)})

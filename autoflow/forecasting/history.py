@@ -13,12 +13,16 @@ import pandas as pd
 from autoflow.components.series.pasts import Panel
 from autoflow.exceptions import DataWarning
 from autoflow.forecasting.frequency import Frequency, find_frequency
+from autoflow.forecasting.keys import as_long_table, key_codes
 from autoflow.forecasting.layout import (
+    KNOWN,
     STATIC,
     Columns,
     Layout,
+    as_labels,
     column_of,
     find_covariates,
+    is_static,
     name_columns,
     read_numbers,
     read_times,
@@ -27,7 +31,6 @@ from autoflow.forecasting.seasons import find_seasons
 from autoflow.manager.codebook import factorize
 from autoflow.manager.data_manager import check_not_empty
 from autoflow.manager.dates import zone_name
-from autoflow.manager.frames import as_frame
 from autoflow.related.ranges import Ranges
 
 # The frequency is found from the series that hold about so many rows.
@@ -51,8 +54,8 @@ class History:
     ends: pd.Index
     # For each categorical covariate that changes: its code in each slot, or -1, and its levels.
     categories: Mapping[Hashable, tuple[np.ndarray, list[Any]]]
-    # The dtype in which times are given back, if they came as periods.
-    period_dtype: pd.PeriodDtype | None = None
+    # The dtype of the table's times. Periods and durations are given back as such.
+    time_dtype: Any
 
     def times(self, series: np.ndarray, slots: np.ndarray) -> pd.Index:
         periods = slots - self.panel.histories.stop[series] + 1
@@ -62,7 +65,11 @@ class History:
         """Return the keys and the time of these slots, as the user's columns."""
         columns, times = self.layout.columns, self.times(series, slots)
         rows = self.series[list(columns.keys)].take(series).reset_index(drop=True)
-        rows[columns.time] = times.to_period(self.period_dtype.freq) if self.period_dtype else times
+        if isinstance(self.time_dtype, pd.PeriodDtype):
+            times = times.to_period(self.time_dtype.freq)
+        elif self.time_dtype.kind == "m":
+            times = pd.to_timedelta(times, unit="s")
+        rows[columns.time] = times
         return rows
 
     def future_slots(self) -> tuple[np.ndarray, np.ndarray]:
@@ -103,9 +110,9 @@ def learn_history(
     table: Any, y: Any, time_column: Any, series: Any, known: Any, horizon: int, frequency: Any
 ) -> History:
     """Read the table that `fit` is given, and find its layout."""
-    frame = as_frame(table)
+    frame = as_long_table(table, time_column, series)
     check_not_empty(frame)
-    columns, known = name_columns(frame, y, time_column, series, known)
+    columns, known = name_columns(frame, y, time_column, series, known, frequency)
     rows = _Rows.read(frame, columns)
     columns = replace(columns, covariates=find_covariates(frame, columns, known, rows.series))
     found = rows.frequency(frequency)
@@ -125,11 +132,28 @@ def learn_history(
     )
 
 
-def read_history(table: Any, layout: Layout) -> History:
-    """Read a later table as the one at fit was read."""
-    frame = as_frame(table)
+def read_history(table: Any, layout: Layout, by: Any = None) -> History:
+    """Read a later table as the one at fit was read. `by` names the columns of its totals."""
+    columns = layout.columns
+    frame = as_long_table(table, columns.time, columns.keys)
     check_not_empty(frame)
-    return _on_grid(frame, _Rows.read(frame, layout.columns), layout)
+    rows = _Rows.read(frame, columns)
+    history = _on_grid(frame, rows, layout)
+    _warn_of_longer_periods(history)
+    for label in as_labels(frame, by, "by"):
+        if label not in history.series:
+            history.series[label] = _group_of_each_series(frame[label], rows.series)
+    return history
+
+
+def _group_of_each_series(cells: pd.Series, series: np.ndarray) -> pd.Series:
+    codes = factorize(cells)[0]
+    if not is_static(codes[codes >= 0], series[codes >= 0]):
+        raise ValueError(
+            f"by takes columns that are constant in each series, and {cells.name!r} is not. "
+            "Each time has its own total anyway; pass [] for the grand total."
+        )
+    return cells.groupby(series).first()
 
 
 @dataclass(frozen=True)
@@ -147,7 +171,7 @@ class _Rows:
         cells = {label: column_of(frame, label, "series") for label in columns.keys}
         series = np.zeros(len(frame), np.int64)
         for position, (label, values) in enumerate(cells.items()):
-            codes, distinct = pd.factorize(values, sort=True)
+            codes, distinct = key_codes(values)
             if (codes < 0).any():
                 raise ValueError(
                     f"Column {label!r} names the series, but is missing in {(codes < 0).sum():,} "
@@ -167,14 +191,12 @@ class _Rows:
             row = int(time.argmin())
             raise ValueError(
                 f"time_column {columns.time!r} is missing or unreadable in {(time < 0).sum():,} "
-                f"rows, such as {time_cells.iloc[row]!r} in {_name(keys, columns, series[row])}. "
-                "Mend those rows, or drop them."
+                f"rows, such as {str(time_cells.iloc[row])!r} in "
+                f"{_name(keys, columns, series[row])}. Mend those rows, or drop them."
             )
         return cls(columns, series, keys, time, times)
 
     def frequency(self, given: Any) -> Frequency:
-        if given is None:
-            _refuse_spelled_dates(self.times, self.columns.time)
         some = np.flatnonzero(self.series % (1 + len(self.series) // _SAMPLED_ROWS) == 0)
         ranks = self.times.argsort().argsort()
         some = some[np.lexsort((ranks[self.time[some]], self.series[some]))]
@@ -220,6 +242,7 @@ def _on_grid(frame: pd.DataFrame, rows: _Rows, layout: Layout) -> History:
     panel = Panel(
         gridded(target, np.nan, float),
         numbers,
+        tuple(str(c.label) for c in columns.of_role(KNOWN) if c.style is not None),
         histories,
         horizon,
         layout.seasons,
@@ -227,8 +250,7 @@ def _on_grid(frame: pd.DataFrame, rows: _Rows, layout: Layout) -> History:
     )
     ends = rows.times[rows.time[row_in_slot[histories.stop - 1]]]
     dtype = column_of(frame, columns.time, "time_column").dtype
-    period_dtype = dtype if isinstance(dtype, pd.PeriodDtype) else None
-    return History(layout, panel, series, ends, categories, period_dtype)
+    return History(layout, panel, series, ends, categories, dtype)
 
 
 def _periods_of(rows: _Rows, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
@@ -279,21 +301,6 @@ def _refuse_duplicates(rows: _Rows, layout: Layout, is_repeat: np.ndarray) -> No
     )
 
 
-def _refuse_spelled_dates(times: pd.Index, label: Hashable) -> None:
-    """Numbers such as 202412 and 202501 would be read as 89 periods apart."""
-    if isinstance(times, pd.DatetimeIndex):
-        return
-    numbers = times.to_numpy()
-    for digits, form in ((100, "a month or a week"), (10_000, "a day")):
-        years, parts = np.divmod(numbers, digits)
-        is_spelled = (years > 1900) & (years < 2200) & (parts % 100 >= 1) & (parts % 100 <= 53)
-        if is_spelled.all() and np.ptp(numbers // 100):
-            raise ValueError(
-                f"time_column {label!r} holds numbers such as {numbers[0]}, which seem to spell "
-                f"{form}. Convert them with pandas.to_datetime, or set frequency=1 if they count."
-            )
-
-
 def _warn_of_omitted_zeros(history: History, rows: int) -> None:
     values = history.panel.values
     absent = 1 - rows / history.panel.histories.lengths.sum()
@@ -304,6 +311,18 @@ def _warn_of_omitted_zeros(history: History, rows: int) -> None:
             "their rows with a 0, or the forecasts will be too high.",
             DataWarning,
             stacklevel=2,
+        )
+
+
+def _warn_of_longer_periods(history: History) -> None:
+    is_present = ~np.isnan(history.panel.values)
+    has_several = np.count_nonzero(is_present) > 3 * len(history.series)
+    if has_several and not (is_present[1:] & is_present[:-1]).any():
+        warnings.warn(
+            f"The model forecasts at the frequency {history.layout.alias!r}, but no series has "
+            "values in two such periods in a row. For a history of longer periods, fit another.",
+            DataWarning,
+            stacklevel=5,
         )
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import timezone
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from autoflow.exceptions import DataWarning
 from autoflow.forecasting.frequency import Frequency
-from autoflow.manager.cells import to_numbers
+from autoflow.manager.cells import to_numbers, warn_of_odd_cells
 from autoflow.manager.codebook import factorize
+from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle
 from autoflow.manager.frames import find_label
 from autoflow.manager.numbers import NumberStyle
@@ -23,6 +23,7 @@ from autoflow.manager.profiling import profile_column
 from autoflow.records import record
 
 STATIC, KNOWN, PAST = "static", "known", "past"
+_RESULT = re.compile(r"prediction|q0\.\d+")
 _WITH_OFFSET = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]* ?(Z|[-+]\d\d(:?\d\d)?)")
 
 
@@ -85,11 +86,14 @@ def as_labels(frame: pd.DataFrame, names: Any, role: str) -> tuple[Hashable, ...
 
 
 def name_columns(
-    frame: pd.DataFrame, y: Any, time_column: Any, series: Any, known: Any
+    frame: pd.DataFrame, y: Any, time_column: Any, series: Any, known: Any, frequency: Any
 ) -> tuple[Columns, tuple[Hashable, ...]]:
     """Return the columns that `fit` names, with no covariates yet, and the known ones' labels."""
     if not isinstance(y, Hashable):
-        raise ValueError("y is the name of the history's column to forecast, not its values.")
+        raise ValueError(
+            "y is the name of the one column to forecast. To forecast several, stack them with "
+            "pandas.melt, and add the column of their names to `series`."
+        )
     target, time = find_label(frame, y, "the target"), find_label(frame, time_column, "time_column")
     keys, known = as_labels(frame, series, "series"), as_labels(frame, known, "known")
     named = [target, time, *keys, *known]
@@ -98,11 +102,12 @@ def name_columns(
             f"Column {twice[0]!r} is named twice among y, time_column, series and known. "
             "Give it one role."
         )
+    if taken := [label for label in (time, *keys) if _RESULT.fullmatch(str(label))]:
+        raise ValueError(f"A forecast has its own column {taken[0]!r}. Rename the history's.")
     target_style = _style_of(frame[target])
     if not isinstance(target_style, NumberStyle):
         raise ValueError(f"The target {target!r} must hold numbers to be forecast.")
-    is_time = frame[time].dtype.kind == "M" or isinstance(frame[time].dtype, pd.PeriodDtype)
-    time_style = DateStyle() if is_time else _style_of(frame[time].drop_duplicates().astype(object))
+    time_style = _time_style_of(frame[time], may_spell_dates=not isinstance(frequency, Integral))
     if not isinstance(time_style, DateStyle | NumberStyle):
         raise ValueError(
             f"time_column {time!r} must hold dates or whole numbers, but its values, such as "
@@ -123,30 +128,42 @@ def find_covariates(
         values = factorize(cells)[0] if style is None else to_numbers(cells, style)[0]
         is_present = values >= 0 if style is None else ~np.isnan(values)
         values, owners = values[is_present], series[is_present]
-        own = np.zeros(series.max() + 1)
-        own[owners] = values
-        role = KNOWN if label in known else STATIC if (own[owners] == values).all() else PAST
         has_missing = not is_present.all()
+        # A mark that is mostly blank tells of events. As a constant it would give later ones away.
+        is_mark = has_missing and 2 * len(owners) < np.bincount(series)[pd.unique(owners)].sum()
+        role = (
+            KNOWN
+            if label in known
+            else PAST
+            if is_mark or not is_static(values, owners)
+            else STATIC
+        )
         is_constant = not len(values) or (np.ptp(values) == 0 and not has_missing)
         # A second time, a row's id or a remark tells nothing about later periods.
         is_label = isinstance(style, DateStyle) or (
             style is None and values.max(initial=0) > len(frame) / 2
         )
-        is_row_id = len(values) > 1 and bool((np.diff(values) == 1).all())
-        if role == KNOWN or not (is_constant or (role == PAST and (is_label or is_row_id))):
+        is_useless = is_constant or (role == PAST and (is_label or _numbers_the_rows(values)))
+        if role == KNOWN or not is_useless:
             covariates.append(Covariate(label, role, style, has_missing))
     return tuple(covariates)
+
+
+def is_static(values: np.ndarray, series: np.ndarray) -> bool:
+    """Tell whether each series has only one of the values."""
+    own = np.zeros(series.max(initial=0) + 1)
+    own[series] = values
+    return bool((own[series] == values).all())
+
+
+def _numbers_the_rows(values: np.ndarray) -> bool:
+    return bool(0 < np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all())
 
 
 def read_numbers(cells: pd.Series, style: Any) -> np.ndarray:
     numbers, unreadable = to_numbers(cells, style)
     if unreadable:
-        warnings.warn(
-            f"Column {cells.name!r} has cells such as {unreadable[0]!r} that are no numbers. "
-            "They count as missing.",
-            DataWarning,
-            stacklevel=2,
-        )
+        warn_of_odd_cells(cells.name, style, unreadable)
     return numbers
 
 
@@ -188,6 +205,35 @@ def _with_offsets(distinct: pd.Index) -> pd.DatetimeIndex | None:
         return None
     offset = max(pd.Timestamp(text).utcoffset() for text in {t[-6:]: t for t in texts}.values())
     return pd.to_datetime(texts, format="ISO8601", utc=True).tz_convert(timezone(offset))
+
+
+def _time_style_of(cells: pd.Series, may_spell_dates: bool) -> Any:
+    if cells.dtype.kind == "M" or isinstance(cells.dtype, pd.PeriodDtype):
+        return DateStyle(other_formats=UNAMBIGUOUS_FORMATS)
+    distinct = cells.drop_duplicates().astype(object)
+    style = _style_of(distinct)
+    if may_spell_dates and isinstance(style, NumberStyle):
+        numbers = pd.Series(to_numbers(distinct, style)[0]).dropna()
+        return _spelled_in_digits(numbers, str(cells.name)) or style
+    return style
+
+
+def _spelled_in_digits(numbers: pd.Series, name: str) -> DateStyle | None:
+    """Return the style of numbers such as 20241231 or 202412, whose next is not one more."""
+    if numbers.empty:
+        return None
+    if numbers.between(19_000_101, 21_991_231).all():
+        style = DateStyle("%Y%m%d", other_formats=UNAMBIGUOUS_FORMATS)
+        return None if to_numbers(numbers, style)[1] else style
+    years, parts = divmod(numbers, 100)
+    if not (years.between(1900, 2199) & parts.between(1, 53)).all() or years.nunique() == 1:
+        return None
+    if parts.max() <= 12:
+        return DateStyle("%Y%m", other_formats=UNAMBIGUOUS_FORMATS)
+    raise ValueError(
+        f"time_column {name!r} holds numbers such as {numbers.max():.0f}, which seem to spell a "
+        "week. Write ISO weeks as 2024-W05, or give dates; or set frequency=1 if they count."
+    )
 
 
 def _style_of(cells: pd.Series) -> Any:

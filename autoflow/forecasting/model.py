@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from autoflow.components.base.step import digest
 from autoflow.exceptions import DataWarning
 from autoflow.forecasting.history import History
 from autoflow.forecasting.quantiles import Errors, QuantileModel
 from autoflow.forecasting.rows import ForecastRows
+from autoflow.model.identity import model_id
 from autoflow.model.model import Model
 from autoflow.records import record
 from autoflow.related.statistics import RangeStatistics
@@ -59,6 +61,12 @@ class ForecastModel:
     def check_saved(self) -> None:
         if not isinstance(self.ensemble, Model) or not isinstance(self.quantiles, QuantileModel):
             raise ValueError("a forecaster needs an ensemble and its quantiles.")
+
+    @property
+    def identifier(self) -> str:
+        """Hexadecimal digits that change with the members or with the quantiles."""
+        members = model_id(self.ensemble)
+        return digest(members, self.quantiles.shapes.astype("<f8").tobytes())[: len(members)]
 
     def forecast(
         self, history: History, stops: np.ndarray, levels: Sequence[float], threads: int

@@ -26,6 +26,8 @@ class ForecastSearch:
     # The number of rows that members are trained on, if the series have as many.
     most_rows: int
     warnings: tuple[str, ...]
+    # When the members were last trained, in ISO 8601.
+    fitted_at: str
 
     def check_saved(self) -> None:
         parts = ((self.layout, Layout), (self.space, WorkflowSpace), (self.scores, Scores))

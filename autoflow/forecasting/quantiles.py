@@ -31,6 +31,10 @@ _ROWS_TO_TRUST, _PERIODS_TO_TRUST = 200, 6
 # Student's t with these degrees of freedom is the shape of few errors, and of a sum of many.
 _FREEDOM = 5
 _STUDENT = special.stdtrit(_FREEDOM, _LEVELS) * np.sqrt((_FREEDOM - 2) / _FREEDOM)
+# A total's band is wider by this share if all its error is common to its series.
+_DOUBT_OF_CORRELATION = 0.3
+# An error is cut off at so many times a usual one, or one mistyped value would widen every band.
+_WILDEST = 30
 
 
 @dataclass(frozen=True)
@@ -124,13 +128,14 @@ class QuantileModel:
         # Forecasts of one period from several origins share most of their error.
         periods = len(np.unique(rows.target_slots[used]))
         sizes = np.abs(errors[used]) / unit[used]
+        sizes = np.minimum(sizes, _WILDEST * max(np.quantile(sizes, 0.75), 1))
         coefficients = _fit_spread(np.clip(features[used], low, high), sizes, periods)
         series = len(np.unique(rows.ranges.start))
         count = int(np.clip(series // _SERIES_A_SIZE, 1, _MOST_SIZES))
         edges = np.unique(np.quantile(volatility.size, np.arange(1, count) / count))
         model = replace(model, coefficients=coefficients, size_edges=edges)
         spread = model._spread(features, unit)[used]
-        standardized = errors[used] / spread
+        standardized = np.sign(errors[used]) * sizes * unit[used] / spread
         moment = (origin_age * (rows.panel.horizon + 1) + rows.step)[used]
         size_group = edges.searchsorted(volatility.size)[rows.origin][used]
         shapes = _shapes(
@@ -183,7 +188,9 @@ class QuantileModel:
         share = np.clip(correlation + (1 - correlation) * concentration, 0, 1)[:, None]
         mean = np.bincount(totals, errors.mean)[:, None]
         in_step = np.column_stack([np.bincount(totals, column) for column in errors.quantiles.T])
-        bell = summed[:, None] * _at_levels(_STUDENT, levels)
+        # What the series have in common was seen in only few periods, however many they are.
+        common = 1 - concentration[:, None] / np.where(share > 0, share, 1)
+        bell = summed[:, None] * (1 + _DOUBT_OF_CORRELATION * common) * _at_levels(_STUDENT, levels)
         return mean + np.sqrt(share) * (share * (in_step - mean) + (1 - share) * bell)
 
     def _spread(self, features: np.ndarray, unit: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from autoflow.diagnostics.report import page, plots
+from autoflow.diagnostics.report.metrics import words_for
 from autoflow.diagnostics.report.plots import BLUE, GREY, ORANGE
 from autoflow.forecasting.evaluation import COVERAGE, ScoredForecasts, Scores
 from autoflow.forecasting.frequency import wall_clock
-from autoflow.forecasting.metrics import MASE
+from autoflow.forecasting.metrics import MASE, RMSSE
 from autoflow.forecasting.outcome import ForecastSearch
+from autoflow.outcome import now
 from autoflow.search.leaderboard import leaderboard
 from autoflow.warning_filters import silenced
 from hdl.picture import Picture
@@ -31,6 +33,7 @@ _TITLE_LENGTH = 44
 def write_report(
     path: str | os.PathLike[str],
     record: ForecastSearch,
+    model_id: str,
     ensemble: Picture,
     scored: ScoredForecasts | None,
     new_scores: Scores | None,
@@ -48,10 +51,12 @@ def write_report(
     worst = pd.DataFrame(scores.worst, columns=["series", "MASE", "seasonal naive MASE"])
     html = page.template("forecast.html").render(
         record=record,
+        model_id=model_id,
+        today=now()[:10],
         layout=record.layout,
         scores=scores,
         is_backtest=new_scores is None,
-        errors=scores.table().rename_axis("").reset_index(),
+        errors=scores.table().rename(index=_title, columns=_title).rename_axis("").reset_index(),
         mase=scores.errors[MASE],
         coverage=scores.errors[COVERAGE][0],
         worst=worst,
@@ -62,6 +67,12 @@ def write_report(
         failures=board.dropna(subset="error")[["trial", "learner", "error"]].head(_SHOWN_TRIALS),
     )
     write_bytes(path, html.encode(errors="replace"))
+
+
+def _title(name: str) -> str:
+    if name in (MASE, RMSSE, "mae", "rmse", "wape"):
+        return name.upper()
+    return words_for(name).title + (", negated" if name.startswith("neg_") else "")
 
 
 def _examples(scored: ScoredForecasts) -> dict[str, list[Figure]]:

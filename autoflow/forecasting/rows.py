@@ -86,7 +86,7 @@ class ForecastRows:
         return frame
 
     def learn_schema(self, frame: pd.DataFrame, groups: Collection[str]) -> Schema:
-        """Return the schema of these rows. Of the `frame`, it reads only what is in `groups`."""
+        """Return the schema of these rows. It has only the covariates that are in `groups`."""
         columns = self.history.layout.columns
         numbers = [covariate for covariate in columns.covariates if covariate.style is not None]
         places = {columns.time: (DATE, "date")} | {c.label: (STATIC, "num") for c in numbers}
@@ -100,7 +100,7 @@ class ForecastRows:
                 profiles.append(replace(profile, group=group))
         schema = Schema.learn(frame, profiles, list(frame.columns))
         in_time = [(columns.target, HISTORY)]
-        in_time += [(c.label, c.role) for c in numbers if c.role in (KNOWN, PAST)]
+        in_time += [(c.label, c.role) for c in numbers if c.role in {KNOWN, PAST} & set(groups)]
         # A past may always lack values, so each counts as having a missing one.
         pasts = [
             SeriesProfile(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -43,19 +43,25 @@ def parse_space(given: Any) -> hdl.Space:
 
 
 def bind_space(
-    space: hdl.Space, schema: Schema, task: Task, threshold: float, scored: Pasts, seconds: float
+    space: hdl.Space,
+    schema: Schema,
+    task: Task,
+    threshold: float,
+    allowances: Sequence[tuple[Pasts, float]],
 ) -> WorkflowSpace:
-    """Return the space for these series. A backtest has `seconds` to forecast the rows `scored`."""
+    """Return the space for these series. `allowances` pairs rows with seconds to forecast them."""
     absent = {KNOWN, PAST} - set(schema.groups)
     edges = [edge for edge in space.edges if edge.is_learner or not _is_only_for(edge, absent)]
-    affordable = [model for model in chronos.PRETRAINED if chronos.seconds(model, scored) < seconds]
+    affordable = chronos.most_accurate(
+        lambda model: all(chronos.seconds(model, rows) < most for rows, most in allowances)
+    )
     if not affordable and space.learner_edge.key in space.inherited:
         # It could not run, so it is not downloaded either.
         others = [c for c in space.learner_edge.candidates if c.name != "chronos"]
         edges[-1] = replace(space.learner_edge, candidates=labelled(others))
     constants: dict[str, dict[str, Any]] = {
         "operate.split.cat": {"threshold": threshold},
-        "chronos": {"model": next(iter(affordable), chronos.Chronos.model)},
+        "chronos": affordable or {"covariates": False},
     }
     bound = bind(replace(space, edges=tuple(edges)), constants, task.kind)
     found = WorkflowSpace(narrowed(bound, schema, task), schema, task.kind)
@@ -85,7 +91,6 @@ class _ForecastEntry(Entry):
 def portfolio(space: WorkflowSpace, scored: Pasts) -> tuple[Entry, ...]:
     """Return the entries, with their costs for a backtest that forecasts the rows `scored`."""
     steps = [step for step in space._space.steps if step.name == "chronos"]
-    model = steps[0].parameters["model"] if steps else ""
     entries = []
     for written in _portfolio():
         workflow, gain, seconds = (
@@ -95,7 +100,7 @@ def portfolio(space: WorkflowSpace, scored: Pasts) -> tuple[Entry, ...]:
         )
         cost = (0.05 + 0.1 * seconds, 0.9 * seconds / _ROWS_OF_THE_PORTFOLIO)
         if workflow.learner_edge.candidates[0].name == "chronos":
-            cost = (chronos.seconds(str(model), scored), 0)
+            cost = (chronos.seconds(steps[0].parameters if steps else {}, scored), 0)
         entries.append(_ForecastEntry(workflow, (gain, gain), cost))
     return tuple(entries)
 

@@ -17,17 +17,20 @@ from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import select
 from autoflow.exceptions import SearchWarning
 from autoflow.forecasting import space as spaces
-from autoflow.forecasting.backtests import Backtests, plan_backtests
+from autoflow.forecasting.backtests import MOST_SLOTS, Backtests, plan_backtests
 from autoflow.forecasting.evaluation import BAND, ScoredForecasts
-from autoflow.forecasting.history import History, learn_history, read_history
+from autoflow.forecasting.history import History, learn_history
+from autoflow.forecasting.keys import as_long_table
 from autoflow.forecasting.metrics import ScaledMetric, metric_for
 from autoflow.forecasting.model import ForecastModel, Forecasts
 from autoflow.forecasting.outcome import ForecastSearch
 from autoflow.forecasting.quantiles import QuantileModel
-from autoflow.manager.frames import as_frame
+from autoflow.forecasting.rows import ForecastRows
 from autoflow.manager.problem import Problem
 from autoflow.manager.schema import Schema
+from autoflow.model.identity import fingerprint_of
 from autoflow.model.model import Member, Model
+from autoflow.outcome import now
 from autoflow.related.statistics import RangeStatistics
 from autoflow.search.evaluation.fold_task import SharedData
 from autoflow.search.evaluation.folds import FoldPlan, plan_folds
@@ -50,6 +53,8 @@ from hdl.space import Space
 
 # The rows that final members train on: for each core second of the budget, at least and at most.
 _ROWS_A_CORE_SECOND, _FEWEST_ROWS, _MOST_ROWS = 900, 4_000, 300_000
+# About how many features a row has besides its covariates', and a cell of the history becomes.
+_FEATURES, _FEATURES_A_CELL = 70, 20
 _TRIAL_SHARE, _REFIT_OVERRUN = 0.3, 1.4
 # A member must lower the error by this share, and by that for each time limit that it would add
 # to one forecast of all series.
@@ -95,15 +100,14 @@ def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: 
     heard: list[str] = []
     with Search(config) as search, threadpool_limits(1):
         with noting_warnings(heard):
-            frame = as_frame(given.history)
-            # Each cell of the history becomes many features.
-            search.start_workers(20 * frame.size)
-            history = learn_history(frame, *given[1:])
+            frame = as_long_table(given.history, given.time_column, given.series)
             # A store must get the same rows again, whatever time a later call has.
             core_seconds = _core_seconds(limits) if settings.store is None else UNTIMED_CORE_SECONDS
             most_rows = int(np.clip(_ROWS_A_CORE_SECOND * core_seconds, _FEWEST_ROWS, _MOST_ROWS))
+            search.start_workers(_cells_for_a_worker(frame.shape, most_rows))
+            history = learn_history(frame, *given[1:])
             data = _TrainingData.of(history, most_rows, settings)
-            _prepare(search, parsed, data, settings)
+            _prepare(search, parsed, history, data, settings)
         caveat = search.run()
         with noting_warnings(heard):
             if caveat:
@@ -124,15 +128,15 @@ def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: 
         scores=scores,
         most_rows=most_rows,
         warnings=tuple(heard),
+        fitted_at=now(),
     )
     return Outcome(
         record, calibration.model(context.space._schema, weights, models), calibration.scored
     )
 
 
-def fit_again(settings: EstimatorParams, record: ForecastSearch, table: Any) -> Outcome:
+def fit_again(settings: EstimatorParams, record: ForecastSearch, history: History) -> Outcome:
     """Train the members on another history, and calibrate the quantiles on its backtests."""
-    history = read_history(table, record.layout)
     data = _TrainingData.of(history, record.most_rows, settings)
     rows, problem = data.backtests.rows, data.problem
     schema = rows.relearn_schema(problem.frame, record.space._schema)
@@ -150,7 +154,7 @@ def fit_again(settings: EstimatorParams, record: ForecastSearch, table: Any) -> 
     weights = {trainer.validated(record.trials[n]): weight for n, weight in record.weights.items()}
     models = [trainer.fit(trial, None).model for trial in weights]
     calibration = _calibrate(weights, data, plan)
-    record = replace(record, scores=calibration.scored.scores(settings.metric))
+    record = replace(record, scores=calibration.scored.scores(settings.metric), fitted_at=now())
     return Outcome(record, calibration.model(schema, weights, models), calibration.scored)
 
 
@@ -176,19 +180,36 @@ class _TrainingData:
         return cls(backtests, Problem(frame, metric.target, name, None, {}, None, {}), metric)
 
 
+def _cells_for_a_worker(shape: tuple[int, int], most_rows: int) -> int:
+    """Estimate the size of the regression table, and of the series that it is drawn from."""
+    rows, columns = shape
+    features = min(_FEATURES_A_CELL * rows * columns, most_rows * (_FEATURES + 6 * columns))
+    # A cell of the series takes a small part of the memory that a feature's copies do.
+    return int(features + min(rows, MOST_SLOTS) * columns / 8)
+
+
 def _core_seconds(limits: Limits) -> float:
     return limits.time * limits.cores if limits.is_timed else UNTIMED_CORE_SECONDS
 
 
-def _prepare(search: Search, parsed: Space, data: _TrainingData, settings: EstimatorParams) -> None:
+def _forecast_seconds(limits: Limits) -> float:
+    return max(_FORECAST_SECONDS, _FORECAST_SHARE * limits.time)
+
+
+def _prepare(
+    search: Search, parsed: Space, history: History, data: _TrainingData, settings: EstimatorParams
+) -> None:
     """Bind the space to the rows, and hand both to the search with a forecast's policy."""
     rows, frame, limits = data.backtests.rows, data.problem.frame, settings.limits
     schema = rows.learn_schema(frame, {tail for edge in parsed.edges for tail in edge.tails})
     folds = data.backtests.validation.backtests
     scored = rows.pasts.take(folds[0][1])
     fold_seconds = _TRIAL_SHARE * _core_seconds(limits) / max(len(folds) + 1, limits.cores)
+    ends = history.panel.histories.stop
+    all_series = ForecastRows.at(history, ends, np.ones(len(ends), int)).pasts
+    allowances = [(scored, fold_seconds), (all_series, _forecast_seconds(limits))]
     space = spaces.bind_space(
-        parsed, schema, data.problem.target.task, settings.levels_threshold, scored, fold_seconds
+        parsed, schema, data.problem.target.task, settings.levels_threshold, allowances
     )
     rules = Rules(
         trial_share=_TRIAL_SHARE,
@@ -254,7 +275,7 @@ def _costs_over_limit(
     if sum(one_series.values()) > settings.one_row_seconds:
         return one_series
     all_series = {trial: trial.time_per_row * rows for trial in members}
-    if sum(all_series.values()) > max(_FORECAST_SECONDS, _FORECAST_SHARE * limits.time):
+    if sum(all_series.values()) > _forecast_seconds(limits):
         return all_series
     refits = {trial: budget.refit_seconds(state, trial) for trial in members}
     left = (limits.time - search.executor.now()) * state.context.workers
@@ -300,6 +321,7 @@ class _Calibration:
             Member(t.number, (packed.unpack(steps),)) for t, packed in zip(weights, models)
         )
         ensemble = Model(schema, self.target.task, members, Blend(np.array(list(weights.values()))))
+        ensemble = replace(ensemble, fingerprint=fingerprint_of(ensemble, models))
         return ForecastModel(ensemble, self.quantiles, self.floor, self.usual_level)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from autoflow.components.catalogue import ALIASES, BUILT_IN
+from autoflow.components.series.pasts import SeriesProfile
+from autoflow.manager.schema import Schema
 from hdl.drawing import Titles
 from hdl.edges import SOURCE, TARGET
 
@@ -20,6 +22,24 @@ _GROUP_TITLES = {
     "text": "Free text",
     "extra": "Added features",
     TARGET: "The prediction",
+}
+_FORECAST_GROUP_TITLES = {
+    "history": "Each series' past",
+    "scaled": "The past, on one scale",
+    "known": "Known in advance",
+    "past": "Known only for the past",
+    "static": "Constant in each series",
+    "lags": "Latest values",
+    "windows": "Recent averages",
+    "seasons": "Earlier seasons",
+    "covariates": "From known columns",
+    "indicators": "From past columns",
+    "calendar": "Calendar parts",
+    "constants": "Static numbers",
+    "categories": "Encoded categories",
+    "date": "The time that is forecast",
+    "features": "All features",
+    TARGET: "The forecast",
 }
 
 
@@ -40,4 +60,8 @@ def candidate_title(label: str) -> str:
     return ", then ".join(BUILT_IN[name].title if name in BUILT_IN else name for name in names)
 
 
-TITLES = Titles(group_title, candidate_title)
+def titles_for(schema: Schema) -> Titles:
+    """A forecast's groups have titles only there: elsewhere a user may mean others by the names."""
+    is_forecast = any(isinstance(profile, SeriesProfile) for profile in schema.profiles)
+    own = _FORECAST_GROUP_TITLES if is_forecast else {}
+    return Titles(lambda group: own.get(group) or group_title(group), candidate_title)

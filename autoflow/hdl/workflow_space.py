@@ -15,7 +15,7 @@ import hdl
 from autoflow.components import catalogue
 from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.hdl.routes import Routes
-from autoflow.hdl.titles import TITLES
+from autoflow.hdl.titles import titles_for
 from autoflow.manager.schema import Schema
 from autoflow.records import record
 from autoflow.saving.pickles import PickledAsData
@@ -71,7 +71,7 @@ class WorkflowSpace(PickledAsData):
             for group in self._propagation.reached_groups()
         }
         shown = marked(columns, self._monotonic)
-        return drawing.draw(self._reached_edges(), list(first), shown, TITLES)
+        return drawing.draw(self._reached_edges(), list(first), shown, titles_for(self._schema))
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return self.draw()._repr_mimebundle_(**options)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphviz import Digraph
 
 from autoflow.components.base.component import SPLIT
-from autoflow.hdl.titles import TITLES
+from autoflow.hdl.titles import titles_for
 from autoflow.hdl.workflow_space import marked
 from autoflow.model.model import Member, Model
 from autoflow.workflow.plan import Plan, plan_of
@@ -31,15 +31,15 @@ class _Output(NamedTuple):
 
 def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
     """Draw the members, given their workflows by trial. A step that several share is drawn once."""
-    picture = Picture()
+    picture, titles = Picture(), titles_for(model.schema)
     picture.graph_attr.update(rankdir="LR", nodesep="0.15", ranksep="0.45")
-    picture.box(SOURCE, group_lines(SOURCE, [], TITLES), **END_STYLE)
+    picture.box(SOURCE, group_lines(SOURCE, [], titles), **END_STYLE)
     groups = []
     columns = {group: [p.name for p in profiles] for group, profiles in model.schema.groups.items()}
     shown = marked(columns, model.task.monotonic_cst)
     for group, names in columns.items():
         box = f"group {group}"
-        picture.box(box, group_lines(group, shown[group], TITLES))
+        picture.box(box, group_lines(group, shown[group], titles))
         picture.arrow(SOURCE, box)
         groups.append(_Output([box], set(names)))
 
@@ -55,7 +55,7 @@ def draw_ensemble(model: Model, workflows: Mapping[int, Space]) -> Picture:
         same_rank.node(box)
     picture.subgraph(same_rank)
     steps.draw(picture)
-    picture.box(TARGET, [*group_lines(TARGET, [], TITLES), *describe_blend(model)], **END_STYLE)
+    picture.box(TARGET, [*group_lines(TARGET, [], titles), *describe_blend(model)], **END_STYLE)
     return picture
 
 

@@ -25,6 +25,7 @@ _SHORT_NAMES = {
     "rmse": RMSE,
     "mse": "neg_mean_squared_error",
     "mae": "neg_mean_absolute_error",
+    "mape": "neg_mean_absolute_percentage_error",
     "auc": "roc_auc",
 }
 

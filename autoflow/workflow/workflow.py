@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from autoflow import downloads
 from autoflow.components.aggregators import is_aggregator
 from autoflow.components.base.learner import FitBudget
-from autoflow.hdl.titles import TITLES
+from autoflow.hdl.titles import titles_for
 from autoflow.hdl.workflow_space import marked, written
 from autoflow.manager.frames import column_or_values
 from autoflow.manager.schema import Schema
@@ -209,7 +209,7 @@ class Workflow(PickledAsData, BaseEstimator):
             notes[key].append(remarks[key])
         shown = {group: listed for group, listed in columns.items() if listed or group in drawn}
         shown = marked(shown, self._fitted.head.task.monotonic_cst)
-        return drawing.draw(edges, list(self.schema.groups), shown, TITLES, notes)
+        return drawing.draw(edges, list(self.schema.groups), shown, titles_for(self.schema), notes)
 
     def _is_turned_off(self, edge: Any) -> bool:
         name = edge.candidates[0].name

@@ -31,6 +31,8 @@ class Panel:
     # These have the shape (slots,).
     values: np.ndarray
     covariates: Mapping[str, np.ndarray]
+    # The covariates that are known in advance. No other may be read beyond an origin.
+    known: tuple[str, ...]
     # The slots of each series' history.
     histories: Ranges
     horizon: int
@@ -97,6 +99,12 @@ class Pasts:
         values = self.panel.values if values is None else values
         slots = self.ranges.stop[:, None] + np.arange(-(length or self.panel.context_length), 0)
         return np.where(slots >= self.ranges.start[:, None], values[np.maximum(slots, 0)], np.nan)
+
+    def future(self, name: str) -> np.ndarray:
+        """Return a known covariate in the periods after each origin, as (origins, horizon)."""
+        return self.panel.covariates[name][
+            self.ranges.stop[:, None] + np.arange(self.panel.horizon)
+        ]
 
     def before_target(self, lags: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """Return the values `lags` periods before each row's target, as (rows, lags).
