@@ -94,7 +94,7 @@ def test_chronos_2_gets_the_future_of_known_covariates_alone(stand_in, monkeypat
     monkeypatch.setattr(chronos, "_is_chronos_2", lambda pipeline: True)
     monkeypatch.setattr(chronos.Chronos, "_run", run)
     table = SERIES.assign(price=SERIES.t * 2.0, visits=SERIES.t * 3.0)
-    fit({"history->target": "chronos"}, table, known="price").evaluate(table)
+    fit({"history->target": "chronos"}, table[table.t < 37], known="price").evaluate(table)
     past, future = given[0]["past_covariates"], given[0]["future_covariates"]
     assert {name: values[-1] for name, values in past.items()} == {"price": 72, "visits": 108}
     assert {name: values.tolist() for name, values in future.items()} == {"price": [74, 76, 78]}

@@ -220,6 +220,15 @@ def test_one_mistyped_value_does_not_widen_the_bands_of_other_series():
     assert (forecast["q0.9"] < 6 * forecast.prediction).all()
 
 
+def test_a_series_that_is_always_negative_leaves_the_others_their_floor():
+    own = PAST[(PAST.shop == "s0") & (PAST.item < 2)]
+    sparse = np.random.default_rng(0).random(len(own)) < 0.3
+    own = own.assign(units=np.where(own.item == 0, sparse, -own.units))
+    model = fit(quick({"history->target": "window_average"}), own)
+    lowest = model.predict(own, FUTURE, quantiles=0.01).groupby("item")["q0.01"].max()
+    assert lowest[0] == 0 and lowest[1] < 0
+
+
 def test_evaluate_scores_the_last_periods_beside_seasonal_naive(model):
     errors = model.evaluate(WHOLE)
     scale = PAST.groupby(KEYS).units.diff(7).abs().groupby([PAST.shop, PAST.item]).mean()
@@ -231,6 +240,8 @@ def test_evaluate_scores_the_last_periods_beside_seasonal_naive(model):
         missed = np.abs(forecast - FUTURE.units.to_numpy())
         assert errors[name]["mase"] == pytest.approx((missed / scale.to_numpy().repeat(4)).mean())
         assert errors[name]["mae"] == pytest.approx(missed.mean())
+    with pytest.warns(DataWarning, match="trained on the periods that are scored"):
+        model.evaluate(WHOLE[WHOLE.day < "2024-03-22"])
     with pytest.raises(ValueError, match="nothing to score"):
         model.evaluate(FUTURE)
 

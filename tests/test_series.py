@@ -201,7 +201,8 @@ def test_future_is_matched_by_series_and_time():
         return history.panel.covariates["price"][history.future_slots()[1]].tolist()
 
     assert prices(future[::-1].astype({"shop": str, "t": str})) == [20, 21, 22, 45, 46, 47]
-    assert prices(future.assign(t=future.t.dt.strftime("%d.%m.%Y"))) == [20, 21, 22, 45, 46, 47]
+    for form in ("%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y"):
+        assert prices(future.assign(t=future.t.dt.strftime(form))) == [20, 21, 22, 45, 46, 47]
     where = "the series shop=12 at 2024-01-22"
     for table, message in [
         (None, "future values of ..price"),
@@ -225,6 +226,7 @@ def planned_prices(past, future):
     ("own", "given"),
     [
         (["NA", "null"], ["NA", "null"]),
+        (["caf\u00e9", "tea"], ["cafe\u0301", "tea"]),
         (["0007", "0012"], [7, 12]),
         ([7, 12], ["00007", "12.0"]),
         (["North", "South"], ["north", "SOUTH "]),

@@ -66,6 +66,14 @@ class ScoredForecasts:
     # How many periods before its series' end each row's origin lies.
     origin_age: np.ndarray
 
+    def are_mostly_before(self, tick: int) -> bool:
+        """Tell whether most of the forecast periods lie at or before a frequency's tick."""
+        frequency, rows = self.rows.history.layout.frequency, self.rows
+        ticks = frequency.ticks(rows.history.ends)[rows.series]
+        return bool(
+            np.mean(ticks + (rows.pasts.step - self.origin_age) * frequency.step <= tick) > 0.5
+        )
+
     def mase_by_series(self, forecast: np.ndarray) -> pd.Series:
         scales = error_scales(self.rows.pasts, MASE)
         errors = pd.Series(np.abs(forecast - self.rows.actual) / scales)

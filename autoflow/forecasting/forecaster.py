@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from autoflow.exceptions import DataWarning
 from autoflow.forecasting.dry_run import try_out
 from autoflow.forecasting.evaluation import ScoredForecasts, forecast_the_end
 from autoflow.forecasting.future import add_future
@@ -205,7 +207,7 @@ class AutoFlowForecaster(Saveable):
         """Score the last `horizon` periods of each series, as forecast from those before them.
 
         There is a row for each error, and the columns `model` and `seasonal_naive`. The score is
-        fair only if the model was fitted without those periods.
+        fair only if the model was fitted without those periods, and warns otherwise.
         """
         return self._scored(history).scores(self._loaded_metric()).table()
 
@@ -290,7 +292,15 @@ class AutoFlowForecaster(Saveable):
         return read_history(history, self._layout, by)
 
     def _scored(self, history: Any) -> ScoredForecasts:
-        return forecast_the_end(self._fitted, self._read(history), cores_for(self.n_jobs))
+        scored = forecast_the_end(self._fitted, self._read(history), cores_for(self.n_jobs))
+        if scored.are_mostly_before(self._searched.trained_until):
+            warnings.warn(
+                "The model was trained on the periods that are scored, so its errors look too "
+                "small. Pass a newer history, or see validation_ for the backtests' score.",
+                DataWarning,
+                stacklevel=3,
+            )
+        return scored
 
     def _loaded_metric(self) -> Any:
         """Return the metric, or the default in place of one that is code and was not loaded."""

@@ -61,6 +61,11 @@ class History:
         periods = slots - self.panel.histories.stop[series] + 1
         return self.layout.frequency.shift(self.ends[series], periods)
 
+    @property
+    def usual_end(self) -> int:
+        """The latest tick of the frequency that three quarters of the series reach."""
+        return int(np.quantile(self.layout.frequency.ticks(self.ends), 0.25, method="higher"))
+
     def rows_at(self, series: np.ndarray, slots: np.ndarray) -> pd.DataFrame:
         """Return the keys and the time of these slots, as the user's columns."""
         columns, times = self.layout.columns, self.times(series, slots)

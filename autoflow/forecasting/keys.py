@@ -6,6 +6,7 @@ import re
 from collections.abc import Hashable, Sequence
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,9 @@ def key_codes(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
     Keys that are spelled alike, such as 7 and "7" from two sources, are one. "NA" is a key.
     """
     codes, distinct = pd.factorize(cells, sort=True)
-    texts = pd.Index([level_of(key) or str(key).strip() for key in distinct], dtype=object)
+    texts = pd.Index(
+        [normalize("NFC", level_of(key) or str(key).strip()) for key in distinct], dtype=object
+    )
     if texts.is_unique:
         return codes, texts
     merged, texts = pd.factorize(texts)

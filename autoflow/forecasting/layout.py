@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 
 from autoflow.forecasting.frequency import Frequency
-from autoflow.manager.cells import to_numbers, warn_of_odd_cells
+from autoflow.manager.cells import as_texts, to_numbers, warn_of_odd_cells
 from autoflow.manager.codebook import factorize
 from autoflow.manager.date_formats import UNAMBIGUOUS_FORMATS
 from autoflow.manager.dates import DateStyle
 from autoflow.manager.frames import find_label
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profiling import profile_column
+from autoflow.manager.styles import find_style
 from autoflow.records import record
 
 STATIC, KNOWN, PAST = "static", "known", "past"
@@ -182,6 +183,8 @@ def read_times(cells: pd.Series, style: Any) -> tuple[np.ndarray, pd.Index]:
         return codes, zoned
     is_exact = distinct.dtype.kind in "iu" and not isinstance(style, DateStyle)
     numbers = distinct.to_numpy(np.int64) if is_exact else to_numbers(pd.Series(distinct), style)[0]
+    if isinstance(style, DateStyle) and np.isnan(numbers).any():
+        numbers = _in_their_own_format(distinct, numbers)
     codes = np.where(np.append(np.isnan(numbers), True)[codes], -1, codes)
     numbers = np.nan_to_num(numbers)
     if isinstance(style, DateStyle):
@@ -193,6 +196,18 @@ def read_times(cells: pd.Series, style: Any) -> tuple[np.ndarray, pd.Index]:
             "Give dates, or number the periods with whole numbers."
         )
     return codes, pd.Index(numbers.astype(np.int64))
+
+
+def _in_their_own_format(distinct: pd.Index, otherwise: np.ndarray) -> np.ndarray:
+    """Read dates that a spreadsheet has saved in another format, if only one reads them all."""
+    texts = as_texts(distinct.tolist())
+    if texts.null_count:
+        return otherwise
+    style, doubt = find_style(texts, np.ones(len(texts), int), None, None)
+    if not isinstance(style, DateStyle) or doubt:
+        return otherwise
+    seconds = style.parse(texts)
+    return otherwise if np.isnan(seconds).any() else seconds
 
 
 def _with_offsets(distinct: pd.Index) -> pd.DatetimeIndex | None:

@@ -28,6 +28,8 @@ class ForecastSearch:
     warnings: tuple[str, ...]
     # When the members were last trained, in ISO 8601.
     fitted_at: str
+    # The tick of the frequency up to which most series were trained on.
+    trained_until: int
 
     def check_saved(self) -> None:
         parts = ((self.layout, Layout), (self.space, WorkflowSpace), (self.scores, Scores))

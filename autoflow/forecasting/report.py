@@ -56,6 +56,7 @@ def write_report(
         layout=record.layout,
         scores=scores,
         is_backtest=new_scores is None,
+        was_trained_on=new_scores and scored and scored.are_mostly_before(record.trained_until),
         errors=scores.table().rename(index=_title, columns=_title).rename_axis("").reset_index(),
         mase=scores.errors[MASE],
         coverage=scores.errors[COVERAGE][0],

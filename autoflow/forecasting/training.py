@@ -129,6 +129,7 @@ def search_and_fit(settings: EstimatorParams, given: HistoryArguments, started: 
         most_rows=most_rows,
         warnings=tuple(heard),
         fitted_at=now(),
+        trained_until=history.usual_end,
     )
     return Outcome(
         record, calibration.model(context.space._schema, weights, models), calibration.scored
@@ -154,7 +155,8 @@ def fit_again(settings: EstimatorParams, record: ForecastSearch, history: Histor
     weights = {trainer.validated(record.trials[n]): weight for n, weight in record.weights.items()}
     models = [trainer.fit(trial, None).model for trial in weights]
     calibration = _calibrate(weights, data, plan)
-    record = replace(record, scores=calibration.scored.scores(settings.metric), fitted_at=now())
+    scores = calibration.scored.scores(settings.metric)
+    record = replace(record, scores=scores, fitted_at=now(), trained_until=history.usual_end)
     return Outcome(record, calibration.model(schema, weights, models), calibration.scored)
 
 
@@ -337,7 +339,7 @@ def _calibrate(weights: Mapping[Trial, float], data: _TrainingData, plan: FoldPl
         quantiles = QuantileModel.learn(
             rows.pasts, prediction, rows.actual, age, groups, target.task.loss
         )
-    floor = min(floor_of(target), 0.0)
+    floor = min(floor_of(target, data.backtests.rows.pasts), 0.0)
     errors = quantiles.errors(rows.pasts, prediction, BAND)
     band = Forecasts(prediction, floors(rows.pasts, floor), errors).quantiles
     panel = rows.history.panel

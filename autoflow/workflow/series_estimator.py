@@ -26,7 +26,7 @@ _LIMIT_FOR_QUANTILES, _LIMIT_FOR_MEANS = 30.0, 50.0
 _ENOUGH_VALUES = 14
 # No row weighs more than this quantile of the weights, or a few large series would be all.
 _HEAVIEST = 0.99
-# A few negative values, such as returns, do not show that other series may turn negative.
+# A few first negative values, such as returns, do not show that other series may turn negative.
 _RARELY_NEGATIVE = 0.01
 
 
@@ -62,7 +62,7 @@ class SeriesEstimator:
 
     def learn(self, train: Sample, holdout: Sample | None, budget: FitBudget) -> None:
         task = train.target.task
-        self.floor = floor_of(train.target)
+        self.floor = floor_of(train.target, _pasts(train.table))
         # The mean of logarithms is not the logarithm of the mean.
         self.is_linear = task.loss.is_mean
         if isinstance(self.learner, LocalModel):
@@ -92,7 +92,7 @@ class SeriesEstimator:
     def predict(self, table: Table, times: None = None) -> np.ndarray:
         """Return one column of forecasts, in the target's own unit."""
         if isinstance(self.learner, LocalModel):
-            rows = next(block.values for block in table.blocks if block.kind == PAST)
+            rows = _pasts(table)
             return _bounded(self.learner.forecast(rows)[:, None], rows, self.floor)
         rows = scaled_pasts(table)
         scaled = self.estimator.predict(self.estimator.matrix(_features(table)))
@@ -132,11 +132,12 @@ class SeriesEstimator:
         return Sample(_features(sample.table).take(kept), scaled_target, sample.key)
 
 
-def floor_of(target: Target) -> float:
+def floor_of(target: Target, rows: Pasts) -> float:
     """Return the lowest forecast for series that have never been negative."""
     if math.isfinite(target.task.floor):
         return target.task.floor
-    return 0.0 if np.mean(target.values < 0) < _RARELY_NEGATIVE else -math.inf
+    later = target.values[floors(rows, 0.0) == 0]
+    return 0.0 if np.count_nonzero(later < 0) < _RARELY_NEGATIVE * len(later) else -math.inf
 
 
 def floors(rows: Pasts, floor: float) -> np.ndarray:
@@ -147,6 +148,10 @@ def floors(rows: Pasts, floor: float) -> np.ndarray:
 def _bounded(forecasts: np.ndarray, rows: Pasts, floor: float) -> np.ndarray:
     is_too_low = (forecasts < floor).any()
     return np.maximum(forecasts, floors(rows, floor)[:, None]) if is_too_low else forecasts
+
+
+def _pasts(table: Table) -> Pasts:
+    return next(block.values for block in table.blocks if block.kind == PAST)
 
 
 def _features(table: Table) -> Table:

@@ -39,6 +39,8 @@ PRETRAINED = {
 _FILES = ("config.json", "model.safetensors")
 _PATCH, _CONTEXT, _BATCH = 16, 512, 32
 _LOADING_SECONDS = 6.0
+# The first batches are slower than the rest, so the pace is judged only after this long.
+_SECONDS_TO_JUDGE = 2.0
 _LEVELS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LOADING = threading.Lock()
 
@@ -96,8 +98,8 @@ class Chronos(LocalModel):
                     _covariates_of(own, names, length),
                 )
                 done += len(batch) * length
-                needed = (time.monotonic() - started) * lengths.sum() / done
-                if 0.1 * lengths.sum() < done < lengths.sum() and needed > seconds_left:
+                spent, share = time.monotonic() - started, done / lengths.sum()
+                if share < 1 and spent > _SECONDS_TO_JUDGE and spent / share > seconds_left:
                     raise TimeoutError(
                         "chronos cannot forecast all series in time. Raise time_limit."
                     )
