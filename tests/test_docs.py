@@ -145,7 +145,7 @@ def test_related_tables_improve_on_the_main_table_alone(run_example):
 
 def test_forecast_beats_the_seasonal_naive_one_and_its_totals_add_up(run_example):
     example = run_example("forecast")
-    errors = example.model.evaluate(example.history)
+    errors = example.errors
     assert errors["model"]["rmsse"] < 0.9 * errors["seasonal_naive"]["rmsse"]
     forecast, totals = example.forecast, example.totals
     assert len(forecast) == len(example.planned)

@@ -63,6 +63,7 @@ def test_the_short_metric_names_are_scikit_learns_scorers():
         "rmse": "neg_root_mean_squared_error",
         "mse": "neg_mean_squared_error",
         "mae": "neg_mean_absolute_error",
+        "mape": "neg_mean_absolute_percentage_error",
         "auc": "roc_auc",
     }
 
