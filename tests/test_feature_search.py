@@ -29,6 +29,24 @@ def test_arithmetic_of_three_columns_is_found():
     np.testing.assert_allclose(made[first], X.eval(first))
 
 
+def test_a_sum_of_five_columns_is_found():
+    X, random = noise()
+    total = X[list("abcde")].sum(axis=1)
+    made = component("feature.search").fit_transform(X, total + random.normal(0, 0.3, ROWS) > 10)
+    best = made.corrwith(total).idxmax()
+    assert sorted(best.split("+")) == list("abcde")
+    np.testing.assert_allclose(made[best], total)
+
+
+def test_like_named_columns_are_summed_however_little_one_of_them_matters():
+    X, random = noise()
+    spreads = {"day_charge": 9, "eveCharge": 4, "night charge": 2, "ABROAD_CHARGE": 0.1}
+    charges = pd.DataFrame({name: random.normal(20, sd, ROWS) for name, sd in spreads.items()})
+    step = component("feature.search", max_columns=3)
+    made = step.fit_transform(X.join(charges), (charges.sum(axis=1) > 88) | (X.a + X.b > 5))
+    np.testing.assert_allclose(made["+".join(spreads)], charges.sum(axis=1))
+
+
 def test_a_cross_of_three_categories_is_found():
     X, random = noise()
     effects = [random.normal(size=(5, 5)), random.normal(size=(5, 5, 5))]

@@ -25,6 +25,7 @@ from autoflow.components.feature_generation.generators import (
     Term,
     group_means,
 )
+from autoflow.components.feature_generation.like_columns import MAX_COLUMNS, like_named
 from autoflow.components.feature_generation.screening import (
     Screen,
     binned,
@@ -45,6 +46,9 @@ _BEAM_WIDTH = 8
 _SHORT_LIST = 4
 _MAX_KEYS = 12
 _MAX_GROUPED = 8
+_MAX_LIKE_SETS = 4
+# So many of the best sums take further columns, each of which must raise the gain by this factor.
+_GROWN_SUMS, _GAIN_OF_A_TERM = 2, 1.1
 # Gains are z-scores. A feature of categories must gain more, since it stores a look-up table.
 _MIN_GAIN = 1.0
 _MIN_LOOKUP_GAIN = 2.0
@@ -88,7 +92,7 @@ class FeatureSearch(TableStep):
 
     def check(self) -> None:
         if self.order not in (2, 3):
-            raise ValueError(f"order is 2 or 3, the most columns in a feature, not {self.order!r}.")
+            raise ValueError(f"order is 2 or 3, the most columns in a cross, not {self.order!r}.")
 
     def _learn(self, table: Table, target: Target | None, seed: int) -> Sequence[Block]:
         assert target is not None
@@ -146,16 +150,32 @@ class FeatureSearch(TableStep):
             for source in column.sources:
                 importance_of[source] = importance_of.get(source, 0) + gain / len(column.sources)
 
-        def best(count: int, keep: Callable[[str, Any], bool]) -> Callable[[Block, Column], bool]:
-            eligible = table.select(table.where(lambda b, c: keep(b.kind, c.profile))).columns
-            eligible.sort(
-                key=lambda column: -sum(importance_of[source] for source in column.sources)
-            )
-            lineages = {column.lineage for column in eligible[:count]}
-            return lambda b, c: keep(b.kind, c.profile) and c.lineage in lineages
+        def importance(columns: Iterable[Column]) -> float:
+            return sum(importance_of[source] for column in columns for source in column.sources)
 
-        self.numbers_ = table.where(best(self.max_columns, own_numbers))
-        is_key = best(_MAX_KEYS, _is_key)
+        def columns_that(keep: Callable[[str, Any], bool]) -> list[Column]:
+            return table.select(table.where(lambda b, c: keep(b.kind, c.profile))).columns
+
+        def best(count: int, columns: list[Column]) -> set[str]:
+            return {c.lineage for c in sorted(columns, key=lambda c: -importance([c]))[:count]}
+
+        every = columns_that(own_numbers)
+        like = [[every[at] for at in own] for own in like_named([c.name for c in every])]
+        like = sorted(like, key=lambda columns: -importance(columns))[:_MAX_LIKE_SETS]
+        leading = best(self.max_columns, every)
+        read = leading.union(column.lineage for columns in like for column in columns)
+        self.numbers_ = table.where(
+            lambda b, c: own_numbers(b.kind, c.profile) and c.lineage in read
+        )
+        numbers = table.select(self.numbers_).columns
+        position = {column.lineage: at for at, column in enumerate(numbers)}
+        self._leading = sorted(position[lineage] for lineage in leading)
+        self._like = [[position[column.lineage] for column in columns] for columns in like]
+        keys = best(_MAX_KEYS, columns_that(_is_key))
+
+        def is_key(block: Block, column: Column) -> bool:
+            return _is_key(block.kind, column.profile) and column.lineage in keys
+
         self.strings_: Selection = table.where(lambda b, c: b.kind == STRING and is_key(b, c))
         self.codes_: Selection = table.where(lambda b, c: b.kind in NUMERIC and is_key(b, c))
         strings, codes = table.select(self.strings_), table.select(self.codes_)
@@ -163,7 +183,7 @@ class FeatureSearch(TableStep):
         self.sizes_ = np.zeros(0, int)
         if self.strings_ or self.codes_:
             self.sizes_ = self._coded(table).max(axis=0) + 1
-        return table.select(self.numbers_).columns, strings.columns + codes.columns
+        return numbers, strings.columns + codes.columns
 
     @property
     def _beam_width(self) -> int:
@@ -211,13 +231,32 @@ class FeatureSearch(TableStep):
         def groups_of(formula: Formula) -> np.ndarray:
             return binned(value_of(formula))
 
-        every = range(len(columns))
-        pairs = (f for at in every for f in extensions((at, ()), range(at)))
+        def grown(total: Formula, gain: float) -> dict[Formula, float]:
+            """Add columns to a sum, one by one, for as long as each raises its gain."""
+            first, terms = total
+            unused = set(range(len(columns))) - {first, *(term.column for term in terms)}
+            longer = ((first, (*terms, Term(SUM, at, 1.0))) for at in sorted(unused))
+            tried = (
+                self._screened(longer, groups_of, screen) if len(terms) + 1 < MAX_COLUMNS else {}
+            )
+            best = max(tried, key=tried.__getitem__, default=None)
+            if best is None or tried[best] < _GAIN_OF_A_TERM * max(gain, _MIN_GAIN):
+                return {total: gain}
+            return grown(best, tried[best])
+
+        leading = self._leading
+        totals = ((first, tuple(Term(SUM, at, 1.0) for at in rest)) for first, *rest in self._like)
+        pairs = (f for n, at in enumerate(leading) for f in extensions((at, ()), leading[:n]))
         with np.errstate(all="ignore"):
+            gains_of_totals = self._screened(totals, groups_of, screen)
             gains = self._screened(pairs, groups_of, screen)
             for pair in _select_greedily(gains, groups_of, screen, self._beam_width, _MIN_GAIN):
-                others = (at for at in every if at not in (pair[0], pair[1][0].column))
+                others = (at for at in leading if at not in (pair[0], pair[1][0].column))
                 gains |= self._screened(extensions(pair, others), groups_of, screen)
+            sums = sorted(filter(_is_plain_sum, gains), key=gains.__getitem__, reverse=True)
+            for total in sums[: _GROWN_SUMS if self.order > 2 else 0]:
+                gains |= grown(total, gains[total])
+            gains |= gains_of_totals
             return _select_greedily(gains, groups_of, screen, most, _MIN_GAIN)
 
     def _best_groups(self, numbers: Any, codes: Any, screen: Screen) -> list[tuple[int, int, bool]]:
@@ -234,7 +273,7 @@ class FeatureSearch(TableStep):
             return binned(values - means if feature[2] else means)
 
         keys = np.argsort(-self.sizes_, kind="stable")[:_MAX_GROUPED].tolist()
-        features = itertools.product(range(numbers.shape[1]), keys, (True, False))
+        features = itertools.product(self._leading, keys, (True, False))
         gains = self._screened(features, groups_of, screen)
         return _select_greedily(gains, groups_of, screen, self.max_grouped, _MIN_LOOKUP_GAIN)
 
@@ -270,7 +309,8 @@ class FeatureSearch(TableStep):
     def _formula_column(self, first: int, terms: Sequence[Term], columns: list[Column]) -> Column:
         name = columns[first].name
         for at, term in enumerate(terms):
-            name = term.as_text(f"({name})" if at else name, columns[term.column].name)
+            is_clear = not at or terms[at - 1].operation == term.operation == SUM
+            name = term.as_text(name if is_clear else f"({name})", columns[term.column].name)
         return self._made(name, columns[first], *(columns[term.column] for term in terms))
 
 
@@ -295,6 +335,10 @@ def _select_greedily(
             del waiting[leader]
             screen = screen.without(groups[leader])
     return kept
+
+
+def _is_plain_sum(formula: Formula) -> bool:
+    return all(term.operation == SUM and term.factor == 1 for term in formula[1])
 
 
 def _is_key(kind: str, profile: Profile | None) -> bool:
