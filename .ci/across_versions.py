@@ -13,11 +13,13 @@ import pandas as pd
 
 import autoflow
 from autoflow.components import catalogue
-from autoflow.components.base.component import LEARNER
+from autoflow.components.base.component import LEARNER, LOCAL
 from autoflow.exceptions import AutoFlowWarning
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from support import mixed_table, quick
+from support import ROOT, mixed_table, quick
+
+SALES = ROOT / "examples" / "data" / "sales"
 
 
 def table(seed):
@@ -28,13 +30,16 @@ def table(seed):
 
 
 def outputs(model, X):
+    if isinstance(model, autoflow.AutoFlowForecaster):
+        forecast = model.predict(SALES / "history.csv", SALES / "planned.csv", quantiles=[0.9])
+        return np.log1p(forecast[["prediction", "q0.9"]].to_numpy())
     if hasattr(model, "classes_"):
         return model.predict_proba(X)
-    return np.column_stack([model.predict(X), model.predict_interval(X)])
+    return np.column_stack([model.predict(X), model.predict_interval(X).reshape(len(X), -1)])
 
 
 def models():
-    """Whole searches for each kind of target, and each learner alone."""
+    """Whole searches for each kind of target, and each learner of flat tables alone."""
     X, y = table(0)
     ignored = {"ignore": "note"}  # or the extra `text` would download an encoder
     yield "two classes", quick(max_trials=12).fit(X, y > 0, column_descriptions=ignored)
@@ -42,8 +47,14 @@ def models():
     yield "three classes", quick(max_trials=6).fit(X, labels, column_descriptions=ignored)
     dated = quick(regression=True, max_trials=6)
     yield "later rows", dated.fit(X, y, column_descriptions=ignored, time_column="day")
+    both = pd.DataFrame({"plain": y, "squared": y**2})
+    several = quick(regression=True, max_trials=3)
+    yield "two targets", several.fit(X, both, column_descriptions=ignored)
+    forecaster = autoflow.AutoFlowForecaster(horizon=8, time_limit=None, max_trials=11, verbose=0)
+    columns = {"time_column": "week", "series": ["store", "item"], "known": "price"}
+    yield "forecast", forecaster.fit(SALES / "history.csv", "units", **columns)
     for name, component in catalogue.BUILT_IN.items():
-        if component.role == LEARNER:
+        if component.role == LEARNER and component.family != LOCAL:
             space = {"_extends": "auto", "text->num": "encode.tfidf", "num->target": name}
             yield name, quick(space, regression=True, cv=2).fit(X, y)
 
