@@ -35,6 +35,16 @@ def test_a_second_level_is_kept_only_where_it_wins():
     assert fit_stack(timid, [timid], loss)(timid, [timid]) == pytest.approx(right, abs=0.05)
 
 
+def test_rows_without_an_error_do_not_make_a_blend_certain():
+    labels = np.repeat([0, 1, 2], [400, 90, 10])
+    loss = Objective(Target(labels, Task.of_classes(np.arange(3))))
+    certain, sure = (np.eye(3)[labels] * (1 - 3 * rest) + rest for rest in (1e-8, 3e-4))
+    columns = np.array([loss.column(certain), loss.column(sure)])
+    assert select(columns, loss, 2, np.zeros(2), 0)[1] > 0.9
+    calibrated = fit_stack(certain, [certain], loss)(certain, [certain])
+    assert 0.1 / 500 < (1 - calibrated.max(axis=1)).mean() < 1 / 500
+
+
 def test_the_threshold_is_tuned_for_a_metric_on_labels():
     X = pd.DataFrame({"a": RANDOM(0).normal(size=6000)})
     y = RANDOM(1).random(6000) < expit(1.5 * X.a - 3.5)

@@ -59,6 +59,14 @@ def fitted(name, train, rounds=40, budget=FitBudget(), **parameters):  # noqa: B
     return learner
 
 
+def test_boosting_stops_once_the_rows_cannot_show_a_lower_loss():
+    X = np.repeat([[0.0], [1.0], [2.0]], 100, axis=0)
+    rows = Rows(X, Target(X[:, 0].astype(int), Task.of_classes(np.arange(3))), {})
+    learner = component("lightgbm", reg_lambda=0.0, min_child_weight=0.0)
+    learner.learn(rows, rows, FitBudget())
+    assert 0.05 / 300 < (1 - learner.infer(X).max(axis=1)).mean() < 0.1 / 300
+
+
 def loaded(learner):
     return pickle.loads(pickle.dumps(learner))
 

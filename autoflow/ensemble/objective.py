@@ -11,6 +11,14 @@ from autoflow.task.target import Target
 
 # The score of a matrix of predictions for the target's rows. Higher is better.
 Measure = Callable[[np.ndarray], float]
+# Rows with no error among them do not show that there will be none. So labels are smoothed as if
+# this many of all rows had another class, and certainty beyond that counts against a blend.
+_ASSUMED_ERRORS = 0.3
+
+
+def label_smoothing(target: Target) -> float:
+    """Return the weight with which each row also counts as being of some other class."""
+    return _ASSUMED_ERRORS / len(target.values)
 
 
 class Objective:
@@ -44,7 +52,9 @@ class Objective:
         weights = self.weights if counts is None else self.weights * counts
         shares = (weights / weights.sum()).astype(np.float32)
         if task.classes is not None:
-            return task.loss.per_row(y, columns) @ shares
+            as_other_class = task.loss.per_row(y, np.maximum(1 - columns, LEAST_PROBABILITY))
+            smoothing = label_smoothing(self.target) * (as_other_class @ shares)
+            return task.loss.per_row(y, columns) @ shares + smoothing
         if isinstance(task.loss, SquaredError) and not self.measure:
             return np.sqrt(np.square(columns) @ shares)
         predictions = task.bounded(columns.astype(float) * self.scale + y)

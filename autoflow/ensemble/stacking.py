@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from autoflow.ensemble.objective import Objective
+from autoflow.ensemble.objective import Objective, label_smoothing
 from autoflow.ensemble.stack import Stack
 from autoflow.task.losses import SquaredError
 from autoflow.task.target import Target
@@ -99,13 +99,17 @@ def _logistic(blank: Stack, inputs: np.ndarray, target: Target) -> np.ndarray:
     assert target.weights is not None
     start, flat = np.eye(len(inputs))[0], inputs.reshape(len(inputs), -1)
     truth, weights = target.as_matrix().astype(inputs.dtype), target.weights.astype(inputs.dtype)
+    smoothing = label_smoothing(target)
 
     def loss_and_gradient(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         predicted = _output(replace(blank, coefficients=coefficients), inputs)
-        true = predicted[np.arange(len(truth)), target.values]
+        true, wrong = predicted[np.arange(len(truth)), target.values], predicted * (1 - truth)
+        all_wrong = wrong.sum(axis=1) + 1e-12
+        losses = -np.log(true + 1e-12) - smoothing * np.log(all_wrong)
+        residuals = predicted - truth + smoothing * (predicted - wrong / all_wrong[:, None])
         change = coefficients - start
-        value = -float(target.weights @ np.log(true + 1e-12)) + _PRIOR_ROWS * change @ change / 2
-        gradient = flat @ ((predicted - truth) * weights[:, None]).ravel() + _PRIOR_ROWS * change
+        value = float(weights @ losses.astype(float)) + _PRIOR_ROWS * change @ change / 2
+        gradient = flat @ (residuals * weights[:, None]).ravel() + _PRIOR_ROWS * change
         return value / len(truth), gradient / len(truth)
 
     options = {"maxiter": 15, "maxfun": 20, "ftol": 1e-5}

@@ -91,19 +91,25 @@ class Booster(Learner):
         rows = sample_rows(len(train.X), int(max_rows), budget.seed)
         return train.take(np.union1d(rows, target.firsts()))
 
-    def _boost(self, grow: Callable[[int], float | None], rate: float, budget: FitBudget) -> None:
+    def _boost(
+        self, grow: Callable[[int], float | None], rate: float, train: Rows, budget: FitBudget
+    ) -> None:
         """Boost with early stopping, and set `rounds_` to the best number of rounds.
 
         `grow` adds one round, and returns the loss on the holdout, or None if there is none.
         """
         best, self.rounds_ = np.inf, 1
         clock, wait = Clock(budget), patience(rate)
+        # n rows cannot show that fewer than one in n is misclassified. On separable classes, a
+        # lower loss would only mean more confidence.
+        low_enough = train.target.task.pick(0.1 / len(train.X), -np.inf)
         for done in range(getattr(self, self.rounds_parameter) or MAX_ROUNDS):
             loss = grow(done)
             # Rounds that gain next to nothing would only slow prediction.
             if loss is None or loss < best - 2e-5 * abs(loss):
                 best, self.rounds_ = loss or 0.0, done + 1
-            if done + 1 - self.rounds_ >= wait or clock.is_up():
+            is_done = done + 1 - self.rounds_ >= wait or (loss is not None and loss < low_enough)
+            if is_done or clock.is_up():
                 break
 
     def _quantile_objective(self, train: Rows) -> Objective | None:
@@ -189,7 +195,7 @@ class _LightGBMBooster(Booster):
             booster.update(fobj=objective)
             return booster.eval_valid()[0][2] if holdout else None
 
-        self._boost(grow, params["learning_rate"], budget)
+        self._boost(grow, params["learning_rate"], train, budget)
         text = booster.model_to_string(num_iteration=self.rounds_)
         self.trees_, self._booster = Trees.from_lightgbm(text), booster.free_dataset()
         return text

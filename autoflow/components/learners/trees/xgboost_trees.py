@@ -79,7 +79,7 @@ class XGBoost(Booster):
             booster.update(data, done, objective)
             return float(booster.eval(validation[0]).rpartition(":")[2]) if validation else None
 
-        self._boost(grow, self.learning_rate, budget)
+        self._boost(grow, self.learning_rate, train, budget)
         self.trees_ = trees_of(booster[: self.rounds_])
 
 
