@@ -24,6 +24,7 @@ from autoflow.search.policy.portfolio import Entry, Shape, entries
 from autoflow.search.policy.proposal import defaults_but, walk
 from autoflow.search.policy.rules import Rules
 from autoflow.search.policy.state import State
+from autoflow.search.study import Studies
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
 from autoflow.workflow.fitted import Packed
@@ -267,6 +268,17 @@ def test_the_entries_of_a_learner_that_lags_come_later():
     state = searched(replace(given, portfolio=(*given.portfolio, *more)), {})[1].state
     learners = [trial.learner for trial in state.trials]
     assert learners == ["lightgbm", "knn", "kernel", "kernel", "knn"]
+
+
+def test_tpe_is_told_how_a_pruned_trial_did_on_the_folds_that_it_ran():
+    trials = searched(context({"lightgbm": 1, "knn": 1}), {})[0]
+    best, pruned = trials["lightgbm"], trials["knn"]
+    assert pruned.status == "pruned" and len(pruned.fold_scores) == 1
+    studies = Studies()
+    studies.update(trials.values(), best)
+    told = studies.of("knn").best_value
+    assert told == pytest.approx(best.score + pruned.fold_scores[0] - best.fold_scores[0])
+    assert told == pytest.approx(2 * best.score, rel=0.02)
 
 
 def test_beyond_the_record_trees_cost_at_least_as_their_rows():

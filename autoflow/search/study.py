@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import optuna
 from optuna import distributions
 from optuna.trial import FrozenTrial, TrialState
 
-from autoflow.search.trial import COMPLETE, FAILED, Trial
+from autoflow.search.trial import COMPLETE, FAILED, PRUNED, Trial
 from autoflow.warning_filters import silenced
 from hdl.parameters import Parameter
 from hdl.walk import Question
@@ -27,11 +28,12 @@ class Studies:
         self._studies: dict[str | None, optuna.Study] = {}
         self._added: set[int] = set()
 
-    def update(self, trials: Iterable[Trial]) -> None:
+    def update(self, trials: Iterable[Trial], best: Trial | None) -> None:
+        """Add the trials that have ended. A pruned one is scored by how it compares with `best`."""
         for trial in trials:
             if trial.status and trial.number not in self._added:
                 self._added.add(trial.number)
-                stored = frozen(trial)
+                stored = frozen(_as_if_complete(trial, best) if best else trial)
                 for learner in (None, trial.learner):
                     self.of(learner).add_trial(stored)
 
@@ -94,6 +96,15 @@ def frozen(trial: Trial) -> FrozenTrial:
         distributions={name: _distribution(answer.parameter) for name, answer in answers.items()},
         user_attrs={"origin": trial.origin, "error": trial.error},
     )
+
+
+def _as_if_complete(trial: Trial, best: Trial) -> Trial:
+    """Estimate a pruned trial's score on all folds, from its lead on the folds that it has run."""
+    if trial.status != PRUNED or not trial.fold_scores:
+        return trial
+    leads = [score - best.fold_scores[fold] for fold, score in trial.fold_scores.items()]
+    score = best.score + float(np.mean(leads))
+    return replace(trial, status=COMPLETE, score=score) if np.isfinite(score) else trial
 
 
 def _distribution(parameter: Parameter) -> distributions.BaseDistribution:

@@ -54,7 +54,7 @@ class Tuner:
         from autoflow.search.study import Sampler, Studies
 
         self._studies = self._studies or Studies()
-        self._studies.update(state.trials)
+        self._studies.update(state.trials, state.ranked[0] if state.ranked else None)
         return Sampler(
             self._studies, np.random.default_rng([self._context.seed, len(state.trials)])
         )
