@@ -13,6 +13,8 @@ import joblib
 import psutil
 
 _UNITS = {"kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
+# A search of up to the first of these seconds favours quick models. From the second it does not.
+_SHORT_AND_LONG_SECONDS = (60, 240)
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -44,6 +46,12 @@ class Limits:
     @property
     def is_timed(self) -> bool:
         return math.isfinite(self.time)
+
+    @property
+    def haste(self) -> float:
+        """How much the time to predict counts against accuracy: 1 in a short search, 0 in a long."""
+        short, long = _SHORT_AND_LONG_SECONDS
+        return min(max((long - self.time) / (long - short), 0.0), 1.0)
 
 
 def positive(name: str, value: Any, whole: bool = False) -> float:

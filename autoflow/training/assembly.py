@@ -43,7 +43,8 @@ _MAX_ROWS = 40_000
 _MAX_CELLS = 400_000
 _MAX_ROWS_FOR_INTERVALS = 12_000
 _MAX_CANDIDATES_FOR_USER_METRIC = 8
-# A member must lower the error by this share for each millisecond that it adds to a row...
+# In a short search, a member must lower the error by this share for each millisecond that it adds
+# to a row...
 _PRICE_OF_A_MILLISECOND = 0.06
 # ...and by this for being there at all.
 _PRICE_OF_A_MEMBER = 0.001
@@ -94,16 +95,14 @@ class Assembly:
         trials = trials or [min(self._trials, key=lambda trial: trial.one_row_time)]
         if self._objective.measure:
             trials = trials[:_MAX_CANDIDATES_FOR_USER_METRIC]
-        self._rivals = [
-            trial.number
-            for trial in trials
-            if not params.limits.is_timed or self._price(trial) < _MAX_PRICE_OF_A_RIVAL
-        ]
-        if params.most_members == 1:
-            trials = trials[:1]
-        columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
+        limits = params.limits
         # With no time limit, measured times are ignored, so that the result can be repeated.
-        prices = np.array([self._price(t) if params.limits.is_timed else 0.0 for t in trials])
+        haste = 1.0 if limits.is_timed and math.isfinite(seconds) else limits.haste
+        prices = np.array([haste * self._price(trial) for trial in trials])
+        self._rivals = [t.number for t, p in zip(trials, prices) if p < _MAX_PRICE_OF_A_RIVAL]
+        if params.most_members == 1:
+            trials, prices = trials[:1], prices[:1]
+        columns = np.array([self._objective.column(self._predicted[t.number]) for t in trials])
         most = int(min(params.most_members, len(trials)))
         weights = select(columns, self._objective, most, _PRICE_OF_A_MEMBER + prices, params.seed)
         chosen = []

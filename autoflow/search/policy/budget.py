@@ -10,7 +10,7 @@ from autoflow.components.base.component import LOCAL
 from autoflow.search.policy.state import State
 from autoflow.search.trial import Trial
 
-# A member whose fold models are large enough to matter is slow, and so keeps few of them.
+# A member whose fold models are large enough to matter is slow, so a short search keeps few.
 _LARGE_FOLDS_KEPT = 3
 # The final members and their times differ from those expected, so both leave a margin.
 _WEIGHT_TO_RUN, _MARGIN = 0.75, 1.5
@@ -45,7 +45,8 @@ def assembly_seconds(state: State) -> float:
     constant += min(share * context.limits.time, most)
     cells = context.plan.validated * context.shape.outputs
     size = sum(state.trials[number].size for number in state.on_all_folds.weights)
-    kept_folds = 1 if context.refits_members else min(_LARGE_FOLDS_KEPT, context.folds)
+    most_kept = _LARGE_FOLDS_KEPT if context.limits.haste == 1 else context.folds
+    kept_folds = 1 if context.refits_members else min(most_kept, context.folds)
     return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
 
 
