@@ -370,7 +370,7 @@ def test_the_report(model, tmp_path):
     assert "shop=&lt;b&gt;$s0, item=0" in page and "<b>$" not in page
     model.save(saved := tmp_path / "model.autoflow")
     assert f"<code>{load(saved)._outline()['model_id']}</code> · trained on 20" in page
-    assert "The past, on one scale" in page
+    assert "The past, on one scale" in page and "Its RMSSE is " in page
 
 
 @pytest.mark.parametrize(

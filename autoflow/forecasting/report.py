@@ -58,7 +58,7 @@ def write_report(
         is_backtest=new_scores is None,
         was_trained_on=new_scores and scored and scored.are_mostly_before(record.trained_until),
         errors=scores.table().rename(index=_title, columns=_title).rename_axis("").reset_index(),
-        mase=scores.errors[MASE],
+        metric=words_for(scores.metric),
         coverage=scores.errors[COVERAGE][0],
         worst=worst,
         plots=shown,
