@@ -1,6 +1,7 @@
 """Related tables through the estimators: the space, serving, saving, and bad input."""
 
 import pickle
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -178,6 +179,16 @@ def test_the_default_space_is_saved_resumed_refitted_and_drawn(new, tmp_path):
     tables["orders"][AMOUNT] += 1
     with pytest.raises(ValueError, match="store"):
         fitted("auto", main, tables, store=tmp_path / "store")
+
+
+def test_a_file_opens_if_the_best_workflow_uses_features_that_no_member_does(model, new, tmp_path):
+    narrow = fitted(SPACE | {"products->num": "operate.drop"}, *make_shop())
+    assert TOY_SUM not in narrow.features(new[0], related=new[1])
+    narrow._parts = replace(narrow._fitted, best_workflow=model.best_workflow_)
+    narrow.save(tmp_path / "model.autoflow")
+    best = autoflow.load(tmp_path / "model.autoflow").best_workflow_
+    expected = model.best_workflow_.predict(new[0], related=new[1])
+    np.testing.assert_array_equal(best.predict(new[0], related=new[1]), expected)
 
 
 def test_a_model_of_one_cutoff_is_validated_in_time_once_it_is_refitted_on_several():

@@ -21,9 +21,10 @@ def dry_run(fitted: Fitted) -> None:
     model, workflow = fitted.model, fitted.best_workflow
     if not can_run_offline([workflow.model_, *(f for m in model.members for f in m.folds)]):
         return
-    rows = rows_with_every_level(model.schema)
-    table = model.schema.read(rows)
+    table = model.schema.read(rows_with_every_level(model.schema))
     check_prediction(model, model.predict(table), table)
+    # The best workflow need not be a member, and may then use other features of related tables.
+    rows = rows_with_every_level(workflow.schema_)
     if len(workflow.predict(rows)) != len(rows):
         raise ValueError("a prediction has the wrong shape")
 
