@@ -44,7 +44,9 @@ def test_scalers(name, parameters, reference):
     train, new = (table.mask(table > 65) for table in (TRAIN, NEW))
     found = component(name, **parameters).fit(train).transform(new)
     assert new.isna().any(axis=None)
-    np.testing.assert_allclose(found[list(new)], reference.fit(train).transform(new), atol=1e-4)
+    # Releases of scikit-learn differ in how they interpolate a quantile between two rows.
+    atol = 0.01 if name == "scale.quantile" else 1e-4
+    np.testing.assert_allclose(found[list(new)], reference.fit(train).transform(new), atol=atol)
 
 
 def test_the_robust_scaler_clips_outliers_softly():

@@ -196,7 +196,9 @@ class _Segments:
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         results = np.empty(len(self._order))
         # `reduceat` needs a value at each stop, and reads on to the last value that it is given.
-        values = values[: self._end + 1] if self._end < len(values) else np.append(values, 0)
+        if self._end >= len(values):
+            values = np.append(values, np.zeros(1, int))
+        values = values[: self._end + 1]
         results[self._order] = operation.reduceat(values, self._bounds)[::2]
         return results
 

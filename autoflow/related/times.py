@@ -96,7 +96,7 @@ class TimeColumn:
 def _seconds(dates: np.ndarray) -> np.ndarray:
     """What `DateStyle.seconds` gives. Arithmetic on integers is far quicker than on dates."""
     ticks = dates.view(np.int64)
-    per_second = np.timedelta64(1, "s") // np.timedelta64(1, np.datetime_data(dates.dtype)[0])
+    per_second = int(np.datetime64(1, "s").astype(dates.dtype).astype(np.int64))
     seconds = ticks // (per_second // 1_000) / 1_000 if per_second > 1 else ticks.astype(float)
     seconds[ticks == _NOT_A_TIME] = np.nan
     return seconds

@@ -49,7 +49,7 @@ class Limits:
 
     @property
     def haste(self) -> float:
-        """How much the time to predict counts against accuracy: 1 in a short search, 0 in a long."""
+        """How much the time to predict counts: 1 in a short search, and 0 in a long one."""
         short, long = _SHORT_AND_LONG_SECONDS
         return min(max((long - self.time) / (long - short), 0.0), 1.0)
 
