@@ -186,7 +186,7 @@ def test_a_file_opens_if_the_best_workflow_uses_features_that_no_member_does(mod
     assert TOY_SUM not in narrow.features(new[0], related=new[1])
     narrow._parts = replace(narrow._fitted, best_workflow=model.best_workflow_)
     narrow.save(tmp_path / "model.autoflow")
-    best = autoflow.load(tmp_path / "model.autoflow").best_workflow_
+    best = autoflow.load(tmp_path / "model.autoflow", trusted=True).best_workflow_
     expected = model.best_workflow_.predict(new[0], related=new[1])
     np.testing.assert_array_equal(best.predict(new[0], related=new[1]), expected)
 
