@@ -18,6 +18,7 @@ from autoflow.search.execution.executor import Result
 from autoflow.search.limits import Limits
 from autoflow.search.loop import Loop
 from autoflow.search.policy.actions import Finish, Run, Start
+from autoflow.search.policy.budget import extra_runs
 from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
 from autoflow.search.policy.portfolio import Entry, Shape, entries
@@ -268,6 +269,16 @@ def test_the_entries_of_a_learner_that_lags_come_later():
     state = searched(replace(given, portfolio=(*given.portfolio, *more)), {})[1].state
     learners = [trial.learner for trial in state.trials]
     assert learners == ["lightgbm", "knn", "kernel", "kernel", "knn"]
+
+
+def test_the_members_with_most_weight_for_their_time_score_the_other_situations():
+    given = context({"lightgbm": 4, "kernel": 1})
+    given = replace(given, plan=replace(given.plan, extra=given.plan.cuts[:1]))
+    trials, workers = searched(given, {"lightgbm": 4, "kernel": 1})
+    slow, quick = trials["lightgbm"], trials["kernel"]
+    weights = {slow: 0.6, quick: 0.4}
+    assert extra_runs(workers.state, weights, 10) == [(quick, 5), (slow, 5)]
+    assert extra_runs(workers.state, weights, 2) == [(quick, 5)]
 
 
 def test_tpe_is_told_how_a_pruned_trial_did_on_the_folds_that_it_ran():

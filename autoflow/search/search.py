@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -185,14 +185,18 @@ class Search(ExitStack):
             )
             self.executor.submit((trial.number, None), fold_task)
 
-    def run_extra_folds(self, members: Sequence[Trial]) -> dict[tuple[int, int], np.ndarray]:
+    def run_extra_folds(self, weights: Mapping[Trial, float]) -> dict[tuple[int, int], np.ndarray]:
         """Run the members' folds for `validation_`, as far as there is time.
 
         Return the predictions by trial number and fold. See `budget.extra_runs`.
         """
         state, executor, first = self.state, self.executor, self.state.context.folds
-        end = self._limits.time - budget.assembly_seconds(state)
-        runs = [] if self._ended_by else budget.extra_runs(state, members, end - executor.now())
+        reserved = budget.assembly_seconds(state)
+        if state.context.plan.extra:
+            # That estimate is cautious, and a situation's score is worth a small overrun.
+            reserved = reserved / 2 - _GRACE_SECONDS
+        end = self._limits.time - reserved
+        runs = [] if self._ended_by else budget.extra_runs(state, weights, end - executor.now())
         for trial, fold in runs:
             # These keys lie past those of the search, some of whose folds may still be running.
             fold_task = FoldTask(sendable(trial.settled()), fold, trial.train_rows)

@@ -88,7 +88,7 @@ def search_and_fit(
             chosen = assembly.choose(params, seconds)
             if context.refits_members:
                 chosen = _on_all_rows(chosen, search)
-            extra = search.run_extra_folds([member.trial for member in chosen])
+            extra = search.run_extra_folds({member.trial: member.weight for member in chosen})
             end = search.executor.started + params.limits.time
             deadline = end - budget.assembly_seconds(search.state)
             model, evidence, out_of_fold, validated = assembly.finish(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from autoflow.components.base.component import LOCAL
@@ -50,13 +50,17 @@ def assembly_seconds(state: State) -> float:
     return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
 
 
-def extra_runs(state: State, members: Sequence[Trial], seconds: float) -> list[tuple[Trial, int]]:
-    """Return the folds that the members, heaviest first, can run for `validation_` in `seconds`.
+def extra_runs(
+    state: State, weights: Mapping[Trial, float], seconds: float
+) -> list[tuple[Trial, int]]:
+    """Return the folds that members of these weights can run for `validation_` in `seconds`.
 
     A fold is a place in the plan's own folds followed by its extra ones. The extra ones come first.
     Then, where folds are small, a member that stopped early runs its own again, with fixed rounds.
     """
     plan = state.context.plan
+    # If the time ends early, as much of the weight as possible should have run.
+    members = sorted(weights, key=lambda t: (state.fold_seconds(t) / weights[t], -weights[t]))
     own, extra = range(len(plan)), range(len(plan), len(plan) + len(plan.extra))
     wanted = [(trial, extra) for trial in members]
     if plan.flatters_early_stopping:
@@ -71,12 +75,12 @@ def extra_runs(state: State, members: Sequence[Trial], seconds: float) -> list[t
 
 def _extra_fold_seconds(state: State) -> float:
     """Return the seconds to set aside for the likely members' `extra_runs`."""
-    context, weights = state.context, state.on_all_folds.weights
-    members = [state.trials[number] for number in sorted(weights, key=lambda n: -weights[n])]
-    rules, plan = context.rules, context.plan
-    usual = extra_runs(state, members, rules.share_for_extra_folds * context.limits.time)
+    context, rules, plan = state.context, state.context.rules, state.context.plan
+    weights = {state.trials[n]: weight for n, weight in state.on_all_folds.weights.items()}
+    members = sorted(weights, key=weights.__getitem__, reverse=True)
+    usual = extra_runs(state, weights, rules.share_for_extra_folds * context.limits.time)
     # A situation is scored only if members with most of the weight have run its fold.
-    before = accumulate((weights[trial.number] for trial in members), initial=0.0)
+    before = accumulate((weights[trial] for trial in members), initial=0.0)
     enough = _WEIGHT_TO_RUN * sum(weights.values())
     heaviest = [trial for trial, weight in zip(members, before) if weight < enough]
     runs = [(trial, fold) for trial in heaviest for fold in range(len(plan.extra))]
