@@ -34,9 +34,7 @@ def brought_by(extra: str) -> list[str]:
     """
     needs_it = re.compile(rf"(?i){MODULES[extra]}(?![\w.-])(?!.*\bextra\b)")
     packages = metadata.distributions()
-    found = {each.name for each in packages if any(map(needs_it.match, each.requires or ()))}
-    # Our own extra `chronos` brings transformers.
-    return sorted(found - {"transformers"} if is_installed("chronos") else found)
+    return sorted({each.name for each in packages if any(map(needs_it.match, each.requires or ()))})
 
 
 def install_hint(extra: str) -> str:
