@@ -181,13 +181,16 @@ def test_the_default_space_is_saved_resumed_refitted_and_drawn(new, tmp_path):
         fitted("auto", main, tables, store=tmp_path / "store")
 
 
-def test_a_file_opens_if_the_best_workflow_uses_features_that_no_member_does(model, new, tmp_path):
-    narrow = fitted(SPACE | {"products->num": "operate.drop"}, *make_shop())
-    assert TOY_SUM not in narrow.features(new[0], related=new[1])
-    narrow._parts = replace(narrow._fitted, best_workflow=model.best_workflow_)
+def test_a_file_opens_if_the_best_workflow_uses_features_that_no_member_does(new, tmp_path):
+    space = {"_extends": "auto", "products->num": "operate.drop", "num,extra->target": "linear"}
+    narrow, wide = (
+        fitted(space | {"orders->num": {"_name": "aggregate.all", "max_features": n}}, *make_shop())
+        for n in (1, 8)
+    )
+    narrow._parts = replace(narrow._fitted, best_workflow=wide.best_workflow_)
     narrow.save(tmp_path / "model.autoflow")
-    best = autoflow.load(tmp_path / "model.autoflow", trusted=True).best_workflow_
-    expected = model.best_workflow_.predict(new[0], related=new[1])
+    best = autoflow.load(tmp_path / "model.autoflow").best_workflow_
+    expected = wide.best_workflow_.predict(new[0], related=new[1])
     np.testing.assert_array_equal(best.predict(new[0], related=new[1]), expected)
 
 

@@ -44,7 +44,8 @@ def say_validation_score(model: Any) -> None:
         lines = model.validation_.reset_index().itertuples(index=False)
         show([*named, "situation", "score", "std", "naive baseline", "rows"], lines)
         if model.gap_:
-            say(f"No fold trained on rows within a gap of {model.gap_} before those it scored.")
+            gap = str(model.gap_).removesuffix(" 00:00:00")
+            say(f"No fold trained on rows within a gap of {gap} before those it scored.")
         return
     say(
         f"{validation.metric} out of fold (higher is better): {validation.score:.5g}; "
