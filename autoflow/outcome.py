@@ -60,6 +60,12 @@ class Fitted:
     out_of_fold: OutOfFold = field(default_factory=OutOfFold)
 
 
+def members_of(model: Model) -> dict[int, tuple[float, int]]:
+    """Return each member's weight and number of fold models, by trial number."""
+    members = zip(model.members, model.blend.weights)
+    return {member.trial: (float(weight), len(member.folds)) for member, weight in members}
+
+
 def now() -> str:
     """Return the time as `fitted_at` holds it."""
     return datetime.now(UTC).isoformat(timespec="seconds")

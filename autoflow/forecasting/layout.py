@@ -132,13 +132,10 @@ def find_covariates(
         has_missing = not is_present.all()
         # A mark that is mostly blank tells of events. As a constant it would give later ones away.
         is_mark = has_missing and 2 * len(owners) < np.bincount(series)[pd.unique(owners)].sum()
-        role = (
-            KNOWN
-            if label in known
-            else PAST
-            if is_mark or not is_static(values, owners)
-            else STATIC
-        )
+        if label in known:
+            role = KNOWN
+        else:
+            role = PAST if is_mark or not is_static(values, owners) else STATIC
         is_constant = not len(values) or (np.ptp(values) == 0 and not has_missing)
         # A second time, a row's id or a remark tells nothing about later periods.
         is_label = isinstance(style, DateStyle) or (

@@ -72,6 +72,12 @@ def spans_of(numbers: np.ndarray, are_dates: bool) -> list[tuple[float, ...]]:
     ]
 
 
+def is_plain_number(profile: Profile) -> bool:
+    """Whether a cell of this column that is a number stands for itself, and for no missing code."""
+    is_number = profile.style is not None
+    return is_number and takes_numbers_as_they_are(profile) and not profile.missing_codes
+
+
 def takes_numbers_as_they_are(profile: Profile) -> bool:
     if profile.kind == "date" or profile.ordered_levels:
         return False

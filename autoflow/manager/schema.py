@@ -17,7 +17,12 @@ from autoflow.io.columns import FittedColumns
 from autoflow.io.limits import check_cell_length
 from autoflow.manager.cells import finite, warn_of_odd_cells
 from autoflow.manager.codebook import Codebook
-from autoflow.manager.conversions import read_cell, read_column, takes_numbers_as_they_are
+from autoflow.manager.conversions import (
+    is_plain_number,
+    read_cell,
+    read_column,
+    takes_numbers_as_they_are,
+)
 from autoflow.manager.frames import as_file, as_frame, as_row, has_names, positions_among
 from autoflow.manager.numbers import NumberStyle
 from autoflow.manager.profile import Profile
@@ -167,7 +172,7 @@ class Schema:
         blocks = ([self.profiles[at] for at in members] for _, _, members in self._layout)
         return [
             np.array([self.fills.get(p.name, np.nan) for p in profiles])
-            if len(profiles) >= _WIDE_BLOCK and all(map(_is_plain_number, profiles))
+            if len(profiles) >= _WIDE_BLOCK and all(map(is_plain_number, profiles))
             else None
             for profiles in blocks
         ]
@@ -250,7 +255,7 @@ class Schema:
     ) -> np.ndarray:
         is_plain = np.array(
             [
-                isinstance(dtype, np.dtype) and dtype.kind in "biuf" and _is_plain_number(profile)
+                isinstance(dtype, np.dtype) and dtype.kind in "biuf" and is_plain_number(profile)
                 for profile, dtype in zip(profiles, part.dtypes)
             ]
         )
@@ -271,11 +276,6 @@ class Schema:
             fills = [self.fills.get(profile.name, np.nan) for profile in profiles]
             numbers = np.where(is_missing, fills, numbers)
         return numbers
-
-
-def _is_plain_number(profile: Profile) -> bool:
-    is_number = profile.style is not None
-    return is_number and takes_numbers_as_they_are(profile) and not profile.missing_codes
 
 
 def _plain_floats(cells: list[Any]) -> np.ndarray | None:

@@ -42,11 +42,6 @@ def check_targets_for_leaks(
     return found
 
 
-def members_of(fitted: Fitted) -> dict[int, tuple[float, int]]:
-    members = zip(fitted.model.members, fitted.model.blend.weights)
-    return {member.trial: (float(weight), len(member.folds)) for member, weight in members}
-
-
 def with_findings(
     record: TargetsSearch,
     problems: Problems,

@@ -21,12 +21,12 @@ from autoflow.manager.data_manager import DataManager
 from autoflow.manager.problem import FitArguments
 from autoflow.multioutput.assembly import Assembly, best_member, choose_members
 from autoflow.multioutput.final_fits import final_fits, final_tasks, warn_if_not_refitted
-from autoflow.multioutput.findings import check_targets_for_leaks, members_of, with_findings
+from autoflow.multioutput.findings import check_targets_for_leaks, with_findings
 from autoflow.multioutput.outcome import TargetsFitted, TargetsSearch
 from autoflow.multioutput.problem import Problems, TargetValues, refuse_unsupported
 from autoflow.multioutput.search import Search
 from autoflow.multioutput.trials import Trials
-from autoflow.outcome import SearchResult
+from autoflow.outcome import SearchResult, members_of
 from autoflow.search.execution.choosing import executor_for
 from autoflow.search.execution.signals import SigtermAsInterrupt
 from autoflow.search.progress import SearchProgress
@@ -107,7 +107,7 @@ def fit_targets(
             space=space,
             trials=tuple(trial.summary() for trial in state.trials),
             best=best_member(own).number,
-            members=members_of(fitted),
+            members=members_of(fitted.model),
             evidence=evidence,
             target_name=problem.name,
             id_columns=tuple(common.descriptions.get("id", ())),

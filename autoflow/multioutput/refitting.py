@@ -14,11 +14,12 @@ from autoflow.manager.problem import FitArguments
 from autoflow.multioutput.assembly import Assembly, Chosen, best_member
 from autoflow.multioutput.columns import targets_of_new_rows
 from autoflow.multioutput.final_fits import final_fits, final_tasks
-from autoflow.multioutput.findings import check_targets_for_leaks, members_of, with_findings
+from autoflow.multioutput.findings import check_targets_for_leaks, with_findings
 from autoflow.multioutput.outcome import TargetsFitted, TargetsSearch
 from autoflow.multioutput.problem import Problems, TargetValues, refuse_unsupported
 from autoflow.multioutput.shared_data import SharedTargets
 from autoflow.multioutput.trials import Trials
+from autoflow.outcome import members_of
 from autoflow.search.evaluation.fold_task import FoldTask, sendable
 from autoflow.search.execution.signals import SigtermAsInterrupt
 from autoflow.search.policy.proposal import Proposal
@@ -68,7 +69,7 @@ def refit_targets(
     if old:
         finished = [(with_threshold_of(was, own), e) for (own, e), was in zip(finished, old.each)]
     each = (
-        replace(before, best=best_member(own).number, members=members_of(fitted))
+        replace(before, best=best_member(own).number, members=members_of(fitted.model))
         for before, own, (fitted, _) in zip(record.each, chosen, finished)
     )
     summary = summarise(schema, table, problems.joint)

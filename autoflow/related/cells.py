@@ -15,7 +15,7 @@ import pandas as pd
 from autoflow.exceptions import DataWarning
 from autoflow.manager.cells import finite
 from autoflow.manager.codebook import Codebook, factorize, spellings
-from autoflow.manager.conversions import read_column, takes_numbers_as_they_are
+from autoflow.manager.conversions import is_plain_number, read_column
 from autoflow.manager.profile import Profile
 from autoflow.manager.profiling import profile_column
 from autoflow.manager.schema import Schema
@@ -82,13 +82,7 @@ class CellReader:
     @cached_property
     def plain_labels(self) -> set[Hashable]:
         """The columns in which a cell that is a number stands for itself."""
-        return {
-            label
-            for label, profile in self.profiles.items()
-            if profile.style is not None
-            and takes_numbers_as_they_are(profile)
-            and not profile.missing_codes
-        }
+        return {label for label, profile in self.profiles.items() if is_plain_number(profile)}
 
     def with_level(self, label: Hashable, level: str) -> CellReader:
         """A reader that also knows this level of the column `label`."""

@@ -16,7 +16,7 @@ from autoflow.hdl.hdl_constructor import HDL_Constructor
 from autoflow.manager.data_manager import DataManager
 from autoflow.manager.frames import as_frame
 from autoflow.manager.problem import FitArguments, Problem
-from autoflow.outcome import Fitted, SearchResult, now
+from autoflow.outcome import Fitted, SearchResult, members_of, now
 from autoflow.search.execution.threads import native_libraries
 from autoflow.search.policy import budget
 from autoflow.search.search import Search, SearchConfig
@@ -101,10 +101,7 @@ def search_and_fit(
         space=context.space,
         trials=tuple(trial.summary() for trial in search.state.trials),
         best=best.number,
-        members={
-            member.trial: (float(weight), len(member.folds))
-            for member, weight in zip(model.members, model.blend.weights)
-        },
+        members=members_of(model),
         evidence=replace(evidence, situations=situations),
         target_name=problem.target_name,
         id_columns=tuple(problem.descriptions.get("id", ())),

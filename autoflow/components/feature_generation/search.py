@@ -234,11 +234,11 @@ class FeatureSearch(TableStep):
         def grown(total: Formula, gain: float) -> dict[Formula, float]:
             """Add columns to a sum, one by one, for as long as each raises its gain."""
             first, terms = total
+            if len(terms) + 1 >= MAX_COLUMNS:
+                return {total: gain}
             unused = set(range(len(columns))) - {first, *(term.column for term in terms)}
             longer = ((first, (*terms, Term(SUM, at, 1.0))) for at in sorted(unused))
-            tried = (
-                self._screened(longer, groups_of, screen) if len(terms) + 1 < MAX_COLUMNS else {}
-            )
+            tried = self._screened(longer, groups_of, screen)
             best = max(tried, key=tried.__getitem__, default=None)
             if best is None or tried[best] < _GAIN_OF_A_TERM * max(gain, _MIN_GAIN):
                 return {total: gain}

@@ -100,8 +100,8 @@ class Booster(Learner):
         """
         best, self.rounds_ = np.inf, 1
         clock, wait = Clock(budget), patience(rate)
-        # n rows cannot show that fewer than one in n is misclassified. On separable classes, a
-        # lower loss would only mean more confidence.
+        # n rows cannot show that fewer than one in n is misclassified. So a loss of a tenth of that
+        # is low enough, and further rounds would only add confidence.
         low_enough = train.target.task.pick(0.1 / len(train.X), -np.inf)
         for done in range(getattr(self, self.rounds_parameter) or MAX_ROUNDS):
             loss = grow(done)
