@@ -4,6 +4,7 @@
     python benchmarks/derive_portfolio.py TABLES
 
 Workflows are taken one at a time, each the one that most lowers the ensembles' error for its time.
+One that gains nothing is left out.
 """
 
 from __future__ import annotations
@@ -14,7 +15,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from record import HERE, RecordedTable, candidates, common_arguments, folders
+from record import (
+    HERE,
+    RIVALS_ON_LATER_ROWS,
+    RecordedTable,
+    candidates,
+    common_arguments,
+    folders,
+    for_later_rows,
+)
 from scipy.optimize import lsq_linear
 
 from autoflow.ensemble.objective import Objective
@@ -22,14 +31,22 @@ from autoflow.ensemble.selection import greedy
 from autoflow.manager.target import read_target_as
 from autoflow.search.policy import portfolio
 from autoflow.search.policy.portfolio import Entry
+from autoflow.search.policy.rules import Rules
 
-SIZE = 32
+# On small or on large tables, a workflow must gain as much as a trial must if it is not to be
+# pruned. One for text or later rows is judged by its best table, as those count for much or nothing.
+MIN_GAIN, MIN_GAIN_ON_BEST_TABLE = Rules().min_gain, 0.01
+# These bound what one table counts for.
+GAIN_BOUNDS = -0.02, 0.05
 # A workflow's time counts against it once it nears this share of a minute on two cores.
 PATIENCE_SECONDS = 8
 WEIGHTS_TO_TRY = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1], np.float32)[:, None]
 # A gain is a mean over so many draws of a share of the first picks.
-DRAWS, RIVALS, SHARE_FINISHED = 8, 11, 0.6
-SPECIAL = HERE / "portfolio_special.yaml"
+DRAWS, RIVALS, SHARE_FINISHED = 8, 22, 0.6
+TEXT_STEPS = ("encode.ngrams", "encode.sentence")
+RELATED = HERE / "portfolio_related.yaml"
+
+Written = list[dict[str, Any]]
 
 
 class RecordedRuns:
@@ -76,28 +93,52 @@ class RecordedRuns:
         return gains
 
 
-def derive(
-    tables: Sequence[RecordedRuns], written: Sequence[dict[str, Any]]
-) -> list[dict[str, Any]]:
+def derive(tables: Sequence[RecordedTable], written: Written) -> tuple[Written, Written]:
+    """Return the portfolio, and the candidates that are left out because they gain nothing."""
+    shuffled = [table for table in tables if not table.time_column]
+    dated = [table for table in tables if table.time_column]
+    usual = _ranked(shuffled, [one for one in written if not one.get("dated")], 1)
+    later = _ranked(dated, for_later_rows(written), RIVALS_ON_LATER_ROWS) if dated else []
+    entries = [usual[0], *later[RIVALS_ON_LATER_ROWS:], *usual[1:]]
+    kept = [one for one in entries if _earns_its_place(one)]
+    # Where there is text, its quick linear model goes first: boosting may be slow and poor.
+    first = next((one for one in kept if one.get("needs") == "encode.ngrams"), usual[0])
+    kept = [first, *(one for one in kept if one is not first)]
+    return kept + _for_related_tables(usual), [one for one in entries if one not in kept]
+
+
+def _is_specialist(entry: dict[str, Any]) -> bool:
+    return bool(entry.get("dated")) or entry.get("needs") in TEXT_STEPS
+
+
+def _earns_its_place(entry: dict[str, Any]) -> bool:
+    return max(entry["gains"]) > (MIN_GAIN_ON_BEST_TABLE if _is_specialist(entry) else MIN_GAIN)
+
+
+def _ranked(recorded: Sequence[RecordedTable], written: Written, given: int) -> Written:
+    """Return the candidates in order, with gains and costs. The first `given` stay in front."""
+    tables = [RecordedRuns(table, written) for table in recorded]
     seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
     learners = [Entry.of(one).learner for one in written]
-    entries, order = [], _in_order(tables, seconds)
+    entries, order = [], _in_order(tables, seconds, given)
     for place, at in enumerate(order):
         alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
+        gains = _usual_gains(tables, order, place)
+        best = [round(float(np.nanmax(gains)), 5)] * 2
         entries.append(
             written[at]
             | {
-                "gains": _by_size(_usual_gains(tables, order, place), tables, place),
+                "gains": best if _is_specialist(written[at]) else _by_size(gains, tables),
                 "cost": _cost(seconds[:, at], seconds[:, alike], tables),
             }
         )
     return entries
 
 
-def _in_order(tables: Sequence[RecordedRuns], seconds: np.ndarray) -> list[int]:
-    picks = [0]
-    left = [at for at in range(1, seconds.shape[1]) if not np.isnan(seconds[:, at]).all()]
-    while left and len(picks) < SIZE:
+def _in_order(tables: Sequence[RecordedRuns], seconds: np.ndarray, given: int) -> list[int]:
+    picks = list(range(given))
+    left = [at for at in range(given, seconds.shape[1]) if not np.isnan(seconds[:, at]).all()]
+    while left:
         gains = np.array([table.gains(picks) for table in tables])
         # The root keeps one table's large gain from outvoting small gains on all the others.
         votes = np.sign(gains) * (np.sqrt(np.abs(gains) + 0.002) - np.sqrt(0.002))
@@ -119,16 +160,16 @@ def _usual_gains(tables: Sequence[RecordedRuns], order: list[int], place: int) -
     return gains.mean(axis=0).filled(np.nan)
 
 
-def _by_size(gains: np.ndarray, tables: Sequence[RecordedRuns], place: int) -> list[float]:
-    """For small and for large tables. Both lean on the overall mean and the place in the order."""
+def _by_size(gains: np.ndarray, tables: Sequence[RecordedRuns]) -> list[float]:
+    """For small and for large tables. Both lean on the overall mean."""
     large = np.array([t.table.shape.rows > portfolio.LARGE_ROWS for t in tables])
-    gains, known = np.clip(gains, -0.01, 0.05), ~np.isnan(gains)
+    gains, known = np.clip(gains, *GAIN_BOUNDS), ~np.isnan(gains)
     overall = gains[known].mean() if known.any() else 0
     means = [
         (gains[known & side].sum() + 4 * overall) / ((known & side).sum() + 4)
         for side in (~large, large)
     ]
-    return [round(max(mean, 0) + 0.005 / (1 + place), 5) for mean in means]
+    return [round(max(float(mean), MIN_GAIN / 3), 5) for mean in means]
 
 
 def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[RecordedRuns]) -> list[float]:
@@ -145,34 +186,25 @@ def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[RecordedRuns]) ->
     return np.round([np.nanmean(np.log(own) - terms[:, 1:] @ slopes), *slopes], 3).tolist()
 
 
-def with_special(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each costs half as much again as the first entry with its learner."""
-    special: list[dict[str, Any]] = []
-    for one in candidates(SPECIAL):
+def _for_related_tables(entries: Written) -> Written:
+    """Their gains are assigned. Each costs half as much again as the first with its learner."""
+    related = []
+    for place, one in enumerate(candidates(RELATED)):
         cost = next(e["cost"] for e in entries if Entry.of(e).learner == Entry.of(one).learner)
-        place = sum(_kind(other) == _kind(one) for other in special)
         gain = round(0.3 / (1 + place), 5)
-        special.append(one | {"gains": [gain, gain], "cost": [round(cost[0] + 0.4, 3), *cost[1:]]})
-    # Where there is text, its quick linear model is the anchor: boosting may be slow and poor.
-    return [special[0], entries[0], *special[1:], *entries[1:]]
-
-
-def _kind(entry: dict[str, Any]) -> tuple[Any, str]:
-    """Tells entries for later rows, for text and for related tables apart."""
-    return entry.get("dated"), entry.get("needs", "").partition(".")[0]
+        related.append(one | {"gains": [gain, gain], "cost": [round(cost[0] + 0.4, 3), *cost[1:]]})
+    return related
 
 
 def main() -> None:
     options = common_arguments(__doc__).parse_args()
-    written = candidates(options.candidates)
-    tables = [
-        RecordedRuns(RecordedTable(folder, options.record), written)
-        for folder in folders(options.tables, options.only)
-    ]
-    entries = with_special(derive([table for table in tables if table.runs[0]], written))
+    tables = [RecordedTable(f, options.record) for f in folders(options.tables, options.only)]
+    entries, left_out = derive(tables, candidates(options.candidates))
     portfolio.PATH.write_text("[\n" + ",\n".join(map(json.dumps, entries)) + "\n]\n")
     for entry in entries:
         print(entry["gains"], entry["workflow"])
+    for entry in left_out:
+        print("Left out:", entry["workflow"])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,10 @@
 
 Only training rows are read. Some are held out, to judge an ensemble that was chosen on the folds
 of the others. Each run is a file in --record, so only new candidates cost time the next time.
+
+A table that dated_tables.yaml names is recorded a second time, as NAME@later: with its time column,
+forward folds, and its latest rows held out. None of those tables grows steadily, so one with a
+numeric target is also recorded as NAME@growing, with made-up growth of 50% over its history.
 """
 
 from __future__ import annotations
@@ -25,25 +29,34 @@ import pandas as pd
 import yaml
 from threadpoolctl import threadpool_limits
 
-from autoflow import DataManager, HDL_Constructor, read_table
+from autoflow import AutoFlowClassifier, AutoFlowRegressor, HDL_Constructor, read_table
 from autoflow.components.base.step import digest
 from autoflow.components.text import embedding_cache
 from autoflow.manager.problem import FitArguments, Problem
 from autoflow.search.evaluation.fold_task import Failure, FoldTask, SharedData, sendable
 from autoflow.search.evaluation.folds import plan_folds
+from autoflow.search.evaluation.scoring import Scoring
 from autoflow.search.policy.portfolio import Entry, Shape
 from autoflow.search.policy.proposal import PORTFOLIO, walk
 from autoflow.search.trial import Trial
+from autoflow.training.fitting import read_columns
+from autoflow.training.params import EstimatorParams
+from autoflow.training.tasks import with_task
 from hdl.writing import write_bytes
 
 HERE = Path(__file__).parent
 CANDIDATES = HERE / "portfolio_candidates.yaml"
 RECORD = HERE / ".record"
+TIME_COLUMNS = yaml.safe_load((HERE / "dated_tables.yaml").read_text(encoding="utf-8"))
+LATER, GROWING, GROWTH = "later", "growing", 1.5
+# On later rows, the candidates for a time column are compared with this many of the first others.
+RIVALS_ON_LATER_ROWS = 4
 MOST_ROWS, MOST_HELD_ROWS, HELD_SHARE = 14_000, 4_000, 0.2
 # Of five folds, only so many are run as validate on these rows; one, if they are expensive.
 FOLDS, VALIDATED_ROWS, EXPENSIVE_CELLS = 5, 1_500, 500_000
-# What a minute on two cores allows a fold.
-MOST_FOLD_SECONDS = 5
+FORWARD_FOLDS = 2
+# What five minutes on two cores allow a fold.
+MOST_FOLD_SECONDS = 15
 
 
 @dataclass
@@ -62,6 +75,9 @@ class Run:
 class RecordedTable:
     def __init__(self, folder: Path, record: Path) -> None:
         self.name, self._record = folder.name, record / folder.name
+        plain, _, self._variant = self.name.partition("@")
+        folder = folder.with_name(plain)
+        self.time_column = TIME_COLUMNS[plain] if self._variant else None
         about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
         self.kind = "regression" if about["task"] == "regression" else "classification"
         rows = read_table(folder / "train.csv.gz").sample(frac=1, random_state=0)
@@ -69,15 +85,40 @@ class RecordedTable:
         self.frame, held = rows.iloc[:kept], rows.iloc[kept : kept + MOST_HELD_ROWS]
         self.label = about["target"]
         with warnings.catch_warnings(action="ignore"):
-            self.target = Problem.read(FitArguments(self.frame, self.label), self.kind).target
-            manager = DataManager(self.frame, self.label, task=self.kind)
+            if self.time_column:
+                self.frame, held = self._earlier_and_later(pd.concat([self.frame, held]))
+            params = EstimatorParams.of(self.estimator(), self.kind)
+            problem, manager, _ = read_columns(self._problem(self.frame), params)
+            problem, self.metric = with_task(problem, manager, params)
+        self.target = problem.target
         self.space = HDL_Constructor().build(manager, self.target.task)
         known = self.target.classes
         self.held: pd.DataFrame = held if known is None else held[held[self.label].isin(known)]
-        cuts = plan_folds(FOLDS, self.frame, self.target, None, 1, 0).cuts
+        folds = FORWARD_FOLDS if self.time_column else FOLDS
+        self.plan = plan_folds(folds, self.frame, self.target, None, 1, 0)
+        self.cuts = cuts = self.plan.cuts
         self.shape = Shape.of(self.space._schema, self.target, len(cuts[0].train))
         is_expensive = self.shape.rows * self.shape.columns * self.shape.outputs > EXPENSIVE_CELLS
-        self.cuts = cuts[: 1 if is_expensive else -(-VALIDATED_ROWS // len(cuts[0].valid))]
+        if not self.time_column:
+            self.cuts = cuts[: 1 if is_expensive else -(-VALIDATED_ROWS // len(cuts[0].valid))]
+
+    def estimator(self, **settings: Any) -> Any:
+        kind = AutoFlowRegressor if self.kind == "regression" else AutoFlowClassifier
+        return kind(verbose=0, **settings)
+
+    def _problem(self, frame: pd.DataFrame) -> Problem:
+        return Problem.read(
+            FitArguments(frame, self.label, time_column=self.time_column), self.kind
+        )
+
+    def _earlier_and_later(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        rows = rows.dropna(subset=self.time_column)
+        times = self._problem(rows).target.times
+        if self._variant == GROWING:
+            factors = GROWTH ** ((times - times.min()) / np.ptp(times))
+            rows = rows.assign(**{self.label: rows[self.label] * factors})
+        is_later = times >= np.quantile(times, 1 - HELD_SHARE)
+        return rows[~is_later], rows[is_later]
 
     def trial_of(self, entry: Entry) -> Trial | None:
         """None if the entry has no point on this table."""
@@ -104,9 +145,14 @@ class RecordedTable:
             )
             if isinstance(fits[-1], Failure):
                 return fits[-1]
+            Scoring(self.plan, self.metric).enter(trial, fold, fits[-1])
+        final = fits
+        if self.time_column:
+            refit = FoldTask(sendable(trial.settled()), None, None, MOST_FOLD_SECONDS)
+            final = [shared_data.run(refit)]
         steps: dict[str, Any] = {}
         with embedding_cache.using(scratch):
-            held = [fit.model.unpack(steps).predict(self._held_table) for fit in fits]
+            held = [fit.model.unpack(steps).predict(self._held_table) for fit in final]
         run = Run(
             np.concatenate([fit.predicted for fit in fits]),
             np.mean(held, axis=0).astype(fits[0].predicted.dtype),
@@ -143,8 +189,16 @@ def candidates(path: Path = CANDIDATES) -> list[dict[str, Any]]:
     ]
 
 
+def for_later_rows(written: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return written[:RIVALS_ON_LATER_ROWS] + [one for one in written if one.get("dated")]
+
+
 def folders(tables: Path, only: list[str] | None = None) -> list[Path]:
-    return [tables / name for name in only or json.loads((tables / "tasks.json").read_text())]
+    tasks = json.loads((tables / "tasks.json").read_text())
+    dated = [name for name in tasks if name in TIME_COLUMNS]
+    names = [*tasks, *(f"{name}@{LATER}" for name in dated)]
+    names += [f"{name}@{GROWING}" for name in dated if tasks[name]["task"] == "regression"]
+    return [tables / name for name in only or names]
 
 
 def record_table(folder: Path, record: Path, written: list[dict[str, Any]]) -> None:
@@ -152,6 +206,8 @@ def record_table(folder: Path, record: Path, written: list[dict[str, Any]]) -> N
     time.monotonic = time.perf_counter = time.process_time
     warnings.simplefilter("ignore")
     table, started = RecordedTable(folder, record), time.process_time()
+    if table.time_column:
+        written = for_later_rows(written)
     with threadpool_limits(1), embedding_cache.kept() as scratch:
         for trial in filter(None, (table.trial_of(Entry.of(one)) for one in written)):
             if not table.read(trial) and (failure := table.run(trial, scratch)):

@@ -27,7 +27,6 @@ from derive_portfolio import RecordedRuns, derive
 from record import RecordedTable, Run, candidates, common_arguments, folders
 from scipy.stats import gmean
 
-from autoflow import AutoFlowClassifier, AutoFlowRegressor
 from autoflow.search.evaluation.fold_task import FoldTask
 from autoflow.search.evaluation.folds import FoldPlan, plan_folds
 from autoflow.search.evaluation.scoring import Scoring
@@ -154,8 +153,7 @@ def really(recorded: RecordedRuns, seconds: float) -> dict[str, float]:
 
 
 def _estimator(table: RecordedTable, seconds: float) -> Any:
-    kind = table.target.task.pick(AutoFlowClassifier, AutoFlowRegressor)
-    return kind(time_limit=seconds, n_jobs=WORKERS, verbose=0)
+    return table.estimator(time_limit=seconds, n_jobs=WORKERS)
 
 
 def _error(recorded: RecordedRuns, predicted: np.ndarray) -> float:
@@ -175,13 +173,14 @@ def main() -> None:
     tables = [
         RecordedRuns(RecordedTable(folder, options.record), written)
         for folder in folders(options.tables, options.only)
+        if "@" not in folder.name
     ]
     results = []
     for recorded in tables:
         portfolio = entries()
         if options.leave_one_out:
-            others = [other for other in tables if other is not recorded]
-            portfolio = tuple(map(Entry.of, derive(others, written)))
+            others = [other.table for other in tables if other is not recorded]
+            portfolio = tuple(map(Entry.of, derive(others, written)[0]))
         for seconds in options.budgets:
             started = time.perf_counter()
             figures = replay(recorded, seconds, rules, portfolio)

@@ -18,7 +18,9 @@ def fold_seconds(proposal: Proposal, state: State) -> float:
     if prior is None:
         if seen := [t.fold_time for t in state.trials if t.learner == learner and t.fold_time > 0]:
             return statistics.median(seen)
+        family = proposal.trial.component.family
         alike = [entry for entry in context.portfolio if entry.learner == learner]
+        alike += [entry for entry in context.portfolio if entry.family == family]
         prior = (alike or context.portfolio)[0].seconds(context.shape)
     # The errors of this learner's priors are shrunk toward those of all, and those toward zero.
     errors = _log_errors_of_priors(state)

@@ -77,6 +77,10 @@ class Entry:
     def learner(self) -> str:
         return self.workflow.learner_edge.candidates[0].name
 
+    @property
+    def family(self) -> str:
+        return BUILT_IN[self.learner].family
+
     def suits(self, trial: Trial, task: Task) -> bool:
         """Tell whether to try the entry. `trial` is what it comes to in the space at hand."""
         has_its_step = not self.needs or self.needs in trial.steps
@@ -88,7 +92,7 @@ class Entry:
     def seconds(self, shape: Shape) -> float:
         """Predict a fold's seconds. Beyond the record, trees cost a little more than linearly."""
         beyond = shape.rows / _RECORDED_ROWS
-        if beyond > 1 and BUILT_IN[self.learner].family != DENSE:
+        if beyond > 1 and self.family != DENSE:
             return self.seconds(shape._replace(rows=_RECORDED_ROWS)) * beyond**1.1
         return math.exp(shape.terms() @ self.cost)
 
