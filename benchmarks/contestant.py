@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,14 @@ def autoflow(race: Race, space: str = "auto", is_stored: bool = False) -> Entry:
     return Entry(race.predictor(model), size, own_figures)
 
 
+def autoflow_without_tpe(race: Race) -> Entry:
+    """The search ends once the portfolio, and its members' longer copies, have been tried."""
+    from autoflow.search.policy.tuning import Tuner
+
+    with mock.patch.object(Tuner, "proposals", return_value=()):
+        return autoflow(race)
+
+
 def autogluon(race: Race, preset: str) -> Entry:
     from autogluon.tabular import TabularPredictor
 
@@ -153,6 +162,7 @@ SYSTEMS: dict[str, Callable[[Race], Entry]] = {
     "autoflow": autoflow,
     "autoflow_stored": partial(autoflow, is_stored=True),
     "autoflow_portable": partial(autoflow, space="portable"),
+    "autoflow_without_tpe": autoflow_without_tpe,
     "autogluon_best_v150": partial(autogluon, preset="best_v150"),
     "autogluon_best": partial(autogluon, preset="best_quality"),
     "autogluon_medium": partial(autogluon, preset="medium_quality"),

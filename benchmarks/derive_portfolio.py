@@ -33,8 +33,8 @@ from autoflow.search.policy import portfolio
 from autoflow.search.policy.portfolio import Entry
 from autoflow.search.policy.rules import Rules
 
-# On small or on large tables, a workflow must gain as much as a trial must if it is not to be
-# pruned. One for text or later rows is judged by its best table, as those count for much or nothing.
+# On average, a workflow must gain as much as a trial must if it is not to be pruned. Or it must
+# gain much on one table, which has to be large, so that chance does not explain it.
 MIN_GAIN, MIN_GAIN_ON_BEST_TABLE = Rules().min_gain, 0.01
 # These bound what one table counts for.
 GAIN_BOUNDS = -0.02, 0.05
@@ -70,6 +70,7 @@ class RecordedRuns:
         """What each candidate adds to a blend of `chosen`; NaN where it is nothing new.
 
         Its weight is found on the folds and judged on the held rows, and the other way round.
+        A weight that is found on few rows is poor, so that way counts for less.
         """
         key = frozenset(at for at in chosen if at in self._columns)
         if key not in self._gains:
@@ -89,7 +90,8 @@ class RecordedRuns:
                         (self.on_folds, self.on_held), blends, columns
                     )
                 )
-                gains[at] = (held[0] - held[folds.argmin()] + folds[0] - folds[held.argmin()]) / 2
+                both = held[0] - held[folds.argmin()], folds[0] - folds[held.argmin()]
+                gains[at] = np.average(both, weights=[len(column) for column in columns])
         return gains
 
 
@@ -100,19 +102,11 @@ def derive(tables: Sequence[RecordedTable], written: Written) -> tuple[Written, 
     usual = _ranked(shuffled, [one for one in written if not one.get("dated")], 1)
     later = _ranked(dated, for_later_rows(written), RIVALS_ON_LATER_ROWS) if dated else []
     entries = [usual[0], *later[RIVALS_ON_LATER_ROWS:], *usual[1:]]
-    kept = [one for one in entries if _earns_its_place(one)]
+    kept = [one for one in entries if one["gains"]]
     # Where there is text, its quick linear model goes first: boosting may be slow and poor.
     first = next((one for one in kept if one.get("needs") == "encode.ngrams"), usual[0])
     kept = [first, *(one for one in kept if one is not first)]
     return kept + _for_related_tables(usual), [one for one in entries if one not in kept]
-
-
-def _is_specialist(entry: dict[str, Any]) -> bool:
-    return bool(entry.get("dated")) or entry.get("needs") in TEXT_STEPS
-
-
-def _earns_its_place(entry: dict[str, Any]) -> bool:
-    return max(entry["gains"]) > (MIN_GAIN_ON_BEST_TABLE if _is_specialist(entry) else MIN_GAIN)
 
 
 def _ranked(recorded: Sequence[RecordedTable], written: Written, given: int) -> Written:
@@ -124,11 +118,10 @@ def _ranked(recorded: Sequence[RecordedTable], written: Written, given: int) -> 
     for place, at in enumerate(order):
         alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
         gains = _usual_gains(tables, order, place)
-        best = [round(float(np.nanmax(gains)), 5)] * 2
         entries.append(
             written[at]
             | {
-                "gains": best if _is_specialist(written[at]) else _by_size(gains, tables),
+                "gains": _expected(written[at], gains, tables),
                 "cost": _cost(seconds[:, at], seconds[:, alike], tables),
             }
         )
@@ -160,16 +153,25 @@ def _usual_gains(tables: Sequence[RecordedRuns], order: list[int], place: int) -
     return gains.mean(axis=0).filled(np.nan)
 
 
-def _by_size(gains: np.ndarray, tables: Sequence[RecordedRuns]) -> list[float]:
-    """For small and for large tables. Both lean on the overall mean."""
+def _expected(
+    candidate: dict[str, Any], gains: np.ndarray, tables: Sequence[RecordedRuns]
+) -> list[float]:
+    """Return its gains on small and on large tables, or none if it has not earned a place."""
     large = np.array([t.table.shape.rows > portfolio.LARGE_ROWS for t in tables])
+    best = round(float(np.nanmax(gains[large], initial=0)), 5)
+    if {"dated", "many_levels"} & candidate.keys() or candidate.get("needs") in TEXT_STEPS:
+        # Trends, crosses and text count for much or for nothing, which a mean would hide.
+        return [best, best] if best >= MIN_GAIN_ON_BEST_TABLE else []
+    # Both means lean on the overall mean.
     gains, known = np.clip(gains, *GAIN_BOUNDS), ~np.isnan(gains)
     overall = gains[known].mean() if known.any() else 0
     means = [
         (gains[known & side].sum() + 4 * overall) / ((known & side).sum() + 4)
         for side in (~large, large)
     ]
-    return [round(max(float(mean), MIN_GAIN / 3), 5) for mean in means]
+    if max(means) < MIN_GAIN and best < MIN_GAIN_ON_BEST_TABLE:
+        return []
+    return [round(max(float(mean), MIN_GAIN), 5) for mean in means]
 
 
 def _cost(own: np.ndarray, alike: np.ndarray, tables: Sequence[RecordedRuns]) -> list[float]:

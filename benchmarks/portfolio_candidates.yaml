@@ -1,6 +1,8 @@
 # Workflows of "auto" that the portfolio is chosen from. The first is always taken.
 # An edge or a parameter that is left out has its default. `_needs` names a step without which the
-# workflow has no point. `_dated` marks a workflow for tables with a time column.
+# workflow has no point. `_dated` marks a workflow for tables with a time column, and
+# `_many_levels` one for tables that consist largely of categories with many levels.
+# One whose learner or needed step has left "auto" is skipped; put that back to record it again.
 - num,extra->target: lightgbm
 - num,extra->target: real_mlp
 - num->num: scale.quantile
@@ -10,8 +12,6 @@
   highC_cat->num: encode.rare|encode.one_hot
   highC_cat,lowR_cat,num->extra: encode.target
   num,extra->target: {_name: linear, C: 1.0}
-- highC_cat,lowR_cat,num->extra: feature.codes|feature.pairs|encode.target
-  num,extra->target: {_name: lightgbm, colsample_bytree: 0.3, min_child_samples: 30}
 - highC_cat,lowR_cat,num->extra: feature.codes|encode.target
   lowR_cat->num: encode.label
   num,extra->target: {_name: lightgbm, num_leaves: 8, learning_rate: 0.08, colsample_bytree: 0.5}
@@ -178,3 +178,9 @@
 - num->extra: reduce.pca
   num,extra->target: {_name: lightgbm, extra_trees: true, num_leaves: 48, min_child_samples: 5}
   _needs: reduce.pca
+- highC_cat,lowR_cat,num->extra: feature.search
+  num,extra->target: {_name: lightgbm, colsample_bytree: 0.4}
+  _many_levels: true
+- highC_cat,lowR_cat,num->extra: feature.codes|feature.pairs|encode.target
+  num,extra->target: {_name: lightgbm, colsample_bytree: 0.3, min_child_samples: 30}
+  _many_levels: true

@@ -8,6 +8,7 @@ of the others. Each run is a file in --record, so only new candidates cost time 
 A table that dated_tables.yaml names is recorded a second time, as NAME@later: with its time column,
 forward folds, and its latest rows held out. None of those tables grows steadily, so one with a
 numeric target is also recorded as NAME@growing, with made-up growth of 50% over its history.
+No table there is one of ids that matter in pairs, either, so one such is made up.
 """
 
 from __future__ import annotations
@@ -48,6 +49,7 @@ HERE = Path(__file__).parent
 CANDIDATES = HERE / "portfolio_candidates.yaml"
 RECORD = HERE / ".record"
 TIME_COLUMNS = yaml.safe_load((HERE / "dated_tables.yaml").read_text(encoding="utf-8"))
+IDS = "made_up_ids"
 LATER, GROWING, GROWTH = "later", "growing", 1.5
 # On later rows, the candidates for a time column are compared with this many of the first others.
 RIVALS_ON_LATER_ROWS = 4
@@ -78,9 +80,12 @@ class RecordedTable:
         plain, _, self._variant = self.name.partition("@")
         folder = folder.with_name(plain)
         self.time_column = TIME_COLUMNS[plain] if self._variant else None
-        about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
+        if self.name == IDS:
+            about, rows = {"task": "binary", "target": "y"}, made_up_ids()
+        else:
+            about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
+            rows = read_table(folder / "train.csv.gz").sample(frac=1, random_state=0)
         self.kind = "regression" if about["task"] == "regression" else "classification"
-        rows = read_table(folder / "train.csv.gz").sample(frac=1, random_state=0)
         kept = min(MOST_ROWS, round(len(rows) * (1 - HELD_SHARE)))
         self.frame, held = rows.iloc[:kept], rows.iloc[kept : kept + MOST_HELD_ROWS]
         self.label = about["target"]
@@ -125,7 +130,7 @@ class RecordedTable:
         if entry.learner not in {c.name for c in self.space._space.learner_edge.candidates}:
             return None
         trial = walk(self.space, entry.answer, PORTFOLIO).trial
-        return trial if entry.suits(trial, self.target.task) else None
+        return trial if entry.suits(trial, self.target.task, self.space._schema) else None
 
     def read(self, trial: Trial | None) -> Run | None:
         if trial is None or not self._path(trial).exists():
@@ -179,6 +184,19 @@ class RecordedTable:
         return self._record / f"{trial.learner}-{digest(trial.workflow.to_dict())}.npz"
 
 
+def made_up_ids(rows: int = MOST_ROWS + MOST_HELD_ROWS) -> pd.DataFrame:
+    """Eight ids with long tails. Each has an effect, and so have three pairs of them."""
+    random, table = np.random.default_rng(1), pd.DataFrame()
+    for levels in 2_000, 1_000, 300, 120, 60, 40, 20, 10:
+        odds = 1 / np.arange(1, levels + 1)
+        table[f"one_of_{levels}"] = random.choice(levels, rows, p=odds / odds.sum())
+    logits = np.full(rows, -1.0)
+    for places in *([at] for at in range(8)), [0, 6], [2, 3], [4, 5]:
+        codes = table.groupby(list(table.columns[places])).ngroup()
+        logits += random.normal(0, 0.45 * len(places), codes.max() + 1)[codes]
+    return ("id " + table.astype(str)).assign(y=random.logistic(logits) > 0)
+
+
 def candidates(path: Path = CANDIDATES) -> list[dict[str, Any]]:
     """As the portfolio's entries are written, without their gains and costs."""
     written = yaml.safe_load(path.read_text(encoding="utf-8"))
@@ -196,7 +214,7 @@ def for_later_rows(written: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def folders(tables: Path, only: list[str] | None = None) -> list[Path]:
     tasks = json.loads((tables / "tasks.json").read_text())
     dated = [name for name in tasks if name in TIME_COLUMNS]
-    names = [*tasks, *(f"{name}@{LATER}" for name in dated)]
+    names = [*tasks, IDS, *(f"{name}@{LATER}" for name in dated)]
     names += [f"{name}@{GROWING}" for name in dated if tasks[name]["task"] == "regression"]
     return [tables / name for name in only or names]
 

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.usefixtures("few_rounds")
 TREES = {"num->target": "lightgbm"}
 
 
-def plan(rows, cv=None, times=None, groups=None, **more):
+def plan(rows, cv=None, times=None, groups=None, core_seconds=120, **more):
     validation = Validation(times, groups=groups, **more)
     target = Target(np.arange(rows) % 2, Task.of_classes(np.arange(2)), None, validation)
-    return plan_folds(cv, pd.DataFrame(np.zeros((rows, 20))), target, groups, 120, 0)
+    return plan_folds(cv, pd.DataFrame(np.zeros((rows, 20))), target, groups, core_seconds, 0)
 
 
 def prices_that_rose(rows=500):
@@ -35,6 +35,14 @@ def test_folds_follow_the_tables_size(rows, folds, trained, validated):
     found = plan(rows)
     assert (len(found), len(found.cuts[0].train)) == (folds, trained)
     assert len(set(found.rows(range(folds)))) == validated and not found.leaves_out_some_of(rows)
+
+
+@pytest.mark.parametrize(
+    ("rows", "core_seconds", "folds"),
+    [(20_000, 600, 10), (20_000, 10**6, 10), (100_000, 600, 3), (500_000, 10**6, 16)],
+)
+def test_more_time_or_more_cores_buy_more_folds(rows, core_seconds, folds):
+    assert len(plan(rows, core_seconds=core_seconds)) == folds
 
 
 def test_one_small_holdout_serves_a_huge_table_and_needs_no_second_fit():

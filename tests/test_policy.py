@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+import hdl
 from autoflow import DataManager, HDL_Constructor
 from autoflow.components.catalogue import BUILT_IN
 from autoflow.manager.target import read_target
@@ -279,6 +280,50 @@ def test_the_members_with_most_weight_for_their_time_score_the_other_situations(
     weights = {slow: 0.6, quick: 0.4}
     assert extra_runs(workers.state, weights, 10) == [(quick, 5), (slow, 5)]
     assert extra_runs(workers.state, weights, 2) == [(quick, 5)]
+
+
+@pytest.mark.parametrize(("outliers", "status"), [(0, "pruned"), (1, "complete")])
+def test_a_trial_is_not_pruned_for_a_few_outliers(monkeypatch, outliers, status):
+    given = context({"lightgbm": 2, "knn": 2})
+    errors = NOISE[0].copy()
+    errors[given.plan.cuts[0].valid[:outliers]] = 60
+    monkeypatch.setitem(ERRORS, "lightgbm", errors)
+    monkeypatch.setitem(
+        ERRORS, "knn", np.where(errors == 60, 90, errors) if outliers else 1.2 * errors
+    )
+    assert searched(given, {})[0]["knn"].status == status
+
+
+@pytest.mark.parametrize(("levels", "is_early"), [(5, False), (500, True)])
+def test_a_table_of_ids_gets_their_crosses_early(levels, is_early):
+    ids = pd.DataFrame(RANDOM.integers(levels, size=(ROWS, 4)) * 7).astype(str).add_prefix("id")
+    space = HDL_Constructor().build(DataManager("k" + ids, task="regression"))
+    given = replace(context({"lightgbm": 1}, trials=3), space=space, portfolio=entries())
+    trials = searched(given, {})[1].state.trials
+    assert any(t.learner == "lightgbm" and "feature.search" in t.steps for t in trials) == is_early
+
+
+def test_steps_that_helped_any_learner_are_offered_to_the_others(monkeypatch):
+    def entry(learner, gain, extra="operate.drop"):
+        workflow = {"num->extra": extra, "num,extra->target": learner}
+        return replace(entry_of(learner, gain, 1), workflow=hdl.parse(workflow))
+
+    def collect(workers, timeout):
+        result = plain(workers, timeout)
+        is_fitted = result and isinstance(result.outcome, FoldResult)
+        if is_fitted and "expand.splines" in workers.state.trials[result.key[0]].steps:
+            truth = TARGET.values[given.plan.cuts[result.key[1]].valid, None]
+            result.outcome.predicted[:] = (result.outcome.predicted + truth) / 2
+        return result
+
+    plain = Workers.collect
+    monkeypatch.setattr(Workers, "collect", collect)
+    monkeypatch.setitem(ERRORS, "mlp", NOISE[2])
+    learners = ["mlp", "kernel", "linear", "knn", "real_mlp"]
+    portfolio = entry("mlp", 0.05), entry("kernel", 0.04), entry("kernel", 0.03, "expand.splines")
+    given = replace(context({}, learners=learners, trials=6), portfolio=portfolio)
+    planned = [t for t in searched(given, {})[1].state.trials if t.origin == "portfolio"]
+    assert {t.learner for t in planned if "expand.splines" in t.steps} == {"kernel", "mlp"}
 
 
 def test_tpe_is_told_how_a_pruned_trial_did_on_the_folds_that_it_ran():

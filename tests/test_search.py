@@ -28,7 +28,7 @@ from autoflow.search.execution.pools import InlinePool
 
 def test_parallel_runs_are_equal(table):
     X, y = table
-    space = {"_extends": "seed", "num->target": ["linear", "knn"]}
+    space = {"_extends": "seed", "num->target": ["linear", "kernel"]}
     first, second = (quick(space, max_trials=30, n_jobs=2, cv=4).fit(X, y > 0) for _ in range(2))
     np.testing.assert_array_equal(first.predict_proba(X), second.predict_proba(X))
     board = first.leaderboard_

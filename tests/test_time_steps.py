@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 from support import pipeline_of, quick, workflow_for
 
 from autoflow import DataManager, HDL_Constructor
@@ -55,6 +56,15 @@ def test_a_classifier_follows_the_recent_rule():
     edges = {"date->num": "operate.drop", "num,extra->target": "linear"}
     assert fitted(edges | recent, X, y).score(X[380:], y[380:]) > 0.9
     assert fitted(edges, X, y).score(X[380:], y[380:]) < 0.2
+
+
+def test_a_network_stops_early_on_later_rows():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(900, 20))).add_prefix("x").assign(day=DAYS[:900])
+    y = random.random(900) < 0.5
+    space = {"_extends": "auto", "num,extra->target": "real_mlp"}
+    model = quick(space, max_trials=1).fit(X[:600], y[:600], time_column="day")
+    assert log_loss(y[600:], model.predict_proba(X[600:])) < 0.8
 
 
 def shops(days=200):

@@ -113,7 +113,10 @@ def _fit_again(
     check_same_orders(record.manager, frame, params.monotonic)
     schema = old_schema.relearn(frame)
     cv = reusable_cv(params.cv)
-    plan = plan_folds(cv, frame, target, problem.groups, UNTIMED_CORE_SECONDS, seed)
+    # The members of a long search keep the many fold models that they owe their lead to.
+    searched = params.limits.time * params.limits.cores if params.limits.is_timed else 0
+    core_seconds = max(searched, UNTIMED_CORE_SECONDS)
+    plan = plan_folds(cv, frame, target, problem.groups, core_seconds, seed)
     table = schema.read(frame, training=True)
     leaks = check_leaks(schema, table, target, frame, plan.cuts, structure.series)
     check_constraints_against_data(table, target)

@@ -7,24 +7,20 @@ cat_nan->cat:
 num_nan->num:
   - {_name: operate.keep_going, _for: [boosting, forests, real_mlp]}
   - impute.fill_num
-  - {_name: impute.knn, _for: [dense]}
 cat->highC_cat,lowR_cat: {_name: operate.split.cat, max_levels: 32}
 lowR_cat->num:
   - {_name: encode.native, _for: [boosting, real_mlp, tabular_nn]}
   - {_name: encode.label, _for: [boosting, forests]}
   - encode.one_hot
   - encode.target
-  - encode.embedding
 highC_cat->num:
   - {_name: encode.target, counts: true}
   - encode.string
   - {_name: encode.min_hash, _for: [boosting, forests]}
   - {_name: encode.native, _for: [boosting, real_mlp, tabular_nn]}
   - {_name: encode.label, _for: [boosting, forests]}
-  - encode.count
   - encode.rare|encode.one_hot
   - encode.tfidf
-  - encode.embedding
   - encode.similarity
   - encode.gap
 date->num: [encode.datetime, feature.holidays|encode.datetime]
@@ -43,12 +39,9 @@ text->extra:
   - operate.drop
 num->num:
   - {_name: operate.keep_going, _for: [boosting, forests, real_mlp]}
-  - {_name: reduce.select, _for: [boosting, forests]}
   - {_name: scale.standard, _for: [dense]}
-  - {_name: scale.robust, _for: [dense]}
   - {_name: scale.quantile, _for: [dense]}
   - {_name: scale.power, _for: [dense]}
-  - {_name: scale.min_max, _for: [dense]}
   # For the missing values that dates and users' own groups bring here.
   - {_name: impute.fill_num|scale.standard, _for: [dense]}
 highC_cat,lowR_cat,num->extra:
@@ -77,5 +70,5 @@ target->target:
   - _chain: [target.log, &linear {_name: target.trend, growth: linear}]
   - _chain: [target.log, *linear, target.recent]
 num,extra->target:
-  [lightgbm, extra_trees, random_forest, hist_gradient_boosting, linear, kernel, knn, mlp,
-   real_mlp, tuned_kernel, catboost, xgboost, tabular_nn]
+  [lightgbm, extra_trees, hist_gradient_boosting, linear, kernel, mlp, real_mlp, tuned_kernel,
+   xgboost, tabular_nn]

@@ -30,6 +30,11 @@ _MOST_VALID_CELLS = 1_000_000
 # A fold is expensive if it takes more than this share of the budget.
 _EXPENSIVE_SHARE = 0.035
 _FORWARD_FOLDS, _FORWARD_FOLDS_IF_EXPENSIVE = 3, 2
+# A fold of a typical trial takes this many seconds, plus this many times a boosted model's.
+_TYPICAL_FOLD = 1.0, 3.0
+# A long search gets as many folds as this many typical trials could run, up to the most. More fold
+# models lower the error further than more trials or larger ones do.
+_TRIALS_ON_ALL_FOLDS, _MOST_FOLDS = 18, 16
 # A model that lacks only this share of shuffled rows is not worth fitting again.
 _SHARE_NOT_MISSED = 0.05
 
@@ -88,7 +93,7 @@ def plan_folds(
         if cv is not None and asked is None:
             splits = _user_splits(cv, frame, target, groups)
         else:
-            count, used = _fold_counts(asked, share, target)
+            count, used = _fold_counts(asked, share, core_seconds, target)
             stratify = target.n_classes > 0
             splits = outer_folds(validation, target.values, stratify, count, used, seed)
     codes = validation.groups
@@ -125,10 +130,12 @@ def share_of_budget(rows: int, columns: int, outputs: int, core_seconds: float) 
     return (0.03 + 1.2e-6 * rows * (columns + 6) * outputs**0.5) / core_seconds
 
 
-def _fold_counts(asked: int | None, share: float, target: Target) -> tuple[int, int]:
+def _fold_counts(
+    asked: int | None, share: float, core_seconds: float, target: Target
+) -> tuple[int, int]:
     """Return into how many parts the rows are split, and how many of those become folds."""
     if target.times is None:
-        return (asked, asked) if asked else _shuffled_counts(share, target)
+        return (asked, asked) if asked else _shuffled_counts(share, core_seconds, target)
     distinct = len(np.unique(target.times))
     if distinct <= (asked or 2) and not target.validation.backtests:
         raise ValueError(
@@ -139,11 +146,11 @@ def _fold_counts(asked: int | None, share: float, target: Target) -> tuple[int, 
     return count, count
 
 
-def _shuffled_counts(share: float, target: Target) -> tuple[int, int]:
+def _shuffled_counts(share: float, core_seconds: float, target: Target) -> tuple[int, int]:
     """A small table is validated on all of 5 or 8 parts; a large one on a few of 10 to 50.
 
-    For example, 20,000 rows are split into 10 parts, of which 3 are folds. So each fold trains on
-    more rows, and has more time.
+    For example, 20,000 rows are split into 10 parts. In a minute on two cores 3 of them are folds,
+    so that each has more time. In five minutes all are.
     """
     rows, effective = len(target.values), _effective_sample_size(target)
     count = used = 8 if share < 0.003 else 5
@@ -153,6 +160,9 @@ def _shuffled_counts(share: float, target: Target) -> tuple[int, int]:
         needed = min(math.ceil(_ENOUGH_VALID_ROWS * count / effective), int(0.15 / share))
         least = 1 if 1 / count <= _SHARE_NOT_MISSED else 2
         used = int(np.clip(max(round((0.1 / share) ** (1 / 3)), needed), least, 8))
+        typical_share = _TYPICAL_FOLD[0] / core_seconds + _TYPICAL_FOLD[1] * share
+        affordable = int(1 / (_TRIALS_ON_ALL_FOLDS * typical_share))
+        used = max(used, min(affordable, count, _MOST_FOLDS))
     possible = np.bincount(target.values).max() if target.n_classes else rows
     if (clusters := target.validation.clusters) is not None:
         possible = min(possible, clusters.max() + 1)

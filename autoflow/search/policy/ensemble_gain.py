@@ -13,6 +13,7 @@ from autoflow.search.policy.context import SearchContext
 from autoflow.search.trial import Trial
 
 _WEIGHTS_TO_TRY = np.array([0, 0.05, 0.15, 0.3, 0.5, 0.75, 1], np.float32)[:, None]
+_RESAMPLES = 12
 
 
 class EnsembleGain:
@@ -29,9 +30,9 @@ class EnsembleGain:
     def __init__(self, context: SearchContext, folds: int) -> None:
         self._folds, self._rules = range(folds), context.rules
         self._objective = Objective(context.target.take(context.plan.rows(self._folds)))
-        self.noise = len(self._objective.weights) ** -0.5
-        if context.target.times is not None:
-            self.noise = max(self.noise, context.rules.noise_between_periods)
+        is_dated = context.target.times is not None
+        self._least_noise = context.rules.noise_between_periods if is_dated else 1e-9
+        self.noise = max(len(self._objective.weights) ** -0.5, self._least_noise)
         self.losses: dict[int, float] = {}
         self.weights: dict[int, float] = {}
         self.repeats: set[int] = set()
@@ -39,6 +40,7 @@ class EnsembleGain:
         self._scores: dict[int, float] = {}
         self._blend_loss = np.inf
         self._blends: dict[tuple[int, ...], np.ndarray] = {}
+        self._lags: dict[tuple[int, int], float] = {}
         self._gains: dict[tuple[int, ...], float] = {}
 
     def add(self, trial: Trial) -> None:
@@ -72,12 +74,25 @@ class EnsembleGain:
         blend = self._blends[members]
         mixes = blend + _WEIGHTS_TO_TRY * (self._columns[number] - blend)
         losses = self._objective(mixes) + 1e-12
-        best_loss = min(self.losses[member] for member in members)
+        best = min(members, key=self.losses.__getitem__)
         has_best_score = self._scores[number] > max(self._scores[member] for member in members)
-        # A trial within noise of the best member gets a bonus, since few rows may hide its worth.
-        behind = 0 if has_best_score else (self.losses[number] / best_loss - 1) / self.noise
+        # A trial that is near the best member gets a bonus, since few rows may hide its worth.
+        behind = 0 if has_best_score else self._lag(number, best)
         bonus = self._rules.gain_if_tied * float(np.clip(1 - behind, 0, 1))
         return float(1 - losses.min() / losses[0]) + bonus
+
+    def _lag(self, number: int, best: int) -> float:
+        """Return how far the trial's loss is above that of `best`. Up to 1, chance may explain it.
+
+        Resampling the rows shows that chance explains much if a few outliers decide the losses.
+        """
+        if (number, best) not in self._lags:
+            pair = np.array([self._columns[number], self._columns[best]])
+            draws = np.random.default_rng(0).exponential(size=(_RESAMPLES, pair.shape[1]))
+            own, other = np.transpose([self._objective(pair, counts) for counts in draws]) + 1e-12
+            noise = max(self._rules.tie_width * float(np.std(own / other)), self._least_noise)
+            self._lags[number, best] = (self.losses[number] / self.losses[best] - 1) / noise
+        return self._lags[number, best]
 
     def _blended(self, numbers: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         columns = np.array([self._columns[number] for number in numbers])

@@ -27,6 +27,9 @@ PATH = Path(__file__).with_name("portfolio.json")
 LARGE_ROWS = 4_000
 # The costs were measured on up to this many rows.
 _RECORDED_ROWS = 12_000
+_FEW_LEVELS = 32
+# Whole numbers with no more values than this are mostly measurements, such as ages or pixels.
+_FEW_CODES = 256
 
 
 class Shape(NamedTuple):
@@ -41,7 +44,7 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, schema: Schema, target: Target, rows: int) -> Shape:
         profiles = usual_profiles(schema)
-        width = sum(min(p.cardinality, 32) if p.style is None else 1 for p in profiles)
+        width = sum(min(p.cardinality, _FEW_LEVELS) if p.style is None else 1 for p in profiles)
         return cls(rows, max(1, len(profiles)), max(1, width), target.n_outputs)
 
     def terms(self) -> np.ndarray:
@@ -68,6 +71,8 @@ class Entry:
     needs: str = ""
     # True if it is only for tasks with a time column, False if only for those without.
     dated: bool | None = None
+    # Whether it is only for tables that consist largely of categories with many levels.
+    many_levels: bool = False
 
     @classmethod
     def of(cls, written: Mapping[str, Any]) -> Entry:
@@ -81,8 +86,10 @@ class Entry:
     def family(self) -> str:
         return BUILT_IN[self.learner].family
 
-    def suits(self, trial: Trial, task: Task) -> bool:
+    def suits(self, trial: Trial, task: Task, schema: Schema) -> bool:
         """Tell whether to try the entry. `trial` is what it comes to in the space at hand."""
+        if self.many_levels and not _has_many_levels(schema):
+            return False
         has_its_step = not self.needs or self.needs in trial.steps
         return has_its_step and self.dated in (None, task.time_column is not None)
 
@@ -113,6 +120,16 @@ class Entry:
     @property
     def _edges(self) -> Mapping[str, Any]:
         return {edge.key: edge for edge in self.workflow.edges}
+
+
+def _has_many_levels(schema: Schema) -> bool:
+    count = sum(
+        p.cardinality > _FEW_LEVELS
+        if p.style is None
+        else p.may_be_codes and p.cardinality > _FEW_CODES
+        for p in schema.profiles
+    )
+    return count >= max(2, len(schema.profiles) / 4)
 
 
 @cache

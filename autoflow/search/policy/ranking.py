@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -44,7 +45,7 @@ class PortfolioRanking:
             if entry.learner not in learners:
                 continue
             proposal = walk(context.space, entry.answer, PORTFOLIO)
-            if entry.suits(proposal.trial, context.target.task):
+            if entry.suits(proposal.trial, context.target.task, context.space._schema):
                 proposal = replace(proposal, prior=entry.seconds(context.shape))
                 self._entries.setdefault(proposal.key, _Offer(proposal, entry.gain(context.shape)))
                 self._first_of_learner.setdefault(proposal.trial.learner, proposal)
@@ -113,22 +114,28 @@ class PortfolioRanking:
                     yield _Offer(proposal, weight * rules.gain_of_lengthening)
 
     def _transferred(self, state: State) -> Iterator[_Offer]:
-        """Offer other learners the preprocessing that beat the first learner's defaults by far."""
-        baseline, early = state.trials[0], state.on_first_folds
-        if baseline.number not in early.losses:
-            return
-        same_learner = [n for n in early.losses if state.trials[n].learner == baseline.learner]
-        best = state.trials[min(same_learner, key=early.losses.__getitem__)]
-        margin = 1 - early.losses[best.number] / early.losses[baseline.number]
-        steps = dict(best.choices - baseline.choices)
-        if not steps or not margin > self._rules.margin_to_transfer + early.noise:
-            return
-        gain = _SHARE_OF_GAIN_IF_TRANSFERRED * margin * early.weights.get(best.number, 0)
-        for learner, first in self._first_of_learner.items():
-            if learner != baseline.learner and first.prior:
-                proposal = self._with_steps(first.trial, steps)
-                prior = _COST_FACTOR_IF_TRANSFERRED * first.prior
-                yield _Offer(replace(proposal, prior=prior), gain)
+        """Offer other learners the preprocessing that improved a learner's first trial by far."""
+        early = state.on_first_folds
+        trials_of: dict[str, list[Trial]] = {}
+        weight_of: defaultdict[str, float] = defaultdict(float)
+        for number in sorted(early.losses):
+            trial = state.trials[number]
+            trials_of.setdefault(trial.learner, []).append(trial)
+            weight_of[trial.learner] += early.weights.get(number, 0)
+        for giver, trials in trials_of.items():
+            baseline, best = trials[0], min(trials, key=lambda trial: early.losses[trial.number])
+            margin = 1 - early.losses[best.number] / early.losses[baseline.number]
+            steps = dict(best.choices - baseline.choices)
+            if not steps or not margin > self._rules.margin_to_transfer + early.noise:
+                continue
+            for learner, first in self._first_of_learner.items():
+                if learner != giver and first.prior:
+                    # An untried learner is taken to matter as much as the giver.
+                    weight = weight_of[learner if learner in trials_of else giver]
+                    proposal = self._with_steps(first.trial, steps)
+                    prior = _COST_FACTOR_IF_TRANSFERRED * first.prior
+                    gain = _SHARE_OF_GAIN_IF_TRANSFERRED * margin * weight
+                    yield _Offer(replace(proposal, prior=prior), gain)
 
     def _with_steps(self, trial: Trial, steps: dict[str, str]) -> Proposal:
         """Propose the trial with other candidates. `steps` maps edges' keys to labels."""

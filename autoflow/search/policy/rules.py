@@ -34,6 +34,8 @@ class Rules:
     min_gain: float = 3e-4
     # A trial as good as the best member is assumed to gain this, even if few rows do not show it.
     gain_if_tied: float = 0.002
+    # That fades out as its loss falls behind by this many standard errors of the difference.
+    tie_width: float = 3.5
     # One period's loss may mislead about another's by this share, however many rows it has.
     noise_between_periods: float = 0.3
     # These shares are added to a cost when gains are compared, so that cheapness alone never wins.

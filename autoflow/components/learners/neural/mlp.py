@@ -148,7 +148,7 @@ _ROWS_TO_PRECONDITION = 2_500
     cost_parameter=("length", 1),
     space={
         "length": loguniform(0.3, 30.0),
-        "width": choice(64, 96, 128),
+        "width": choice(64, 96, 128, 256),
         "depth": uniform(2, 3),
         "learning_rate": loguniform(0.005, 0.03),
         "weight_decay": loguniform(0.02, 0.3),
@@ -181,10 +181,6 @@ class RealMLP(_Network):
     precondition: bool | None = None
 
     early_rounds = _ROUNDS_OF_A_SCHEDULE // 2
-
-    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
-        # Early stopping on later rows would pick the round whose bias happened to suit them.
-        super().learn(train, holdout if train.target.times is None else None, budget)
 
     def _start(self, train: Rows, seed: int) -> Training:
         encoding, continuous = Encoding.robust(train)
