@@ -14,6 +14,7 @@ No table there is one of ids that matter in pairs, either, so one such is made u
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import time
 import warnings
@@ -185,15 +186,15 @@ class RecordedTable:
 
 
 def made_up_ids(rows: int = MOST_ROWS + MOST_HELD_ROWS) -> pd.DataFrame:
-    """Eight ids with long tails. Each has an effect, and so have three pairs of them."""
+    """Eight ids with long tails. Each has an effect, and so has each pair, mostly a small one."""
     random, table = np.random.default_rng(1), pd.DataFrame()
     for levels in 2_000, 1_000, 300, 120, 60, 40, 20, 10:
         odds = 1 / np.arange(1, levels + 1)
         table[f"one_of_{levels}"] = random.choice(levels, rows, p=odds / odds.sum())
     logits = np.full(rows, -1.0)
-    for places in *([at] for at in range(8)), [0, 6], [2, 3], [4, 5]:
-        codes = table.groupby(list(table.columns[places])).ngroup()
-        logits += random.normal(0, 0.45 * len(places), codes.max() + 1)[codes]
+    for names in itertools.combinations_with_replacement(table.columns, 2):
+        codes = table.groupby(sorted(set(names))).ngroup()
+        logits += random.normal(0, random.uniform(0.1, 0.7), codes.max() + 1)[codes]
     return ("id " + table.astype(str)).assign(y=random.logistic(logits) > 0)
 
 

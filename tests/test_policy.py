@@ -272,6 +272,23 @@ def test_the_entries_of_a_learner_that_lags_come_later():
     assert learners == ["lightgbm", "knn", "kernel", "kernel", "knn"]
 
 
+def test_a_learner_that_lags_keeps_its_turn_with_the_step_that_leads():
+    def entry(learner, gain, step):
+        workflow = hdl.parse({"num->extra": step, "num,extra->target": learner})
+        return replace(entry_of(learner, gain, 1), workflow=workflow, needs=step)
+
+    portfolio = (
+        entry("knn", 0.05, "operate.drop"),
+        entry("kernel", 0.04, "expand.splines"),
+        entry_of("mlp", 0.03, 1),
+        entry_of("linear", 0.001, 1),
+        entry("knn", 0.002, "expand.splines"),
+    )
+    given = context({}, learners=["knn", "kernel", "mlp", "linear", "real_mlp"], trials=4)
+    trials = searched(replace(given, portfolio=portfolio), {})[1].state.trials
+    assert [trial.learner for trial in trials] == ["knn", "kernel", "mlp", "knn"]
+
+
 def test_the_members_with_most_weight_for_their_time_score_the_other_situations():
     given = context({"lightgbm": 4, "kernel": 1})
     given = replace(given, plan=replace(given.plan, extra=given.plan.cuts[:1]))
@@ -300,7 +317,7 @@ def test_a_table_of_ids_gets_their_crosses_early(levels, is_early):
     space = HDL_Constructor().build(DataManager("k" + ids, task="regression"))
     given = replace(context({"lightgbm": 1}, trials=3), space=space, portfolio=entries())
     trials = searched(given, {})[1].state.trials
-    assert any(t.learner == "lightgbm" and "feature.search" in t.steps for t in trials) == is_early
+    assert any(t.learner == "lightgbm" and "feature.pairs" in t.steps for t in trials) == is_early
 
 
 def test_steps_that_helped_any_learner_are_offered_to_the_others(monkeypatch):

@@ -58,7 +58,7 @@ def test_a_classifier_follows_the_recent_rule():
     assert fitted(edges, X, y).score(X[380:], y[380:]) < 0.2
 
 
-def test_a_network_stops_early_on_later_rows():
+def test_a_network_does_not_overfit_rows_in_time_order():
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(900, 20))).add_prefix("x").assign(day=DAYS[:900])
     y = random.random(900) < 0.5

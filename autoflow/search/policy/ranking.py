@@ -32,6 +32,8 @@ _LEARNER_FOR_MANY_CLASSES = "real_mlp"
 class _Offer(NamedTuple):
     proposal: Proposal
     gain: float
+    # The step that its portfolio entry is for, if any.
+    needs: str = ""
 
 
 class PortfolioRanking:
@@ -47,7 +49,8 @@ class PortfolioRanking:
             proposal = walk(context.space, entry.answer, PORTFOLIO)
             if entry.suits(proposal.trial, context.target.task, context.space._schema):
                 proposal = replace(proposal, prior=entry.seconds(context.shape))
-                self._entries.setdefault(proposal.key, _Offer(proposal, entry.gain(context.shape)))
+                offer = _Offer(proposal, entry.gain(context.shape), entry.needs)
+                self._entries.setdefault(proposal.key, offer)
                 self._first_of_learner.setdefault(proposal.trial.learner, proposal)
 
     def proposals(self, state: State) -> Iterator[Proposal]:
@@ -87,12 +90,16 @@ class PortfolioRanking:
         """Offer each entry, at a gain that falls as its learner falls behind on this table."""
         losses, rules = state.on_first_folds.losses, self._rules
         best_of_learner: dict[str, float] = {}
-        for number in sorted(losses, key=losses.__getitem__):
-            best_of_learner.setdefault(state.trials[number].learner, losses[number])
+        ranked = [state.trials[number] for number in sorted(losses, key=losses.__getitem__)]
+        for trial in ranked:
+            best_of_learner.setdefault(trial.learner, losses[trial.number])
         best = min(best_of_learner.values(), default=1.0)
+        # A learner may lag only for want of a step, such as a sentence encoder, that the best has.
+        leading_steps = ranked[0].steps - ranked[-1].steps if ranked else set()
         lags = {learner: abs(loss / best - 1) for learner, loss in best_of_learner.items()}
-        for proposal, recorded_gain in self._entries.values():
+        for proposal, recorded_gain, needs in self._entries.values():
             lag = lags.get(proposal.trial.learner, rules.lag_if_untried)
+            lag = 0 if needs in leading_steps else lag
             gain = math.sqrt(recorded_gain * rules.typical_gain)
             yield _Offer(proposal, gain / (1 + lag / rules.lag_to_halve))
 

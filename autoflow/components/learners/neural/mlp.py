@@ -182,6 +182,12 @@ class RealMLP(_Network):
 
     early_rounds = _ROUNDS_OF_A_SCHEDULE // 2
 
+    def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
+        if holdout and train.target.times is not None:
+            # Early stopping on later rows would pick the round whose bias happened to suit them.
+            train, holdout = map(train.take, train.target.holdout(budget.seed, latest=False))
+        super().learn(train, holdout, budget)
+
     def _start(self, train: Rows, seed: int) -> Training:
         encoding, continuous = Encoding.robust(train)
         rows = len(train.X)
