@@ -49,7 +49,7 @@ scaled,features->target:
     weight_decay: {_type: loguniform, _value: [0.01, 2.0], _default: 0.2}
     embedding_dim: 4
     batch_size: 256
-  - {_name: real_mlp, n_rounds: 16, frequencies: 0, frequency_scale: 1.0}
+  - {_name: real_mlp, frequencies: 0, frequency_scale: 1.0}
   - {_name: linear, C: {_type: loguniform, _value: [0.001, 3.0], _default: 0.05}}
   - ets
   - theta

@@ -185,7 +185,10 @@ class RealMLP(_Network):
     def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         if holdout and train.target.times is not None:
             # Early stopping on later rows would pick the round whose bias happened to suit them.
-            train, holdout = map(train.take, train.target.holdout(budget.seed, latest=False))
+            holdout = None
+            # A classifier that runs its whole schedule grows far too confident.
+            if train.target.n_classes:
+                train, holdout = map(train.take, train.target.holdout(budget.seed, latest=False))
         super().learn(train, holdout, budget)
 
     def _start(self, train: Rows, seed: int) -> Training:
