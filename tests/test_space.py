@@ -115,7 +115,7 @@ def test_an_instance_is_written_by_its_registered_name(manager, tmp_path):
 
 
 def test_portable_is_auto_without_what_has_no_onnx_form(manager, monkeypatch):
-    monkeypatch.setitem(BUILT_IN, "knn", replace(BUILT_IN["knn"], portable=False))
+    monkeypatch.setitem(BUILT_IN, "kernel", replace(BUILT_IN["kernel"], portable=False))
     monkeypatch.setattr(hdl_constructor, "presets", hdl_constructor.presets.__wrapped__)
 
     def names(description):
