@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -62,6 +62,12 @@ class Objective:
             losses = [-self.measure(predicted[:, None]) for predicted in predictions]
             return np.nan_to_num(losses, nan=np.inf)
         return task.loss.per_row(y, predictions) @ shares
+
+    def resamples(self, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """Yield the `counts` of bootstrap samples. Rows that belong together get the same count."""
+        units = self.target.validation.units(len(self.weights))
+        while True:
+            yield random.exponential(size=units.max() + 1)[units]
 
     def of(self, predicted: np.ndarray) -> float:
         """Return the loss of one matrix of predictions."""

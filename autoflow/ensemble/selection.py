@@ -82,11 +82,10 @@ def _bagged(
         return greedy(columns, objective)
     weights = np.zeros(len(columns))
     bags = bags or int(np.clip(_CELLS_IN_ALL_BAGS // columns.size, 2, _MAX_BAGS))
-    units = objective.target.validation.units(columns.shape[1])
+    resamples = objective.resamples(random)
     for bag in range(bags):
         # The first bag sees all, so that no draw can lose the best candidate.
         size = len(columns) if bag == 0 else max(2, round(share * len(columns)))
         drawn = random.choice(len(columns), size, replace=False)
-        counts = random.exponential(size=units.max() + 1)[units]
-        weights[drawn] += greedy(columns[drawn], objective, counts)
+        weights[drawn] += greedy(columns[drawn], objective, next(resamples))
     return weights / bags

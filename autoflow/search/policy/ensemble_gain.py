@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -88,8 +89,9 @@ class EnsembleGain:
         """
         if (number, best) not in self._lags:
             pair = np.array([self._columns[number], self._columns[best]])
-            draws = np.random.default_rng(0).exponential(size=(_RESAMPLES, pair.shape[1]))
-            own, other = np.transpose([self._objective(pair, counts) for counts in draws]) + 1e-12
+            resamples = self._objective.resamples(np.random.default_rng(0))
+            losses = [self._objective(pair, counts) for counts in islice(resamples, _RESAMPLES)]
+            own, other = np.transpose(losses) + 1e-12
             noise = max(self._rules.tie_width * float(np.std(own / other)), self._least_noise)
             self._lags[number, best] = (self.losses[number] / self.losses[best] - 1) / noise
         return self._lags[number, best]
