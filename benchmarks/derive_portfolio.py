@@ -27,7 +27,7 @@ from record import (
 from scipy.optimize import lsq_linear
 
 from autoflow.ensemble.objective import Objective
-from autoflow.ensemble.selection import greedy
+from autoflow.ensemble.selection import greedy, select
 from autoflow.manager.target import read_target_as
 from autoflow.search.policy import portfolio
 from autoflow.search.policy.portfolio import Entry
@@ -43,6 +43,8 @@ PATIENCE_SECONDS = 8
 WEIGHTS_TO_TRY = np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1], np.float32)[:, None]
 # A gain is a mean over so many draws of a share of the first picks.
 DRAWS, RIVALS, SHARE_FINISHED = 8, 22, 0.6
+# The bags of one selection would be noisier than the gains that it is to show.
+SEEDS = range(4)
 TEXT_STEPS = ("encode.ngrams", "encode.sentence")
 RELATED = HERE / "portfolio_related.yaml"
 
@@ -65,6 +67,7 @@ class RecordedRuns:
             if run
         }
         self._gains: dict[frozenset[int], np.ndarray] = {}
+        self._held_losses: dict[tuple[int, ...], float] = {}
 
     def gains(self, chosen: Sequence[int]) -> np.ndarray:
         """What each candidate adds to a blend of `chosen`; NaN where it is nothing new.
@@ -76,6 +79,15 @@ class RecordedRuns:
         if key not in self._gains:
             self._gains[key] = self._added_to(sorted(key))
         return self._gains[key]
+
+    def held_loss(self, chosen: Sequence[int]) -> float:
+        """The loss on the held rows of the ensemble that is selected from `chosen`."""
+        key = tuple(at for at in chosen if at in self._columns)
+        if key not in self._held_losses:
+            folds, held = (np.array([self._columns[at][side] for at in key]) for side in (0, 1))
+            weights = [select(folds, self.on_folds, len(key), np.zeros(len(key)), s) for s in SEEDS]
+            self._held_losses[key] = self.on_held(np.array(weights, np.float32) @ held).mean()
+        return self._held_losses[key]
 
     def _added_to(self, chosen: list[int]) -> np.ndarray:
         sides = [np.array([self._columns[at][side] for at in chosen]) for side in (0, 1)]
@@ -115,16 +127,15 @@ def _ranked(recorded: Sequence[RecordedTable], written: Written, given: int) -> 
     seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
     learners = [Entry.of(one).learner for one in written]
     entries, order = [], _in_order(tables, seconds, given)
+    hedges = _hedges(tables, written)
     for place, at in enumerate(order):
         alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
-        gains = _usual_gains(tables, order, place)
-        entries.append(
-            written[at]
-            | {
-                "gains": _expected(written[at], gains, tables),
-                "cost": _cost(seconds[:, at], seconds[:, alike], tables),
-            }
-        )
+        if written[at].get("dated"):
+            gains = hedges.get(at, [])
+        else:
+            gains = _expected(written[at], _usual_gains(tables, order, place), tables)
+        cost = _cost(seconds[:, at], seconds[:, alike], tables)
+        entries.append(written[at] | {"gains": gains, "cost": cost})
     return entries
 
 
@@ -153,14 +164,35 @@ def _usual_gains(tables: Sequence[RecordedRuns], order: list[int], place: int) -
     return gains.mean(axis=0).filled(np.nan)
 
 
+def _hedges(tables: Sequence[RecordedRuns], written: Written) -> dict[int, list[float]]:
+    """Return the gains of those candidates for later rows that earn a place.
+
+    A few periods tell a best weight poorly, so they are judged within the real, bagged selection.
+    Like ones stand in for each other, so they leave one at a time, until all gain on average.
+    Each is then tried as early as its best table warrants.
+    """
+    kept = list(range(len(written)))
+    while dated := [at for at in kept if written[at].get("dated")]:
+        without = {at: [other for other in kept if other != at] for at in dated}
+        gains = {
+            at: np.log([table.held_loss(others) / table.held_loss(kept) for table in tables])
+            for at, others in without.items()
+        }
+        worst = min(dated, key=lambda at: gains[at].mean())
+        if gains[worst].mean() >= MIN_GAIN:
+            return {at: [round(float(gains[at].max()), 5)] * 2 for at in dated}
+        kept = without[worst]
+    return {}
+
+
 def _expected(
     candidate: dict[str, Any], gains: np.ndarray, tables: Sequence[RecordedRuns]
 ) -> list[float]:
     """Return its gains on small and on large tables, or none if it has not earned a place."""
     large = np.array([t.table.shape.rows > portfolio.LARGE_ROWS for t in tables])
     best = round(float(np.nanmax(gains[large], initial=0)), 5)
-    if {"dated", "many_levels"} & candidate.keys() or candidate.get("needs") in TEXT_STEPS:
-        # Trends, crosses and text count for much or for nothing, which a mean would hide.
+    if candidate.get("many_levels") or candidate.get("needs") in TEXT_STEPS:
+        # Crosses and text count for much or for nothing, which a mean would hide.
         return [best, best] if best >= MIN_GAIN_ON_BEST_TABLE else []
     # Both means lean on the overall mean.
     gains, known = np.clip(gains, *GAIN_BOUNDS), ~np.isnan(gains)

@@ -135,6 +135,15 @@
 - target->target: {_chain: [target.log, {_name: target.trend, carry: 0.5}, {_name: target.recent, half_life: 0.15}]}
   num,extra->target: {_name: lightgbm, num_leaves: 24, colsample_bytree: 0.8, min_child_samples: 5}
   _dated: true
+- target->target: target.log|target.damped_trend
+  num,extra->target: lightgbm
+  _dated: true
+- target->target: target.log|target.damped_trend
+  num,extra->target: real_mlp
+  _dated: true
+- target->target: target.log
+  num,extra->target: real_mlp
+  _dated: true
 - num,extra->target: hist_gradient_boosting
 - num,extra->target: xgboost
 - num,extra->target: knn

@@ -8,13 +8,12 @@ of the others. Each run is a file in --record, so only new candidates cost time 
 A table that dated_tables.yaml names is recorded a second time, as NAME@later: with its time column,
 forward folds, and its latest rows held out. None of those tables grows steadily, so one with a
 numeric target is also recorded as NAME@growing, with made-up growth of 50% over its history.
-No table there is one of ids that matter in pairs, either, so one such is made up.
+made_up_tables.py adds a table of ids that matter in pairs, and 18 of booms and slumps.
 """
 
 from __future__ import annotations
 
 import argparse
-import itertools
 import json
 import time
 import warnings
@@ -26,9 +25,11 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import made_up_tables
 import numpy as np
 import pandas as pd
 import yaml
+from hold_out import HELD_SHARE
 from threadpoolctl import threadpool_limits
 
 from autoflow import AutoFlowClassifier, AutoFlowRegressor, HDL_Constructor, read_table
@@ -50,11 +51,11 @@ HERE = Path(__file__).parent
 CANDIDATES = HERE / "portfolio_candidates.yaml"
 RECORD = HERE / ".record"
 TIME_COLUMNS = yaml.safe_load((HERE / "dated_tables.yaml").read_text(encoding="utf-8"))
-IDS = "made_up_ids"
-LATER, GROWING, GROWTH = "later", "growing", 1.5
+IDS, SHOPS, SHOP_TABLES = "made_up_ids", "made_up_shops", 18
+LATER, GROWING = "later", "growing"
 # On later rows, the candidates for a time column are compared with this many of the first others.
 RIVALS_ON_LATER_ROWS = 4
-MOST_ROWS, MOST_HELD_ROWS, HELD_SHARE = 14_000, 4_000, 0.2
+MOST_ROWS, MOST_HELD_ROWS = 14_000, 4_000
 # Of five folds, only so many are run as validate on these rows; one, if they are expensive.
 FOLDS, VALIDATED_ROWS, EXPENSIVE_CELLS = 5, 1_500, 500_000
 FORWARD_FOLDS = 2
@@ -80,9 +81,13 @@ class RecordedTable:
         self.name, self._record = folder.name, record / folder.name
         plain, _, self._variant = self.name.partition("@")
         folder = folder.with_name(plain)
-        self.time_column = TIME_COLUMNS[plain] if self._variant else None
-        if self.name == IDS:
-            about, rows = {"task": "binary", "target": "y"}, made_up_ids()
+        self.time_column = TIME_COLUMNS.get(plain, made_up_tables.TIME) if self._variant else None
+        if plain == IDS:
+            about = {"task": "binary", "target": made_up_tables.TARGET}
+            rows = made_up_tables.ids(MOST_ROWS + MOST_HELD_ROWS)
+        elif plain == SHOPS:
+            about = {"task": "regression", "target": made_up_tables.TARGET}
+            rows = made_up_tables.shops(int(self._variant))
         else:
             about = json.loads((folder.parent / "tasks.json").read_text())[folder.name]
             rows = read_table(folder / "train.csv.gz").sample(frac=1, random_state=0)
@@ -121,8 +126,7 @@ class RecordedTable:
         rows = rows.dropna(subset=self.time_column)
         times = self._problem(rows).target.times
         if self._variant == GROWING:
-            factors = GROWTH ** ((times - times.min()) / np.ptp(times))
-            rows = rows.assign(**{self.label: rows[self.label] * factors})
+            rows = rows.assign(**{self.label: made_up_tables.with_growth(rows[self.label], times)})
         is_later = times >= np.quantile(times, 1 - HELD_SHARE)
         return rows[~is_later], rows[is_later]
 
@@ -156,6 +160,8 @@ class RecordedTable:
         if self.time_column:
             refit = FoldTask(sendable(trial.settled()), None, None, MOST_FOLD_SECONDS)
             final = [shared_data.run(refit)]
+            if isinstance(final[0], Failure):
+                return final[0]
         steps: dict[str, Any] = {}
         with embedding_cache.using(scratch):
             held = [fit.model.unpack(steps).predict(self._held_table) for fit in final]
@@ -185,19 +191,6 @@ class RecordedTable:
         return self._record / f"{trial.learner}-{digest(trial.workflow.to_dict())}.npz"
 
 
-def made_up_ids(rows: int = MOST_ROWS + MOST_HELD_ROWS) -> pd.DataFrame:
-    """Eight ids with long tails. Each has an effect, and so has each pair, mostly a small one."""
-    random, table = np.random.default_rng(1), pd.DataFrame()
-    for levels in 2_000, 1_000, 300, 120, 60, 40, 20, 10:
-        odds = 1 / np.arange(1, levels + 1)
-        table[f"one_of_{levels}"] = random.choice(levels, rows, p=odds / odds.sum())
-    logits = np.full(rows, -1.0)
-    for names in itertools.combinations_with_replacement(table.columns, 2):
-        codes = table.groupby(sorted(set(names))).ngroup()
-        logits += random.normal(0, random.uniform(0.1, 0.7), codes.max() + 1)[codes]
-    return ("id " + table.astype(str)).assign(y=random.logistic(logits) > 0)
-
-
 def candidates(path: Path = CANDIDATES) -> list[dict[str, Any]]:
     """As the portfolio's entries are written, without their gains and costs."""
     written = yaml.safe_load(path.read_text(encoding="utf-8"))
@@ -217,6 +210,7 @@ def folders(tables: Path, only: list[str] | None = None) -> list[Path]:
     dated = [name for name in tasks if name in TIME_COLUMNS]
     names = [*tasks, IDS, *(f"{name}@{LATER}" for name in dated)]
     names += [f"{name}@{GROWING}" for name in dated if tasks[name]["task"] == "regression"]
+    names += [f"{SHOPS}@{seed}" for seed in range(SHOP_TABLES)]
     return [tables / name for name in only or names]
 
 

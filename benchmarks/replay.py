@@ -117,7 +117,7 @@ def replay(
     rows = np.concatenate([cut.valid for cut in table.cuts])
     parts = [np.arange(fold, len(rows), len(real)) for fold in range(len(real))]
     plan = FoldPlan(tuple(cut._replace(valid=rows[part]) for cut, part in zip(real.cuts, parts)))
-    settings = EstimatorParams.of(_estimator(table, seconds), table.kind)
+    settings = EstimatorParams.of(table.estimator(time_limit=seconds, n_jobs=WORKERS), table.kind)
     context = SearchContext(
         table.space, target, plan, settings.limits, WORKERS, 0, (), rules, portfolio
     )
@@ -143,17 +143,13 @@ def replay(
 
 def really(recorded: RecordedRuns, seconds: float) -> dict[str, float]:
     table = recorded.table
-    model = _estimator(table, seconds).fit(table.frame, table.label)
+    model = table.estimator(time_limit=seconds, n_jobs=WORKERS).fit(table.frame, table.label)
     predicted = getattr(model, "predict_proba", model.predict)(table.held)
     return {
         "real error": _error(recorded, predicted.reshape(len(table.held), -1)),
         "real trials": len(model.leaderboard_),
         "real complete": int(model.leaderboard_.score.notna().sum()),
     }
-
-
-def _estimator(table: RecordedTable, seconds: float) -> Any:
-    return table.estimator(time_limit=seconds, n_jobs=WORKERS)
 
 
 def _error(recorded: RecordedRuns, predicted: np.ndarray) -> float:

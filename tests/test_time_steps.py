@@ -40,6 +40,35 @@ def test_a_season_is_not_taken_for_a_trend():
     assert trend.slope_ == pytest.approx(0, abs=1e-6)
 
 
+def test_a_damped_trend_follows_the_latest_rise_and_levels_off():
+    times = np.arange(1_001.0)
+    trend = component("target.damped_trend", growth="linear", memory=0.01)
+    trend.learn(Target(np.abs(times - 700), validation=Validation(times)))
+    ahead = trend.restore(np.zeros((3, 1)), np.array([[1_000], [1_010], [5_000]]))
+    assert ahead.ravel() == pytest.approx([0, 10, 120], abs=0.1)
+
+
+def test_a_short_memory_does_not_take_a_season_for_a_boom():
+    days = np.arange(730)
+    peak = np.exp(2 * np.cos(2 * np.pi * days / 365.25))
+    trend = component("target.damped_trend", growth="linear")
+    trend.learn(Target(peak, validation=Validation(days * 86_400.0)))
+    assert abs(trend.restore(np.zeros((1, 1)), np.array([[2_000 * 86_400.0]]))) < 0.02
+
+
+@pytest.mark.parametrize("learner", ["real_mlp", "mlp", "tabular_nn", "kernel", "knn"])
+def test_a_network_or_a_kernel_keeps_the_last_level_for_later_rows(learner):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"day": np.arange(400) + 0.5, "a": random.normal(size=400)})
+    y = 10 * np.sin(X.day / 50) + 3 * X.a
+    workflow = fitted({"num,extra->target": learner}, X, y)
+    last, later, latest, other = workflow.predict(
+        {"day": [399.5, 450, 900, 900], "a": [0, 0, 0, 1]}
+    )
+    assert [later, latest] == pytest.approx([last, last], abs=1e-3)
+    assert last > 5 and other > last + 1
+
+
 def test_weights_halve_with_age():
     recent = component("target.recent", half_life=0.5)
     target = Target(

@@ -13,6 +13,8 @@ from autoflow.task.losses import Tweedie
 from autoflow.task.target import Target
 
 _YEAR = 365.25 * 86_400
+# A shorter memory could not tell a season's rise from growth.
+_LEAST_MEMORY_WITH_SEASONS = 0.5 * _YEAR
 _GROWTHS = ("auto", "linear", "percent")
 # A trend is extrapolated for at most this many times the length of the history.
 _MAX_EXTRAPOLATION = 5.0
@@ -100,9 +102,11 @@ class Trend(_Timed):
         super().learn(target)
         y, position = target.values, self._position(target.times)
         weights = np.ones(len(y)) if target.weights is None else target.weights
+        seasons = self._seasons(position)
         if self.memory:
-            weights = weights * np.exp2(position / self.memory)
-        terms = np.column_stack([position, np.ones(len(y)), *self._seasons(position)])
+            least = _LEAST_MEMORY_WITH_SEASONS / self.span_ if seasons else 0
+            weights = weights * np.exp2(position / max(self.memory, least))
+        terms = np.column_stack([position, np.ones(len(y)), *seasons])
         self.slope_, spread = _least_squares(terms, y, weights)
         self.in_percent_ = False
         if self.growth == "linear" or y.min() < 0 or not y.any():
@@ -125,8 +129,12 @@ class Trend(_Timed):
         return predicted * np.exp(trend) if self.in_percent_ else predicted + trend
 
     def _trend(self, times: Any) -> np.ndarray:
-        position = self._position(times)
-        return self.slope_ * (np.minimum(position, 0) + self.carry * np.maximum(position, 0))
+        extent = self._extent(times)
+        return self.slope_ * (np.minimum(extent, 0) + self.carry * np.maximum(extent, 0))
+
+    def _extent(self, times: Any) -> np.ndarray:
+        """Return for how long the slope acts between the end of the history and each time."""
+        return self._position(times)
 
     def _seasons(self, position: np.ndarray) -> list[np.ndarray]:
         """Yearly sines and cosines. Without them, a season's rise would be taken for growth."""
@@ -135,6 +143,32 @@ class Trend(_Timed):
         if self.span_ < 1.2 * _YEAR or months < 8:
             return []
         return [wave(2 * np.pi * n * phase) for n in (1, 2) for wave in (np.sin, np.cos)]
+
+
+@component(
+    "target.damped_trend",
+    TARGET_STEP,
+    title="follow the latest rise or fall",
+    keeps_order=True,
+    needs_time=True,
+    space={"memory": loguniform(0.03, 0.1), "reach": loguniform(0.05, 0.15)},
+)
+class DampedTrend(Trend):
+    """Like `target.trend`, but for booms and slumps: the latest slope goes on, and then levels off.
+
+    It levels off at the change that the slope would bring in `reach`, a share of the history.
+    """
+
+    memory: float | None = 0.04
+    reach: float = 0.12
+
+    def check(self) -> None:
+        super().check()
+        if not self.reach > 0:
+            raise ValueError(f"reach is a share of the history above 0, not {self.reach}.")
+
+    def _extent(self, times: Any) -> np.ndarray:
+        return self.reach * np.tanh(self._position(times) / self.reach)
 
 
 def _reweighted(target: Target, factors: np.ndarray) -> Target:

@@ -69,6 +69,7 @@ target->target:
   - target.log|target.recent
   - _chain: [target.log, &linear {_name: target.trend, growth: linear}]
   - _chain: [target.log, *linear, target.recent]
+  - _chain: [target.log, {_name: target.damped_trend, growth: linear}]
 num,extra->target:
   [lightgbm, extra_trees, hist_gradient_boosting, linear, kernel, mlp, real_mlp, tuned_kernel,
    xgboost, tabular_nn]

@@ -40,7 +40,7 @@ class _JointKernel(ridge.Kernel):
         order = np.random.default_rng(budget.seed).permutation(len(train.X))
         train = train.take(order[: self.max_rows * ridge.EXACT_ROWS_PER_CENTER])
         target = joint_target_of(train)
-        self.range_ = Range.of(train.X)
+        self.range_ = Range.of(train.X, train.target.times)
         X = self.range_.for_training(train.X)
         self.origin_ = X.mean(axis=0)
         X -= self.origin_

@@ -42,7 +42,7 @@ class Neighbours(Learner):
     def learn(self, train: Rows, holdout: Rows | None, budget: FitBudget) -> None:
         self.__dict__.pop("_compiled", None)
         train = train.take(sample_rows(len(train.X), self.max_rows, budget.seed))
-        self.range_ = Range.of(train.X)
+        self.range_ = Range.of(train.X, train.target.times)
         X = self.range_.for_training(train.X)
         self.origin_ = X.mean(axis=0)
         # Equal rows become one, so that no tie decides which of them are neighbours.

@@ -66,7 +66,7 @@ class Kernel(Learner):
         random = np.random.default_rng(budget.seed)
         most = ROWS_PER_CENTER * max(1, self.max_rows // EXACT_ROWS_PER_CENTER)
         train = train.take(random.permutation(len(train.X))[: max(most, self.max_rows)])
-        self.range_, task = Range.of(train.X), train.target.task
+        self.range_, task = Range.of(train.X, train.target.times), train.target.task
         X, Y = self.range_.for_training(train.X), train.target.as_matrix()
         weights = relative_weights(train.target)
         weights = np.ones(len(X)) if weights is None else np.maximum(weights, 1e-6)

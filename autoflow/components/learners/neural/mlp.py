@@ -287,7 +287,7 @@ class MLP(_ReluNetwork):
 
     def _start(self, train: Rows, seed: int) -> Training:
         batch = min(self.batch_size, len(train.X))
-        encoding = Encoding.within(Range.of(train.X), train.native)
+        encoding = Encoding.within(Range.of(train.X, train.target.times), train.native)
         params = AdamParams(self.learning_rate, penalty=self.alpha / batch)
         return self._training(train, encoding, params, seed, batch=batch, noise=self.noise)
 
@@ -316,7 +316,7 @@ class TabularNetwork(_ReluNetwork):
     def _start(self, train: Rows, seed: int) -> Training:
         return self._training(
             train,
-            Encoding.within(Range.of(train.X), train.native),
+            Encoding.within(Range.of(train.X, train.target.times), train.native),
             AdamParams(self.learning_rate, self.learning_rate * self.weight_decay, beta2=0.999),
             seed,
             batch=min(self.batch_size, len(train.X)),
