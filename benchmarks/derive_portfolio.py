@@ -12,6 +12,7 @@ from __future__ import annotations
 import itertools
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from record import (
     for_later_rows,
 )
 from scipy.optimize import lsq_linear
+from scipy.stats import sem
 
 from autoflow.ensemble.objective import Objective
 from autoflow.ensemble.selection import greedy, select
@@ -67,7 +69,6 @@ class RecordedRuns:
             if run
         }
         self._gains: dict[frozenset[int], np.ndarray] = {}
-        self._held_losses: dict[tuple[int, ...], float] = {}
 
     def gains(self, chosen: Sequence[int]) -> np.ndarray:
         """What each candidate adds to a blend of `chosen`; NaN where it is nothing new.
@@ -80,14 +81,20 @@ class RecordedRuns:
             self._gains[key] = self._added_to(sorted(key))
         return self._gains[key]
 
-    def held_loss(self, chosen: Sequence[int]) -> float:
-        """The loss on the held rows of the ensemble that is selected from `chosen`."""
-        key = tuple(at for at in chosen if at in self._columns)
-        if key not in self._held_losses:
-            folds, held = (np.array([self._columns[at][side] for at in key]) for side in (0, 1))
-            weights = [select(folds, self.on_folds, len(key), np.zeros(len(key)), s) for s in SEEDS]
-            self._held_losses[key] = self.on_held(np.array(weights, np.float32) @ held).mean()
-        return self._held_losses[key]
+    def loss_without(self, at: int) -> float:
+        """By what share the ensemble of all candidates does worse on the held rows without one."""
+        others = [other for other in self._columns if other != at]
+        return float(np.log(self._held_loss(others) / self._held_loss_of_all))
+
+    @cached_property
+    def _held_loss_of_all(self) -> float:
+        return self._held_loss(list(self._columns))
+
+    def _held_loss(self, chosen: list[int]) -> float:
+        folds, held = (np.array([self._columns[at][side] for at in chosen]) for side in (0, 1))
+        prices = np.zeros(len(chosen))
+        weights = [select(folds, self.on_folds, len(chosen), prices, seed) for seed in SEEDS]
+        return float(self.on_held(np.array(weights, np.float32) @ held).mean())
 
     def _added_to(self, chosen: list[int]) -> np.ndarray:
         sides = [np.array([self._columns[at][side] for at in chosen]) for side in (0, 1)]
@@ -127,11 +134,10 @@ def _ranked(recorded: Sequence[RecordedTable], written: Written, given: int) -> 
     seconds = np.array([[run.seconds if run else np.nan for run in t.runs] for t in tables])
     learners = [Entry.of(one).learner for one in written]
     entries, order = [], _in_order(tables, seconds, given)
-    hedges = _hedges(tables, written)
     for place, at in enumerate(order):
         alike = [other for other, learner in enumerate(learners) if learner == learners[at]]
         if written[at].get("dated"):
-            gains = hedges.get(at, [])
+            gains = _as_a_hedge(tables, at)
         else:
             gains = _expected(written[at], _usual_gains(tables, order, place), tables)
         cost = _cost(seconds[:, at], seconds[:, alike], tables)
@@ -164,25 +170,15 @@ def _usual_gains(tables: Sequence[RecordedRuns], order: list[int], place: int) -
     return gains.mean(axis=0).filled(np.nan)
 
 
-def _hedges(tables: Sequence[RecordedRuns], written: Written) -> dict[int, list[float]]:
-    """Return the gains of those candidates for later rows that earn a place.
+def _as_a_hedge(tables: Sequence[RecordedRuns], at: int) -> list[float]:
+    """Return the gains of a candidate for later rows, or none if it clearly gains nothing.
 
-    A few periods tell a best weight poorly, so they are judged within the real, bagged selection.
-    Like ones stand in for each other, so they leave one at a time, until all gain on average.
-    Each is then tried as early as its best table warrants.
+    A few periods tell a best weight poorly, so it is judged within the real, bagged selection.
+    Chance still outweighs most such gains, and a missing hedge costs more than a spare one.
     """
-    kept = list(range(len(written)))
-    while dated := [at for at in kept if written[at].get("dated")]:
-        without = {at: [other for other in kept if other != at] for at in dated}
-        gains = {
-            at: np.log([table.held_loss(others) / table.held_loss(kept) for table in tables])
-            for at, others in without.items()
-        }
-        worst = min(dated, key=lambda at: gains[at].mean())
-        if gains[worst].mean() >= MIN_GAIN:
-            return {at: [round(float(gains[at].max()), 5)] * 2 for at in dated}
-        kept = without[worst]
-    return {}
+    gains = np.array([table.loss_without(at) for table in tables])
+    is_idle = gains.mean() + 2 * sem(gains) < MIN_GAIN
+    return [] if is_idle else [round(float(gains.max()), 5)] * 2
 
 
 def _expected(

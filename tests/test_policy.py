@@ -29,6 +29,8 @@ from autoflow.search.policy.state import State
 from autoflow.search.study import Studies
 from autoflow.task.metric import Metric
 from autoflow.task.target import Target
+from autoflow.task.task import Task
+from autoflow.task.validation import Validation
 from autoflow.workflow.fitted import Packed
 from autoflow.workflow.fitter import FoldResult
 
@@ -309,6 +311,20 @@ def test_a_trial_is_not_pruned_for_a_few_outliers(monkeypatch, outliers, status)
         ERRORS, "knn", np.where(errors == 60, 90, errors) if outliers else 1.2 * errors
     )
     assert searched(given, {})[0]["knn"].status == status
+
+
+@pytest.mark.parametrize(
+    ("step", "status"), [("target.recent", "pruned"), ("target.trend", "complete")]
+)
+def test_a_trend_is_not_pruned_for_one_bad_period(monkeypatch, step, status):
+    monkeypatch.setitem(ERRORS, "knn", 1.5 * NOISE[0])
+    given, task = context({"lightgbm": 2, "knn": 2}), Task(time_column="x")
+    edges = {"target->target": step, "num,extra->target": LEARNERS}
+    space = HDL_Constructor({"_extends": "auto", **edges}).build(MANAGER, task)
+    target = Target(TARGET.values, task, validation=Validation(FRAME.x.to_numpy()))
+    plan = plan_folds(None, FRAME, target, None, 200, 0)
+    trials, _ = searched(replace(given, space=space, target=target, plan=plan), {})
+    assert trials["knn"].status == status
 
 
 @pytest.mark.parametrize(("levels", "is_early"), [(5, False), (500, True)])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autoflow.components.base.component import USER, Component
+from autoflow.components.base.component import TARGET_STEP, USER, Component
 from autoflow.hdl.workflow_space import WorkflowSpace
 from autoflow.records import record
 from autoflow.workflow.fitted import Packed
@@ -106,6 +106,11 @@ class Trial:
     @cached_property
     def steps(self) -> set[str]:
         return {step.name for edge in self.workflow.edges for step in edge.candidates[0].steps}
+
+    @property
+    def extends_a_trend(self) -> bool:
+        used = (step.component for edge in self.workflow.edges for step in edge.candidates[0].steps)
+        return any(c.role == TARGET_STEP and c.needs_time and c.factory.reads_times for c in used)
 
     @cached_property
     def user_choices(self) -> set[Choice]:

@@ -32,13 +32,15 @@ class EnsembleGain:
         self._folds, self._rules = range(folds), context.rules
         self._objective = Objective(context.target.take(context.plan.rows(self._folds)))
         is_dated = context.target.times is not None
-        self._least_noise = context.rules.noise_between_periods if is_dated else 1e-9
-        self.noise = max(len(self._objective.weights) ** -0.5, self._least_noise)
+        self._usual_floor = context.rules.noise_between_periods if is_dated else 1e-9
+        self.noise = max(len(self._objective.weights) ** -0.5, self._usual_floor)
         self.losses: dict[int, float] = {}
         self.weights: dict[int, float] = {}
         self.repeats: set[int] = set()
         self._columns: dict[int, np.ndarray] = {}
         self._scores: dict[int, float] = {}
+        # By trial: the least share by which its loss may mislead.
+        self._floors: dict[int, float] = {}
         self._blend_loss = np.inf
         self._blends: dict[tuple[int, ...], np.ndarray] = {}
         self._lags: dict[tuple[int, int], float] = {}
@@ -56,6 +58,8 @@ class EnsembleGain:
             self.repeats.add(number)
         self._columns[number], self.losses[number] = column, loss
         self._scores[number] = sum(trial.fold_scores[fold] for fold in self._folds)
+        is_trend = trial.extends_a_trend
+        self._floors[number] = self._rules.noise_of_a_trend if is_trend else self._usual_floor
         numbers = [*self.weights, number]
         weights, blend = self._blended(numbers)
         if (blend_loss := self._objective(blend[None])[0]) < self._blend_loss:
@@ -92,7 +96,7 @@ class EnsembleGain:
             resamples = self._objective.resamples(np.random.default_rng(0))
             losses = [self._objective(pair, counts) for counts in islice(resamples, _RESAMPLES)]
             own, other = np.transpose(losses) + 1e-12
-            noise = max(self._rules.tie_width * float(np.std(own / other)), self._least_noise)
+            noise = max(self._rules.tie_width * float(np.std(own / other)), self._floors[number])
             self._lags[number, best] = (self.losses[number] / self.losses[best] - 1) / noise
         return self._lags[number, best]
 

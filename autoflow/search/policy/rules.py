@@ -38,6 +38,8 @@ class Rules:
     tie_width: float = 3.5
     # One period's loss may mislead about another's by this share, however many rows it has.
     noise_between_periods: float = 0.3
+    # It misleads more about a trend, which does harm in one period and good in the next.
+    noise_of_a_trend: float = 1.0
     # These shares are added to a cost when gains are compared, so that cheapness alone never wins.
     overhead_of_continuing: float = 0.2
     overhead_of_starting: float = 0.03
