@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
-from support import pipeline_of, quick, workflow_for
+from support import pipeline_of, quick, run_onnx, workflow_for
 
-from autoflow import DataManager, HDL_Constructor
+from autoflow import DataManager, HDL_Constructor, load
 from autoflow.pipeline import component
 from autoflow.task.target import Target
 from autoflow.task.task import Task
@@ -67,6 +67,23 @@ def test_a_network_or_a_kernel_keeps_the_last_level_for_later_rows(learner):
     )
     assert [later, latest] == pytest.approx([last, last], abs=1e-3)
     assert last > 5 and other > last + 1
+
+
+def test_a_saved_or_exported_network_predicts_later_rows_alike(tmp_path):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"day": DAYS[:500], "a": random.normal(size=500), "w": 1.0 + np.arange(500) % 2}
+    )
+    y = np.exp(np.sin(np.arange(500) / 50) + X.a / 4 + random.normal(0, 0.2, 500))
+    edges = {"target->target": "target.log|target.damped_trend", "num,extra->target": "real_mlp"}
+    model = quick({"_extends": "auto", **edges}, regression=True)
+    model.fit(X[:400], y[:400], time_column="day", sample_weight="w").save(tmp_path / "model")
+    later = X[400:].assign(a=X.a.mask(X.a > 1))
+    predicted = model.predict(later)
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(later), predicted)
+    model.to_onnx(tmp_path / "model.onnx")
+    exported = run_onnx(str(tmp_path / "model.onnx"), later)[0]
+    np.testing.assert_allclose(exported.ravel(), predicted, rtol=1e-4)
 
 
 def test_weights_halve_with_age():
