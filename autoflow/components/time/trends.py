@@ -79,7 +79,8 @@ class Trend(_Timed):
 
     `carry` is the share of the slope that continues. `growth` is "linear", "percent", or "auto" for
     the one that fits better. With `memory`, recent rows count more toward the slope: it is their
-    half-life, as a share of the time that the training rows span.
+    half-life, as a share of the time that the training rows span. Where the history is long enough
+    to show yearly seasons, that half-life is at least half a year.
     """
 
     growth: str = "auto"
