@@ -60,11 +60,10 @@ def test_a_short_memory_does_not_take_a_season_for_a_boom():
 def test_a_network_or_a_kernel_keeps_the_last_level_for_later_rows(learner):
     random = np.random.default_rng(0)
     X = pd.DataFrame({"day": np.arange(400) + 0.5, "a": random.normal(size=400)})
+    new = pd.DataFrame({"day": [399.5, 450, 900, 900], "a": [0, 0, 0, 1]})
+    X, new = (rows.assign(years_left=3 - rows.day / 365) for rows in (X, new))
     y = 10 * np.sin(X.day / 50) + 3 * X.a
-    workflow = fitted({"num,extra->target": learner}, X, y)
-    last, later, latest, other = workflow.predict(
-        {"day": [399.5, 450, 900, 900], "a": [0, 0, 0, 1]}
-    )
+    last, later, latest, other = fitted({"num,extra->target": learner}, X, y).predict(new)
     assert [later, latest] == pytest.approx([last, last], abs=1e-3)
     assert last > 5 and other > last + 1
 

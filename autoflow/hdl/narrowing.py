@@ -11,7 +11,7 @@ from autoflow.hdl.propagation import ColumnPropagation
 from autoflow.manager.profile import Profile
 from autoflow.manager.schema import Schema
 from autoflow.task.task import Task
-from hdl.candidates import Candidate, Step, labelled
+from hdl.candidates import Candidate, labelled
 from hdl.edges import TARGET, Edge
 from hdl.errors import HDLError, nearest
 from hdl.space import Space
@@ -80,16 +80,12 @@ def _lacks_time(candidate: Candidate, task: Task | None, is_inherited: bool) -> 
 
 def _cannot_read_times(candidate: Candidate, task: Task) -> str:
     for step in candidate.steps:
-        if _reads_times(step):
+        if step.component.reads_times:
             return (
                 f"{step.name} reads the time column {task.time_column!r} at predict, but "
                 "column_descriptions keeps it from being a date or a number. Leave it out of those."
             )
     return ""
-
-
-def _reads_times(step: Step) -> bool:
-    return step.component.needs_time and getattr(step.component.factory, "reads_times", False)
 
 
 def _breaks_monotonicity(
@@ -125,7 +121,7 @@ def _target_breaks_monotonicity(candidate: Candidate, task: Task) -> str:
         component = step.component
         if component.role != ROUTE and not component.keeps_order:
             return f"{step.name} cannot keep monotonic_cst. Use target.log, or no target step."
-        if task.time_column in task.monotonic and _reads_times(step):
+        if task.time_column in task.monotonic and component.reads_times:
             return f"{step.name} cannot keep monotonic_cst on the time column. Leave out one."
     return ""
 

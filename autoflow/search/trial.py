@@ -110,7 +110,7 @@ class Trial:
     @property
     def extends_a_trend(self) -> bool:
         used = (step.component for edge in self.workflow.edges for step in edge.candidates[0].steps)
-        return any(c.role == TARGET_STEP and c.needs_time and c.factory.reads_times for c in used)
+        return any(c.role == TARGET_STEP and c.reads_times for c in used)
 
     @cached_property
     def user_choices(self) -> set[Choice]:

@@ -77,6 +77,11 @@ class Component(SavedAsCatalogueEntry):
     # Parameters of which only one may be set.
     exclusive: tuple[str, ...] = ()
 
+    @property
+    def reads_times(self) -> bool:
+        """Whether it reads each row's time at predict, as a step that extends a trend does."""
+        return self.needs_time and getattr(self.factory, "reads_times", False)
+
     def saved_fields(self) -> dict[str, Any] | None:
         # A stored workflow follows the catalogue of the release that opens it.
         if self.role != USER:

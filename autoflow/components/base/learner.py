@@ -99,21 +99,6 @@ def relative_weights(target: Target) -> np.ndarray | None:
     return None if target.weights is None else target.weights / target.weights.mean()
 
 
-def ceilings(X: np.ndarray, times: np.ndarray | None) -> np.ndarray:
-    """Return the highest value of each column that grows with time, and infinity for the others.
-
-    All later rows lie beyond those values. There a network or a kernel predicts what no fold has
-    tested, and differently with each seed. So it gets the last values that it saw, as a tree does.
-    """
-    if times is None:
-        return np.full(X.shape[1], np.inf)
-    middle, late = np.quantile(times, [0.5, 0.9])
-    over_rows: dict[str, Any] = {"axis": 0, "initial": np.nan}
-    earlier = np.fmax.reduce(X, where=(times <= middle)[:, None], **over_rows)
-    later = np.fmin.reduce(X, where=(times >= late)[:, None], **over_rows)
-    return np.where(later > earlier, np.fmax.reduce(X, **over_rows), np.inf)
-
-
 @record("link")
 @dataclass(frozen=True, eq=False)
 class Link:
@@ -148,18 +133,42 @@ class Range:
 
     @classmethod
     def of(cls, X: np.ndarray, times: np.ndarray | None = None) -> Range:
-        """With the rows' `times`, a column that grows with them ends at its `ceilings`."""
+        """With the rows' `times`, a column that rises or falls with them is cut by `in_time`."""
         low, high = np.nan_to_num(np.array([X.min(axis=0), X.max(axis=0)], float))
         # Only the columns with NaN are copied, since X may be most of the worker's memory.
         for at in np.flatnonzero(np.isnan(X).any(axis=0)):
             filled = np.nan_to_num(X[:, at])
             low[at], high[at] = filled.min(), filled.max()
-        highest = np.minimum(2 * high - low, ceilings(X, times))
-        return cls(np.maximum(2 * low - high, -1e15), np.minimum(highest, 1e15))
+        low, high = np.maximum(2 * low - high, -1e15), np.minimum(2 * high - low, 1e15)
+        if times is None:
+            return cls(low, high)
+        ends = cls.in_time(X, times)
+        return cls(np.maximum(low, ends.low), np.minimum(high, ends.high))
+
+    @classmethod
+    def in_time(cls, X: np.ndarray, times: np.ndarray) -> Range:
+        """Bound only the columns that rise or fall with time, each at its last value.
+
+        All later rows lie beyond that value. There a network or a kernel predicts what no fold has
+        tested, and differently with each seed. So it gets the last value that it saw, like a tree.
+        """
+
+        def extremes(rows: np.ndarray) -> list[np.ndarray]:
+            return [f.reduce(X, where=rows[:, None], initial=np.nan) for f in (np.fmin, np.fmax)]
+
+        middle, late = np.quantile(times, [0.5, 0.9])
+        (early_low, early_high), (low, high) = extremes(times <= middle), extremes(times >= late)
+        lowest, highest = np.fmin.reduce(X), np.fmax.reduce(X)
+        return cls(
+            np.where(high < early_low, lowest, -np.inf), np.where(low > early_high, highest, np.inf)
+        )
 
     def check_saved(self) -> None:
         if np.ndim(self.low) != 1 or np.shape(self.low) != np.shape(self.high):
             raise ValueError("A range needs a low and a high value for each column.")
+
+    def take(self, columns: np.ndarray) -> Range:
+        return Range(self.low[columns], self.high[columns])
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         """A missing value becomes zero, or the nearest value in range."""

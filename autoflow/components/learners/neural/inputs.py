@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autoflow.components.base.learner import Range, Rows, ceilings
+from autoflow.components.base.learner import Range, Rows
 from autoflow.components.base.step import sample_rows
 from autoflow.components.learners.neural.network import Inputs
 from autoflow.records import record
@@ -25,19 +25,20 @@ class SoftClip:
 
     center: np.ndarray
     scale: np.ndarray
-    # What each column is capped at first, if the rows are in time order.
-    high: np.ndarray | None = None
+    # What each column is clipped to first, if the rows are in time order.
+    ends: Range | None = None
 
     def check_saved(self) -> None:
         if np.ndim(self.center) != 1 or np.shape(self.center) != np.shape(self.scale):
             raise ValueError("A soft clip needs a centre and a scale for each column.")
-        if self.high is not None and np.shape(self.high) != np.shape(self.center):
-            raise ValueError("A soft clip needs a cap for each column, or for none.")
+        if self.ends is not None and np.shape(self.ends.low) != np.shape(self.center):
+            raise ValueError("A soft clip needs ends for each column, or for none.")
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
+        if self.ends is not None:
+            X = np.clip(X, self.ends.low, self.ends.high)
         far = 1e6 * self.scale
-        most = far if self.high is None else np.minimum(far, self.high - self.center)
-        z = (np.clip(X - self.center, -far, most) / self.scale).astype(np.float32)
+        z = (np.clip(X - self.center, -far, far) / self.scale).astype(np.float32)
         z = np.where(np.isnan(z), np.float32(0), z)
         return z / np.sqrt(1 + z * z / _SOFT_LIMIT**2)
 
@@ -71,9 +72,7 @@ class Encoding:
     def within(cls, bounds: Range, native: Mapping[int, int]) -> Encoding:
         """An encoding that only clips numbers to `bounds`, and embeds every category."""
         plain = _numeric_positions(native, len(bounds.low))
-        return cls(
-            plain, Range(bounds.low[plain], bounds.high[plain]), *_positions_and_counts(native)
-        )
+        return cls(plain, bounds.take(plain), *_positions_and_counts(native))
 
     @classmethod
     def robust(cls, train: Rows) -> tuple[Encoding, int]:
@@ -99,10 +98,10 @@ class Encoding:
             {at: n for at, n in train.native.items() if at not in many}
         )
         times = train.target.times
-        caps = None if times is None else ceilings(train.X, times)[plain[order]]
+        ends = None if times is None else Range.in_time(train.X, times).take(plain[order])
         encoding = cls(
             plain[order],
-            SoftClip(center[order], scale[order], caps),
+            SoftClip(center[order], scale[order], ends),
             *_positions_and_counts(many),
             gappy=plain[np.isnan(values).any(axis=0)],
             flagged=np.repeat(few, counts),
