@@ -19,7 +19,7 @@ from autoflow.search.execution.executor import Result
 from autoflow.search.limits import Limits
 from autoflow.search.loop import Loop
 from autoflow.search.policy.actions import Finish, Run, Start
-from autoflow.search.policy.budget import extra_runs
+from autoflow.search.policy.budget import assembly_seconds, extra_runs
 from autoflow.search.policy.context import SearchContext
 from autoflow.search.policy.decide import Policy
 from autoflow.search.policy.portfolio import Entry, Shape, entries
@@ -150,6 +150,19 @@ def test_a_trial_that_adds_nothing_is_pruned_after_its_first_fold():
     assert outcome == {"lightgbm": ("complete", 5), "kernel": ("complete", 5), "knn": ("pruned", 1)}
 
 
+@pytest.mark.parametrize(("good_folds", "status"), [(1, "pruned"), (10, "complete")])
+def test_a_trial_that_its_first_fold_flattered_is_pruned_on_the_next(
+    monkeypatch, good_folds, status
+):
+    given = context({"lightgbm": 2, "knn": 2}, cv=10)
+    errors, good = 2 * NOISE[0], given.plan.rows(range(good_folds))
+    errors[good] = 1.1 * NOISE[1][good]
+    monkeypatch.setitem(ERRORS, "knn", errors)
+    trial = searched(given, {})[0]["knn"]
+    assert trial.status == status
+    assert len(trial.fold_scores) in ((3, 4) if status == "pruned" else (10,))
+
+
 def test_trials_wait_until_all_kinds_are_seen():
     expected = {"lightgbm": 2, "knn": 2, "kernel": 2}
     submitted = searched(context(expected), expected)[1].submitted
@@ -233,6 +246,16 @@ def test_a_learner_killed_for_time_returns_only_with_more_time(time_limit, statu
     assert workers.state.trials[0].status == "failed"
     later = context({"lightgbm": 1}, time_limit, **options)
     assert searched(later, {"Hangs": 20}, workers.state.trials)[1].state.trials[0].status == status
+
+
+@pytest.mark.parametrize(
+    ("time_limit", "to_predict", "more"), [(60, 4, 0), (300, 4, 4), (300, 50, 6)]
+)
+def test_a_long_search_holds_back_time_to_compile_its_members(time_limit, to_predict, more):
+    trials, workers = searched(context({"lightgbm": 2}, time_limit), {})
+    before = assembly_seconds(workers.state)
+    trials["lightgbm"].predict_time = to_predict
+    assert assembly_seconds(workers.state) - before == pytest.approx(more)
 
 
 def test_time_is_held_back_to_fit_members_on_all_rows():

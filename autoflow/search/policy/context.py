@@ -57,6 +57,12 @@ class SearchContext:
         return math.ceil(min(wanted, self.rules.screening_share * self.folds))
 
     @cached_property
+    def review_folds(self) -> int:
+        """On how many folds a continued trial is judged again, or 0 if there are too few."""
+        folds = int(self.rules.review_share * self.folds)
+        return folds if folds > self.screening_folds else 0
+
+    @cached_property
     def refits_members(self) -> bool:
         """Whether each member must be fitted again on all rows, within the time limit."""
         return self.plan.leaves_out_some_of(len(self.target.values))

@@ -33,6 +33,7 @@ class Policy:
         if state.idle:
             rules += [
                 self._decide_without_screening,
+                self._review,
                 first_member.subsample_to_finish,
                 self._run_a_fold,
                 self._explore,
@@ -73,6 +74,18 @@ class Policy:
             if trial.number in state.on_first_folds.repeats:
                 yield Stop(trial.number, PRUNED, "it predicts just as an earlier trial")
 
+    def _review(self, state: State, now: float) -> Iterable[Action]:
+        """Prune a continued trial whose next folds show that its first ones flattered it."""
+        review, members = state.on_review_folds, list(state.on_all_folds.weights)
+        if not review or not members:
+            return
+        for trial in state.open:
+            is_due = trial.number in review.losses and trial.origin not in ASKED_FOR
+            # A trial that is nearly complete has little time left to save.
+            is_due = is_due and len(state.folds_to_start(trial)) >= self._context.review_folds
+            if is_due and review.gain(trial.number, members) < self._rules.min_gain_on_review:
+                yield Stop(trial.number, PRUNED, "it adds nothing on further folds")
+
     def _run_a_fold(self, state: State, now: float) -> Iterable[Action]:
         """Run a due fold. A trial that is screened has one worker, so a hang cannot take all."""
         context, busy = self._context, {number for number, _ in state.running}
@@ -91,7 +104,8 @@ class Policy:
             if state.ranked and needed > budget.tolerated_overrun(state, trial) * left:
                 return [Stop(trial.number, STOPPED, "it cannot finish in time")]
             # A worker that gets the same folds again has their steps in its cache.
-            fold = min(folds, key=lambda fold: (fold - worker) % context.workers)
+            first = [fold for fold in folds if fold < context.review_folds]
+            fold = min(first or folds, key=lambda fold: (fold - worker) % context.workers)
             to_predict = trial.predict_time / max(1, len(trial.models))
             seconds = self._rules.safe_share * left / waves - to_predict
             return [Run(trial.number, fold, worker, context.fold_seconds, seconds)]

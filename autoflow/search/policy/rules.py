@@ -32,6 +32,9 @@ class Rules:
     screening_share: float = 0.35
     # A trial whose gain is below this is pruned.
     min_gain: float = 3e-4
+    # A trial that was continued is judged again on this share of many folds, and needs this gain.
+    review_share: float = 0.3
+    min_gain_on_review: float = 1e-3
     # A trial as good as the best member is assumed to gain this, even if few rows do not show it.
     gain_if_tied: float = 0.002
     # That fades out as its loss falls behind by this many standard errors of the difference.
@@ -109,6 +112,8 @@ class Rules:
     validation_seconds: tuple[float, float] = (0.025, 0.6)
     # The seconds to build the model: a constant, per out-of-fold cell, and per byte of a member.
     assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
+    # The most of a long search's time that is held back to compile the members.
+    share_for_compiling: float = 0.02
     # The gate gets this share of the time, capped by `gate_seconds`: in all, and per row.
     share_for_gate: float = 0.02
     gate_seconds: tuple[float, float] = (4.0, 2e-4)

@@ -36,6 +36,8 @@ class State:
         # The complete trials, best first.
         self.ranked: list[Trial] = []
         self.on_first_folds = EnsembleGain(context, context.screening_folds)
+        review_folds = context.review_folds
+        self.on_review_folds = EnsembleGain(context, review_folds) if review_folds else None
         self.on_all_folds = EnsembleGain(context, context.folds)
         for trial in stored:
             self.begin(self._reopened(trial) if self._may_resume(trial) else trial)
@@ -49,6 +51,8 @@ class State:
     def update(self, trial: Trial) -> None:
         """Take in a trial's new fold, or its end."""
         self.on_first_folds.add(trial)
+        if self.on_review_folds:
+            self.on_review_folds.add(trial)
         if trial.status and trial in self.open:
             self.open.remove(trial)
             self.continued.discard(trial.number)
