@@ -249,12 +249,12 @@ def test_a_learner_killed_for_time_returns_only_with_more_time(time_limit, statu
 
 
 @pytest.mark.parametrize(
-    ("time_limit", "to_predict", "more"), [(60, 4, 0), (300, 4, 4), (300, 50, 6)]
+    ("time_limit", "megabytes", "more"), [(60, 20, 0.48), (300, 20, 3.8), (300, 100, 10)]
 )
-def test_a_long_search_holds_back_time_to_compile_its_members(time_limit, to_predict, more):
+def test_a_long_search_holds_back_time_to_compile_its_members(time_limit, megabytes, more):
     trials, workers = searched(context({"lightgbm": 2}, time_limit), {})
     before = assembly_seconds(workers.state)
-    trials["lightgbm"].predict_time = to_predict
+    trials["lightgbm"].models[0] = Packed((), (), range(megabytes * 10**6))
     assert assembly_seconds(workers.state) - before == pytest.approx(more)
 
 

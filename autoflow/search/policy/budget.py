@@ -44,13 +44,12 @@ def assembly_seconds(state: State) -> float:
     share, most = context.rules.validation_seconds
     constant += min(share * context.limits.time, most)
     cells = context.plan.validated * context.shape.outputs
-    members = [state.trials[number] for number in state.on_all_folds.weights]
-    size = sum(member.size for member in members)
+    size = sum(state.trials[number].size for number in state.on_all_folds.weights)
     most_kept = _LARGE_FOLDS_KEPT if context.limits.haste == 1 else context.folds
     kept_folds = 1 if context.refits_members else min(most_kept, context.folds)
     if not context.refits_members:
-        # A long search keeps all fold models. Compiling them is most of their first prediction.
-        to_compile = (1 - context.limits.haste) * sum(member.predict_time for member in members)
+        # A long search keeps even the slowest members, which take long to compile.
+        to_compile = (1 - context.limits.haste) * context.rules.compiling_seconds_per_byte * size
         constant += min(to_compile, context.rules.share_for_compiling * context.limits.time)
     return constant + min(per_cell * cells, 1) + per_byte * size * kept_folds / context.folds
 

@@ -112,7 +112,8 @@ class Rules:
     validation_seconds: tuple[float, float] = (0.025, 0.6)
     # The seconds to build the model: a constant, per out-of-fold cell, and per byte of a member.
     assembly_seconds: tuple[float, float, float] = (0.4, 2e-5, 4e-8)
-    # The most of a long search's time that is held back to compile the members.
+    # A long search also holds back seconds to compile its members, up to a share of the time.
+    compiling_seconds_per_byte: float = 1.5e-7
     share_for_compiling: float = 0.02
     # The gate gets this share of the time, capped by `gate_seconds`: in all, and per row.
     share_for_gate: float = 0.02
