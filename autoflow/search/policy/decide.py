@@ -103,9 +103,10 @@ class Policy:
             needed = waves * state.fold_seconds(trial)
             if state.ranked and needed > budget.tolerated_overrun(state, trial) * left:
                 return [Stop(trial.number, STOPPED, "it cannot finish in time")]
+            # The review must wait for its folds, so they go first.
+            folds = [fold for fold in folds if fold < context.review_folds] or folds
             # A worker that gets the same folds again has their steps in its cache.
-            first = [fold for fold in folds if fold < context.review_folds]
-            fold = min(first or folds, key=lambda fold: (fold - worker) % context.workers)
+            fold = min(folds, key=lambda fold: (fold - worker) % context.workers)
             to_predict = trial.predict_time / max(1, len(trial.models))
             seconds = self._rules.safe_share * left / waves - to_predict
             return [Run(trial.number, fold, worker, context.fold_seconds, seconds)]
